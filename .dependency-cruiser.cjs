@@ -1,0 +1,38 @@
+// Which folder of src/ may import which. docs/architecture.md gives the reasons.
+const HOST = ["host/compute", "host/source", "host/evidence", "host/agents"];
+const FRONT_END = [...HOST, "host/run", "host/pi", "views"];
+
+const MAY_IMPORT = {
+  protocol: [],
+  worker: [],
+  "host/compute": [],
+  "host/source": ["host/compute"],
+  "host/evidence": [],
+  "host/agents": ["host/compute", "host/evidence"],
+  "host/pi": ["host/agents"],
+  "host/run": HOST,
+  views: ["host/evidence"],
+  extension: FRONT_END,
+  cli: FRONT_END,
+};
+
+const rule = (name, from, to) => ({ name, severity: "error", from, to });
+const atRunTime = { dependencyTypesNot: ["type-only"] };
+const PI = "@mariozechner/";
+
+module.exports = {
+  forbidden: [
+    ...Object.entries(MAY_IMPORT).map(([folder, allowed]) =>
+      rule(
+        `${folder.replace("/", "-")}-imports`,
+        { path: `^src/${folder}/` },
+        { path: "^src/", pathNot: `^src/(${["protocol", folder, ...allowed].join("|")})/` },
+      ),
+    ),
+    rule("views-are-pure", { path: "^src/views/" }, { path: "^src/host/", ...atRunTime }),
+    rule("guest-has-no-node", { path: "^src/worker/guest/" }, { dependencyTypes: ["core"] }),
+    rule("pi-comes-from-the-shim", { path: "^src/" }, { path: PI, ...atRunTime }),
+    rule("only-host-pi-knows-pi", { path: "^src/", pathNot: "^src/(host/pi|extension)/" }, { path: PI }),
+  ],
+  options: { tsPreCompilationDeps: true, doNotFollow: "node_modules" },
+};

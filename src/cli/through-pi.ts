@@ -1,0 +1,74 @@
+// Runs a launch in the user's own `pi`, so that providers, logins and extensions are theirs.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtemp, open, readFile, realpath, rm, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { setTimeout } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+import { Tail } from "../host/evidence/tail.js";
+import { BRIDGE, type BridgeEvent } from "../protocol/bridge.js";
+import { codeOf, messageOf, Refusal } from "../protocol/errors.js";
+import type { LaunchRequest } from "../protocol/launch.js";
+import type { FinishedRun, Start } from "../protocol/result.js";
+
+const POLL_MS = 100;
+const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
+const INSTALL = "npm install -g @earendil-works/pi-coding-agent";
+
+export interface Watcher {
+  started(start: Start, journalPath: string): void;
+  poll(): Promise<void>;
+}
+
+export interface Exit {
+  /** Absent if Pi died during the run. */
+  finished?: FinishedRun;
+  /** What this process was sent, and passed on. */
+  signal?: NodeJS.Signals;
+  stderr: string;
+}
+
+async function drive(dir: string, request: LaunchRequest, piArgs: string[], watcher: Watcher): Promise<Exit> {
+  await writeFile(join(dir, BRIDGE.request), JSON.stringify(request));
+  await writeFile(join(dir, BRIDGE.events), "");
+  const stderr = await open(join(dir, "stderr"), "w");
+  const shim = fileURLToPath(new URL("../bridge.ts", import.meta.url));
+  const args = ["--mode", "json", "--no-session", "-e", shim, ...piArgs, "-p", `/${BRIDGE.command} ${dir}`];
+  // An open stdin would hang Pi. Its own process group keeps a terminal's Ctrl-C from reaching it twice.
+  const pi = spawn("pi", args, { stdio: ["ignore", "ignore", stderr.fd], detached: true });
+  const exit: Exit = { stderr: "" };
+  const forward = (signal: NodeJS.Signals) => {
+    if (!exit.signal) pi.kill(signal);
+    exit.signal ??= signal;
+  };
+  for (const signal of SIGNALS) process.on(signal, forward);
+  try {
+    const closed = once(pi, "close").then(() => true);
+    const events = new Tail(join(dir, BRIDGE.events));
+    for (let over = false; !over; ) {
+      over = await Promise.race([closed, setTimeout(POLL_MS, false, { ref: false })]);
+      for await (const lines of events.read()) {
+        for (const event of lines.map((line): BridgeEvent => JSON.parse(line))) {
+          if ("refused" in event) throw new Refusal(event.refused.code, event.refused.message);
+          if ("started" in event) watcher.started(event.started, event.journalPath);
+          else exit.finished = event.finished;
+        }
+      }
+      await watcher.poll();
+    }
+  } catch (error) {
+    if (pi.pid !== undefined) throw error;
+    const problem = codeOf(error) === "ENOENT" ? "is not on the PATH" : `could not be started (${messageOf(error)})`;
+    throw new Refusal("runner_prestart_failed", `Workflows run in Pi, and "pi" ${problem}. Install it: ${INSTALL}`);
+  } finally {
+    for (const signal of SIGNALS) process.off(signal, forward);
+    await stderr.close();
+  }
+  return { ...exit, stderr: await readFile(join(dir, "stderr"), "utf8") };
+}
+
+export async function runThroughPi(request: LaunchRequest, piArgs: string[], watcher: Watcher): Promise<Exit> {
+  const dir = await realpath(await mkdtemp(join(tmpdir(), "pi-workflows-")));
+  return drive(dir, request, piArgs, watcher).finally(() => rm(dir, { recursive: true, force: true }));
+}

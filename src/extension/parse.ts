@@ -1,0 +1,60 @@
+// The words after `/workflows run`.
+import { Refusal } from "../protocol/errors.js";
+import { buildRequest, type Flag, RUN_FLAGS } from "../protocol/flags.js";
+import type { LaunchRequest } from "../protocol/launch.js";
+import { suggest } from "../protocol/suggest.js";
+
+const FLAG_NAMES = RUN_FLAGS.map(({ name }) => name);
+
+/** A token is a run of non-whitespace, or a JSON string. `rest` keeps the whitespace that follows it. */
+export function nextToken(line: string): { token: string; rest: string } {
+  const text = line.trimStart();
+  const quoted = text.match(/^"(?:[^"\\]|\\.)*"(?=\s|$)/)?.[0];
+  const raw = quoted ?? text.match(/^\S*/)?.[0] ?? "";
+  try {
+    return { token: raw.startsWith('"') ? JSON.parse(raw) : raw, rest: text.slice(raw.length) };
+  } catch {
+    throw new Refusal(
+      "invalid_request",
+      `${raw} is not a whole JSON string. Close the quotes, and double each backslash.`,
+    );
+  }
+}
+
+function flagNamed(name: string): Flag {
+  const flag = RUN_FLAGS.find((known) => known.name === name);
+  if (flag) return flag;
+  if (name === "--output-dir")
+    throw new Refusal("launch_policy_refused", "--output-dir does not exist. Use --workspace-dir.");
+  const [stem = ""] = name.split("=");
+  const hint = FLAG_NAMES.includes(stem) ? ` Write "${name.replace("=", " ")}".` : suggest(stem, FLAG_NAMES);
+  throw new Refusal(
+    "invalid_request",
+    `Unknown option ${name}.${hint} Input that starts with dashes goes after " -- ".`,
+  );
+}
+
+export function parseRun(line: string, cwd: string): LaunchRequest {
+  let target: string | undefined;
+  let rest = line;
+  const flags: [Flag, string][] = [];
+  for (;;) {
+    const text = rest.trimStart();
+    if (/^--(\s|$)/.test(text)) return buildRequest(target, flags, text.slice(3), cwd);
+    const isFlag = text.startsWith("--");
+    if (text === "" || (!isFlag && target !== undefined)) return buildRequest(target, flags, text.trimEnd(), cwd);
+    const word = nextToken(text);
+    rest = word.rest;
+    if (!isFlag) {
+      target = word.token;
+      continue;
+    }
+    const flag = flagNamed(word.token);
+    const value = flag.value ? nextToken(rest) : { token: "", rest };
+    if (flag.value && ["", "--", ...FLAG_NAMES].includes(value.token)) {
+      throw new Refusal(flag.missing ?? "invalid_request", `${flag.name} needs a value: ${flag.name} <${flag.value}>.`);
+    }
+    flags.push([flag, value.token]);
+    rest = value.rest;
+  }
+}

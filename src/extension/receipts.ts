@@ -1,0 +1,94 @@
+// The messages by which a command tells of its run. Headless callers parse them: docs/running.md has the protocol.
+import { writeSync } from "node:fs";
+import { setTimeout } from "node:timers/promises";
+import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
+import { type Mode, modeOf } from "../host/pi/adapter.js";
+import type { RunHandle } from "../host/run/launch.js";
+import { codeOf, type Refusal } from "../protocol/errors.js";
+import { nonBlank } from "../protocol/outcome.js";
+import type { FinishedRun, Start } from "../protocol/result.js";
+import { inert } from "../protocol/text.js";
+import { digest } from "../views/digest.js";
+import { banner } from "../views/progress.js";
+import type { Runs } from "./runs.js";
+import { RECEIPT, RESULT_RECEIPT } from "./shapes.js";
+
+const IDLE_POLL_MS = 50;
+
+export function startOf({ state, folder, budget, notices }: RunHandle): Start {
+  return { header: state.header, runId: folder.runId, runDir: folder.dir, budget, notices };
+}
+
+/** Pi sends `process.stdout` to stderr, so this writes to the descriptor, which may be a full pipe. */
+async function print(text: string): Promise<void> {
+  const bytes = Buffer.from(`${text}\n`);
+  for (let at = 0; at < bytes.length; ) {
+    try {
+      at += writeSync(1, bytes, at);
+    } catch (error) {
+      if (codeOf(error) !== "EAGAIN") return;
+      await setTimeout(5);
+    }
+  }
+}
+
+export class Receipts {
+  private readonly mode: Mode;
+
+  constructor(
+    private readonly runs: Runs,
+    private readonly ctx: ExtensionContext,
+  ) {
+    this.mode = modeOf(ctx);
+  }
+
+  rejected({ code, message }: Refusal, target: string): Promise<void> {
+    return this.send(RECEIPT, inert(message), { eventKind: "workflow_rejected", code, target });
+  }
+
+  started(run: RunHandle): Promise<void> {
+    return this.send(RECEIPT, banner(startOf(run)), { eventKind: "workflow_start", ...this.paths(run) });
+  }
+
+  async ended(run: RunHandle, finished: FinishedRun): Promise<void> {
+    const { runId, resultTextPath } = finished;
+    const text = nonBlank(finished.result);
+    const content = digest(finished, run.state);
+    const result = async () =>
+      text && this.send(RESULT_RECEIPT, text, { eventKind: "workflow_result", runId, resultTextPath });
+    // A caller stops reading at the end receipt; a person wants the result at the bottom of the screen.
+    if (this.mode !== "tui") await result();
+    await this.send(RECEIPT, content, {
+      eventKind: "workflow_end",
+      ...this.paths(run),
+      workflowStatus: finished.disposition.status,
+      resultPersisted: finished.resultPersistence.ok,
+      lineCount: content.split("\n").length,
+      resultTextPath,
+      exitCode: finished.exitCode,
+    });
+    if (this.mode === "tui") await result();
+  }
+
+  private paths({ folder: { runId, dir, journalPath, resultPath } }: RunHandle) {
+    return { runId, runDir: dir, journalPath, resultPath };
+  }
+
+  private async send(customType: string, content: string, details: object): Promise<void> {
+    const { runs, ctx, mode } = this;
+    const message = { customType, content, display: true, details };
+    // Plain `-p` shows no messages, and a Pi that was told to terminate has stopped forwarding them.
+    if (mode === "print") return print(inert(content));
+    if (mode === "json" && runs.closing === "session_shutdown") {
+      return print(
+        JSON.stringify({ type: "message_end", message: { role: "custom", ...message, timestamp: Date.now() } }),
+      );
+    }
+    // A message sent while Pi is streaming would steer the model's turn.
+    while (!ctx.isIdle()) {
+      if (runs.closing) return;
+      await setTimeout(IDLE_POLL_MS);
+    }
+    runs.pi.api.sendMessage(message, { triggerTurn: false });
+  }
+}

@@ -1,0 +1,100 @@
+// The runs of one Pi session, and what ends them from outside: a stop, an interrupt, Pi's shutdown.
+import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
+import { modeOf, type Pi } from "../host/pi/adapter.js";
+import { connectToPi } from "../host/pi/runner.js";
+import { type Frontend, launch, type RunHandle } from "../host/run/launch.js";
+import { Refusal } from "../protocol/errors.js";
+import { EXIT, type StopReason } from "../protocol/outcome.js";
+import { shortId } from "../protocol/text.js";
+
+/** After an interrupt, how long Pi has to flush its output and leave by itself. */
+const EXIT_GRACE_MS = 1000;
+
+export function isHeadless(ctx: ExtensionContext): boolean {
+  return ["json", "print"].includes(modeOf(ctx));
+}
+
+export class Runs {
+  /** Set once the session is on its way out. */
+  closing: StopReason | undefined;
+  readonly active = new Map<string, RunHandle>();
+  private readonly stopping = new Set<string>();
+  private readonly settled: string[] = [];
+  private readonly work = new Set<Promise<unknown>>();
+  private onInterrupt = () => {};
+
+  constructor(readonly pi: Pi) {}
+
+  /** Keeps Pi from leaving before `work` is done: a launch, its run, and the telling of its result. */
+  hold<T>(ctx: ExtensionContext, work: () => Promise<T>): Promise<T> {
+    if (this.work.size === 0) {
+      // Unhandled, SIGINT kills Pi at once and orphans whatever the children's tools are running.
+      this.onInterrupt = () => void this.interrupt(ctx);
+      process.on("SIGINT", this.onInterrupt);
+    }
+    const held = work().finally(() => {
+      this.work.delete(held);
+      if (this.work.size === 0 && this.closing !== "aborted") process.off("SIGINT", this.onInterrupt);
+    });
+    this.work.add(held);
+    return held;
+  }
+
+  async start(
+    ctx: ExtensionContext,
+    request: unknown,
+    extra?: Pick<Frontend, "keepUnknown" | "onLine">,
+  ): Promise<RunHandle> {
+    if (this.closing)
+      throw new Refusal("session_stale", "This Pi session is closing. Start the run from the next one.");
+    const connect: Frontend["connect"] = (needs) => connectToPi(this.pi, ctx, needs);
+    const run = await launch(request, { cwd: ctx.cwd, headless: isHeadless(ctx), connect, ...extra });
+    const { runId } = run.folder;
+    this.active.set(runId, run);
+    if (this.closing) run.stop(this.closing);
+    void run.done.then(() => {
+      this.active.delete(runId);
+      this.stopping.delete(runId);
+      this.settled.push(runId);
+    });
+    return run;
+  }
+
+  isStopping(runId: string): boolean {
+    return this.stopping.has(runId);
+  }
+
+  /** Returns what to tell the user. */
+  stop(typed: string): string {
+    const last = ["", "last", "latest"].includes(typed);
+    const matches = (ids: string[]) =>
+      last ? ids.slice(-1) : ids.filter((id) => id.endsWith(typed.replace(/^#/, "")));
+    const found = matches([...this.active.keys()]);
+    const [runId] = found;
+    if (runId === undefined) {
+      const [ended] = matches(this.settled);
+      if (ended) return `Run ${shortId(ended)} has already settled.`;
+      return last ? "No run is active in this session." : `Run ${typed} is unknown to this session.`;
+    }
+    if (found.length > 1) return `${found.length} runs match ${typed}: ${found.join(", ")}. Give the whole id.`;
+    if (this.stopping.has(runId)) return `A stop of run ${shortId(runId)} was already requested.`;
+    this.stopping.add(runId);
+    this.active.get(runId)?.stop("operator_stop");
+    return `Stop requested: run ${shortId(runId)} is stopping.`;
+  }
+
+  async close(reason: StopReason): Promise<void> {
+    this.closing ??= reason;
+    for (const run of this.active.values()) run.stop(reason);
+    await Promise.allSettled(this.work);
+  }
+
+  private async interrupt(ctx: ExtensionContext): Promise<void> {
+    if (this.closing) return;
+    const closed = this.close("aborted");
+    ctx.abort();
+    await closed;
+    process.exitCode = EXIT.cancelled;
+    setTimeout(() => process.exit(EXIT.cancelled), EXIT_GRACE_MS).unref();
+  }
+}

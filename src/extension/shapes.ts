@@ -1,0 +1,36 @@
+// What Pi must know at start-up. It is plain data, so that loading the extension loads nothing else.
+export const RECEIPT = "locus-workflow-run";
+export const RESULT_RECEIPT = "locus-workflow-result";
+
+const text = (description: string) => ({ type: "string", description });
+const closed = (properties: object) => ({ type: "object", additionalProperties: false, properties });
+const positive = { type: "integer", minimum: 1 };
+
+export const WORKFLOW_TOOL = {
+  name: "workflow",
+  label: "Workflow",
+  approval: "exec",
+  description:
+    "Run a workflow script, which fans work out to child agents, and wait for its result. " +
+    "Give one of name, scriptPath or script. To go on with an earlier run, give resumeFromRunId alone.",
+  parameters: closed({
+    name: text("A saved workflow"),
+    scriptPath: text("A script, relative to the project"),
+    script: text("A saved name or a path"),
+    input: text("The script's input"),
+    items: { type: "array", items: { type: "string" }, description: "What the script gets from items()" },
+    runName: text("Work in .locus-pi/workspaces/<runName>"),
+    workspaceDir: text("Work in this folder of the project"),
+    resumeFromRunId: text("Reuse the answers of this run"),
+    rehearse: { type: "boolean", description: "Use a free placeholder model" },
+    noOperator: { type: "boolean" },
+    budget: closed({
+      concurrency: positive,
+      totalAgents: positive,
+      runtimeMs: positive,
+      timeoutMs: positive,
+      toolCalls: positive,
+      turns: positive,
+    }),
+  }),
+};

@@ -1,0 +1,71 @@
+// What a script asked for in one agent(), checked.
+import { DslError } from "../../protocol/errors.js";
+import type { Budget } from "../../protocol/launch.js";
+import { AGENT_OPTION_NAMES, type AgentOptions, agentOptionsSchema } from "../../protocol/options.js";
+import { fieldsOf } from "../../protocol/outcome.js";
+import { suggest } from "../../protocol/suggest.js";
+import { oneLine, slug } from "../../protocol/text.js";
+import { check } from "../../protocol/validate.js";
+import type { Evidence } from "../evidence/evidence.js";
+import type { CallFields, GroupFields } from "../evidence/journal.js";
+import type { Limits } from "./child.js";
+
+/** Where in a script a call was made. */
+export interface Site {
+  group: GroupFields;
+  index?: number;
+  phase?: string;
+  itemPath?: string[];
+}
+
+export interface Call {
+  evidence: Evidence;
+  options: AgentOptions;
+  /** The name of its artifacts. */
+  name: string;
+  fields: CallFields;
+  limits: Limits;
+}
+
+export function readCall(evidence: Evidence, site: Site, given: unknown, budget: Budget): Call {
+  const options = check(agentOptionsSchema, given ?? {}, (problem) => new DslError(`agent(): ${problem}.`));
+  const { label, title, phase = site.phase } = options;
+  const branch = site.group.groupId === undefined ? "" : `\x1e${site.group.groupId}\x1f${site.index}`;
+  return {
+    evidence,
+    options,
+    name: options.artifact ?? (slug(label ?? "", 96) || "sub-agent"),
+    fields: {
+      executionMode: "bare",
+      label,
+      title,
+      phase,
+      itemPath: site.itemPath,
+      slotKey: label === undefined ? undefined : `${phase ?? ""}\x1f${label}${branch}`,
+      permissionMode: "inherit-parent",
+      workspaceMode: "project",
+      ...site.group,
+    },
+    limits: {
+      timeoutMs: options.timeoutMs ?? budget.timeoutMs,
+      maxTurns: options.maxTurns ?? budget.turns,
+      maxToolCalls: options.maxToolCalls ?? budget.toolCalls,
+    },
+  };
+}
+
+export function unknownOptions(given: unknown): string[] {
+  return Object.keys(fieldsOf(given))
+    .filter((name) => !AGENT_OPTION_NAMES.includes(name))
+    .map(
+      (name) => `agent() has no option "${oneLine(name, 80)}", so it is ignored.${suggest(name, AGENT_OPTION_NAMES)}`,
+    );
+}
+
+/** A call may exceed the run's defaults, but not unseen. */
+export function raisedLimits({ limits }: Call, budget: Budget): string[] {
+  const asked = { timeoutMs: limits.timeoutMs, turns: limits.maxTurns, toolCalls: limits.maxToolCalls };
+  return (["timeoutMs", "turns", "toolCalls"] as const)
+    .filter((axis) => (asked[axis] ?? 0) > (budget[axis] ?? Number.POSITIVE_INFINITY))
+    .map((axis) => `[workflow:budget] call raised ${axis} from ${budget[axis]} to ${asked[axis]}`);
+}

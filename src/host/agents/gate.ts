@@ -1,0 +1,34 @@
+import Queue from "yocto-queue";
+
+/** A first-come, first-served limit on children. Only children hold a place, so nesting cannot deadlock. */
+export class Gate {
+  private held = 0;
+  private readonly waiting = new Queue<() => void>();
+
+  constructor(private places: number) {}
+
+  get limit(): number {
+    return this.places;
+  }
+
+  set limit(places: number) {
+    this.places = places;
+    while (this.held < this.places && this.waiting.size > 0) {
+      this.held++;
+      this.waiting.dequeue()?.();
+    }
+  }
+
+  /** Pair each with one `leave()`. */
+  enter(): Promise<void> {
+    return new Promise((resolve) => {
+      this.waiting.enqueue(resolve);
+      this.limit = this.places;
+    });
+  }
+
+  leave(): void {
+    this.held--;
+    this.limit = this.places;
+  }
+}

@@ -1,0 +1,17 @@
+// A killable thread for work that a user's input can make slow.
+import { Piscina } from "piscina";
+
+let pool: Piscina | undefined;
+
+/** Runs the export `name` of the built module `entry`. Rejects with a `TimeoutError` cause once `limitMs` is up. */
+export async function compute<T>(entry: string, name: string, input: unknown, limitMs: number): Promise<T> {
+  pool ??= new Piscina({ minThreads: 0, maxThreads: 2, atomics: "disabled", idleTimeout: 60_000, execArgv: [] });
+  const filename = new URL(`./${entry}.js`, import.meta.url).href;
+  return pool.run(input, { filename, name, signal: AbortSignal.timeout(limitMs) });
+}
+
+export async function closeCompute(): Promise<void> {
+  const closing = pool;
+  pool = undefined;
+  await closing?.destroy();
+}

@@ -1,0 +1,106 @@
+// A run's artifacts and their digest index.
+import { mkdirSync } from "node:fs";
+import { rm } from "node:fs/promises";
+import { dirname } from "node:path";
+import { sha256 } from "../../protocol/files.js";
+import type { Ref } from "../../protocol/result.js";
+import { numbered, slug } from "../../protocol/text.js";
+import { AppendLog, assertReal, createFile, makeFolder, replaceFile } from "./disk.js";
+import { timestamp } from "./journal.js";
+import type { RunFolder } from "./layout.js";
+import { Tail } from "./tail.js";
+
+export const MARKDOWN = "text/markdown; charset=utf-8";
+
+export interface Artifact extends Ref {
+  kind: "answer" | "transcript" | "result" | "published" | "primary" | "input" | "operator-ask";
+  mediaType: string;
+  size: number;
+  relativePath: string;
+  provenance: "fresh" | "replay" | "published" | "consumed";
+  createdAt: string;
+  stage?: string;
+  callId?: string;
+  childSessionId?: string;
+  replaySourceRunId?: string;
+}
+
+export function refOf({ runId, artifactId, name, sha256 }: Ref): Ref {
+  return { runId, artifactId, name, sha256 };
+}
+
+export function markdownName(name: string): string {
+  return `${(slug(name, 120) || "artifact").replace(/\.md$/, "")}.md`;
+}
+
+export class Artifacts {
+  readonly dir: string;
+  /** What the script published, oldest first. */
+  readonly published: Artifact[] = [];
+  private readonly index: AppendLog;
+  private readonly folders = new Set<string>();
+
+  constructor(private readonly folder: RunFolder) {
+    this.dir = makeFolder(folder.runtime(), "artifacts");
+    createFile(this.path("index.json"), `${this.indexHead}]}\n`);
+    this.index = new AppendLog(this.path("index.ndjson"));
+  }
+
+  path(relativePath: string): string {
+    return `${this.dir}/${relativePath}`;
+  }
+
+  add(facts: Omit<Artifact, "runId" | "sha256" | "size" | "createdAt">, text: string): Artifact {
+    const bytes = Buffer.from(text);
+    const path = this.path(facts.relativePath);
+    const [kindFolder = "", , inner] = facts.relativePath.split("/");
+    if (!this.folders.has(kindFolder)) makeFolder(this.dir, kindFolder);
+    this.folders.add(kindFolder);
+    if (inner) {
+      assertReal(this.path(kindFolder));
+      mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+    }
+    createFile(path, bytes);
+    const artifact = {
+      runId: this.folder.runId,
+      sha256: sha256(bytes),
+      size: bytes.length,
+      createdAt: timestamp(),
+      ...facts,
+    };
+    this.index.append(JSON.stringify(artifact));
+    return artifact;
+  }
+
+  publish(kind: "published" | "primary", name: string, text: string, stage: string | undefined): Artifact {
+    const artifactId = numbered("published", this.published.length + 1);
+    const relativePath = `published/${artifactId}-${markdownName(name)}`;
+    const artifact = this.add(
+      { artifactId, name, kind, mediaType: MARKDOWN, relativePath, provenance: "published", stage },
+      text,
+    );
+    this.published.push(artifact);
+    return artifact;
+  }
+
+  /** `index.json` is written once: rewriting it for each artifact would make every call dearer than the last. */
+  async seal(): Promise<void> {
+    await this.index.close();
+    await replaceFile(this.path("index.json"), this.wholeIndex());
+    await rm(this.path("index.ndjson"));
+  }
+
+  private get indexHead(): string {
+    return `{"version":"locus.workflow.artifacts.v1","runId":"${this.folder.runId}","artifacts":[`;
+  }
+
+  private async *wholeIndex(): AsyncGenerator<string> {
+    yield this.indexHead;
+    let separator = "\n";
+    for await (const lines of new Tail(this.path("index.ndjson")).read()) {
+      yield separator + lines.join(",\n");
+      separator = ",\n";
+    }
+    yield "]}\n";
+  }
+}

@@ -1,0 +1,133 @@
+// Every write of evidence goes through here: private to the user, and never through a symbolic link.
+import { randomUUID } from "node:crypto";
+import fs from "node:fs";
+import { open, rename, rm, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { promisify } from "node:util";
+import { codeOf, messageOf } from "../../protocol/errors.js";
+import { STATE_DIR } from "../../protocol/files.js";
+
+const { O_APPEND, O_CREAT, O_NOFOLLOW, O_WRONLY } = fs.constants;
+const SYNC_INTERVAL_MS = 200;
+const fdatasync = promisify(fs.fdatasync);
+
+/** Paths are built from the project's real root, so any difference is a link. */
+export function assertReal(path: string): string {
+  if (fs.realpathSync.native(path) !== path) {
+    throw new Error(`${path} is reached through a symbolic link. Replace the link with a real folder or file`);
+  }
+  return path;
+}
+
+export function makeFolder(parent: string, name: string): string {
+  const dir = join(assertReal(parent), name);
+  fs.mkdirSync(dir, { recursive: true, mode: 0o700 });
+  return assertReal(dir);
+}
+
+/** A folder under `.locus-pi` that keeps itself out of git. */
+export function stateFolder(projectRoot: string, name: string): string {
+  fs.mkdirSync(join(projectRoot, STATE_DIR), { recursive: true });
+  const dir = makeFolder(join(projectRoot, STATE_DIR), name);
+  createOnce(join(dir, ".gitignore"), "*\n");
+  return dir;
+}
+
+export function createFile(path: string, data: string | Uint8Array, mode = 0o600): void {
+  assertReal(dirname(path));
+  fs.writeFileSync(path, data, { flag: "wx", mode });
+}
+
+/** False if the file already exists. */
+export function createOnce(path: string, data: string): boolean {
+  try {
+    createFile(path, data);
+    return true;
+  } catch (error) {
+    if (codeOf(error) === "EEXIST") return false;
+    throw error;
+  }
+}
+
+/** Readers see the old file or the whole new one, also after a power cut. */
+export async function replaceFile(path: string, data: string | AsyncIterable<string>): Promise<void> {
+  const folder = assertReal(dirname(path));
+  const temporary = `${path}.${randomUUID()}.tmp`;
+  try {
+    await writeFile(temporary, data, { flag: "wx", mode: 0o600, flush: true });
+    await rename(temporary, path);
+  } catch (error) {
+    await rm(temporary, { force: true });
+    throw error;
+  }
+  const handle = await open(folder);
+  await handle.sync().finally(() => handle.close());
+}
+
+export function readJson(path: string): unknown {
+  return JSON.parse(fs.readFileSync(assertReal(path), "utf8"));
+}
+
+export function openForAppend(path: string): number {
+  assertReal(dirname(path));
+  return fs.openSync(path, O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW, 0o600);
+}
+
+const ADVICE: Record<string, string> = {
+  ENOSPC: "Free some disk space",
+  EDQUOT: "Free some disk space",
+  EFBIG: "Raise the limit on file size",
+  EACCES: "Make the folder writable",
+  EPERM: "Make the folder writable",
+  EROFS: "Run in a project on a writable disk",
+  ENOENT: "Leave a run's folder in place while it runs",
+};
+
+export function storageProblem(error: unknown): string {
+  const advice = ADVICE[codeOf(error) ?? ""];
+  return `Evidence cannot be written: ${messageOf(error)}.${advice ? ` ${advice}.` : ""}`;
+}
+
+/** Lines reach the kernel at once, so a killed process loses none, and reach the disk in groups. */
+export class AppendLog {
+  private readonly fd: number;
+  private timer: NodeJS.Timeout | undefined;
+  private syncing: Promise<void> = Promise.resolve();
+  /** A write that failed may have left half a line, so nothing may follow it. */
+  private broken: unknown;
+
+  constructor(path: string) {
+    this.fd = openForAppend(path);
+  }
+
+  /** Returns the bytes written. */
+  append(line: string): number {
+    if (this.broken) throw this.broken;
+    const bytes = Buffer.from(`${line}\n`);
+    try {
+      for (let at = 0; at < bytes.length; ) at += fs.writeSync(this.fd, bytes, at);
+    } catch (error) {
+      this.broken = error;
+      throw error;
+    }
+    this.timer ??= setTimeout(() => void this.sync(), SYNC_INTERVAL_MS);
+    return bytes.length;
+  }
+
+  async sync(): Promise<void> {
+    clearTimeout(this.timer);
+    this.timer = undefined;
+    this.syncing = this.syncing
+      .then(() => fdatasync(this.fd))
+      .catch((error) => {
+        this.broken ??= error;
+      });
+    await this.syncing;
+  }
+
+  async close(): Promise<void> {
+    this.broken ??= new Error("the run has ended");
+    await this.sync();
+    fs.closeSync(this.fd);
+  }
+}

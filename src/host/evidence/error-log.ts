@@ -1,0 +1,83 @@
+// `logs/errors.jsonl`: one short row per failure, across all runs. The run's own folder holds the whole story.
+import { randomUUID } from "node:crypto";
+import { closeSync, fstatSync, renameSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { messageOf } from "../../protocol/errors.js";
+import { oneLine } from "../../protocol/text.js";
+import { openForAppend, stateFolder } from "./disk.js";
+import type { JournalLine } from "./journal.js";
+import type { RunFolder } from "./layout.js";
+
+const MAX_LOG_BYTES = 2 ** 20;
+const SECRETS = [
+  /\b(?:sk|pk|rk|xox[a-z])-[\w-]{8,}|\b(?:gh[a-z]|github_pat|npm|hf)_\w{16,}|\b(?:AKIA|AIza)[\w-]{16,}|\beyJ[\w-]+\.[\w.-]+/g,
+  /(?<=\b(?:bearer|basic) )[\w.~+/=-]{8,}/gi,
+  /(?<=(?:key|token|secret|password|passwd)["']? ?[:=] ?["']?)[^\s"',&]{4,}/gi,
+  /(?<=:\/\/[^\s/:@]{1,100}:)[^\s/@]+(?=@)/g,
+];
+
+function safe(text: string | undefined): string | undefined {
+  return (
+    text &&
+    oneLine(
+      SECRETS.reduce((rest, secret) => rest.replace(secret, "[redacted]"), oneLine(text, 2000)),
+      1000,
+    )
+  );
+}
+
+function append(dir: string, path: string, row: string): void {
+  const fd = openForAppend(path);
+  try {
+    const { size, ino } = fstatSync(fd);
+    if (size === 0 || size + Buffer.byteLength(row) <= MAX_LOG_BYTES) return writeFileSync(fd, row);
+    // Another process may have rotated it since it was opened.
+    if (statSync(path).ino === ino) renameSync(path, join(dir, "errors.1.jsonl"));
+  } finally {
+    closeSync(fd);
+  }
+  append(dir, path, row);
+}
+
+export class ErrorLog {
+  private dir: string | undefined;
+
+  constructor(
+    private readonly folder: RunFolder,
+    private readonly workflow: string,
+  ) {}
+
+  /** Trouble here is only a warning: it must not hide the failure that is being logged. */
+  add(event: string, line: JournalLine): { errorLogPath?: string; errorLogWarning?: string } {
+    const row = {
+      schema: "locus.error.v1",
+      id: randomUUID(),
+      ts: line.ts,
+      source: "workflow",
+      event,
+      message: safe(line.message) ?? "",
+      status: line.status,
+      workflow: safe(this.workflow),
+      runId: line.runId,
+      displayName: safe(line.displayName),
+      label: safe(line.label),
+      title: safe(line.title),
+      phase: safe(line.phase),
+      callId: line.callId,
+      cause: line.failureCause,
+      sessionId: line.childSessionId,
+      replayed: line.replayed,
+      journalPath: this.folder.journalPath,
+      resultPath: event === "workflow_result" ? this.folder.resultPath : line.resultArtifact,
+      transcriptPath: line.childTrace?.path,
+    };
+    try {
+      this.dir ??= stateFolder(this.folder.projectRoot, "logs");
+      const errorLogPath = join(this.dir, "errors.jsonl");
+      append(this.dir, errorLogPath, `${JSON.stringify(row)}\n`);
+      return { errorLogPath };
+    } catch (error) {
+      return { errorLogWarning: `The error log could not be written: ${messageOf(error)}` };
+    }
+  }
+}

@@ -1,0 +1,81 @@
+// The evidence of one script's execution, while it is being written.
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { messageOf } from "../../protocol/errors.js";
+import { sha256 } from "../../protocol/files.js";
+import { nonBlank } from "../../protocol/outcome.js";
+import { Artifacts } from "./artifacts.js";
+import { AppendLog, assertReal, createFile } from "./disk.js";
+import { ErrorLog } from "./error-log.js";
+import { type Entry, type JournalLine, timestamp } from "./journal.js";
+import type { RunFolder } from "./layout.js";
+import { RESULT_TEXT, writeDocuments } from "./outputs.js";
+import { RunState } from "./state.js";
+
+export class Evidence {
+  readonly state = new RunState();
+  readonly artifacts: Artifacts;
+  readonly errors: ErrorLog;
+  private readonly journal: AppendLog;
+  private snapshot: { path: string; sha256: string } | undefined;
+
+  constructor(
+    readonly folder: RunFolder,
+    workflow: string,
+    private readonly onLine?: (line: JournalLine) => void,
+  ) {
+    this.errors = new ErrorLog(folder, workflow);
+    this.artifacts = new Artifacts(folder);
+    this.journal = new AppendLog(folder.journalPath);
+  }
+
+  /** Returns the bytes written. The state moves on even if the disk refuses, so that totals stay true. */
+  write(entry: Entry): number {
+    const line: JournalLine = { ts: timestamp(), runId: this.folder.runId, ...entry };
+    if (line.kind === "error" || (line.kind === "agent_end" && line.status !== "completed")) {
+      line.errorLogPath = this.errors.add(line.kind, line).errorLogPath;
+    }
+    this.state.apply(line);
+    const bytes = this.journal.append(JSON.stringify(line));
+    this.onLine?.(line);
+    return bytes;
+  }
+
+  note(message: string, fields?: Partial<Entry>): number {
+    return this.write({ kind: "log", source: "runtime", message, ...fields });
+  }
+
+  saveSnapshot(script: { bytes: Buffer; sha256: string }): string {
+    const path = this.folder.runtime(`script-${script.sha256}.workflow.mjs`);
+    createFile(path, script.bytes, 0o444);
+    this.snapshot = { path, sha256: script.sha256 };
+    return path;
+  }
+
+  /** Writes `outputs/` and the index. Returns the file of each published name, and what went wrong. */
+  async seal(result: unknown): Promise<{ files: Map<string, string>; resultTextPath?: string; problem?: string }> {
+    const { folder, snapshot } = this;
+    try {
+      await this.artifacts.seal();
+      if (snapshot && sha256(readFileSync(assertReal(snapshot.path))) !== snapshot.sha256) {
+        throw new Error("the script's snapshot was changed during the run");
+      }
+      const files = await writeDocuments(folder, this.artifacts);
+      const text = nonBlank(result);
+      if (text === undefined) return { files };
+      const resultTextPath = join(folder.outputsDir, RESULT_TEXT);
+      createFile(resultTextPath, text.endsWith("\n") ? text : `${text}\n`);
+      return { files, resultTextPath };
+    } catch (error) {
+      return { files: new Map(), problem: messageOf(error) };
+    }
+  }
+
+  sync(): Promise<void> {
+    return this.journal.sync();
+  }
+
+  close(): Promise<void> {
+    return this.journal.close();
+  }
+}

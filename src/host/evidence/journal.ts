@@ -1,0 +1,82 @@
+import type { FailureCause } from "../../protocol/errors.js";
+import type { Ref, RunHeader, Usage } from "../../protocol/result.js";
+
+export interface GroupFields {
+  groupId?: string;
+  groupKind?: "parallel" | "pipeline";
+  groupLabel?: string;
+}
+
+/** What every line about one attempt repeats. */
+export interface CallFields extends GroupFields {
+  callId?: string;
+  executionMode?: "bare" | "named";
+  label?: string;
+  title?: string;
+  phase?: string;
+  itemPath?: string[];
+  slotKey?: string;
+  replayed?: boolean;
+  model?: string;
+  thinking?: string;
+  permissionMode?: "inherit-parent";
+  workspaceMode?: string;
+}
+
+/** Readers skip the kinds and fields that they do not know. */
+export interface Entry extends CallFields {
+  kind:
+    | "phase"
+    | "log"
+    | "group_start"
+    | "group_end"
+    | "agent_queued"
+    | "agent_start"
+    | "agent_turn"
+    | "agent_end"
+    | "error"
+    | "run_end";
+  run?: RunHeader;
+  message?: string;
+  source?: "script" | "runtime";
+  status?: string;
+  durationMs?: number;
+  groupTotal?: number;
+  groupKeys?: string[];
+  parentGroupId?: string;
+  groupCompleted?: number;
+  groupFailed?: number;
+  round?: number;
+  displayName?: string;
+  failureCause?: FailureCause;
+  /** On an `error`: the script's call was refused before any child. */
+  refused?: true;
+  /** On `agent_turn`: the tools that the child is about to run. */
+  tools?: string[];
+  /** The attempt's total so far. */
+  usage?: Usage;
+  turns?: number;
+  toolCalls?: number;
+  executedModel?: string;
+  activeToolNames?: string[];
+  answerArtifact?: Ref;
+  transcriptArtifact?: Ref;
+  resultEnvelopeArtifact?: Ref;
+  resultArtifact?: string;
+  childSessionId?: string;
+  childTrace?: { path: string; format: "pi-session-jsonl"; childSessionId: string; htmlPath?: string };
+  evidenceWarnings?: string[];
+  errorLogPath?: string;
+  resumeFromRunId?: string;
+}
+
+export type JournalLine = Entry & { ts: string; runId: string };
+
+let last = { ms: 0, text: "" };
+
+/** The time now. Formatting it costs as much as writing a line, so one millisecond's text is shared. */
+export function timestamp(): string {
+  const ms = Date.now();
+  if (ms !== last.ms) last = { ms, text: new Date(ms).toISOString() };
+  return last.text;
+}

@@ -1,0 +1,82 @@
+// Where a run's files are.
+import { randomBytes } from "node:crypto";
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { ifPresent, STATE_DIR } from "../../protocol/files.js";
+import { createOnce, makeFolder, stateFolder } from "./disk.js";
+
+/** One file per run id, holding the run's folder. Creating it claims the id, with no lock to go stale. */
+const IDS = ".ids";
+
+export class RunFolder {
+  readonly dir: string;
+  readonly groupDir: string;
+  readonly groupId: string;
+  readonly runId: string;
+
+  /** `place` is `<group>`, or `<group>/attempts/<id>`, or `<group>/children/<id>`. */
+  constructor(
+    readonly projectRoot: string,
+    place: string,
+  ) {
+    const [groupId = place, , runId = groupId] = place.split("/");
+    this.groupId = groupId;
+    this.runId = runId;
+    this.groupDir = join(projectRoot, STATE_DIR, "runs", groupId);
+    this.dir = join(projectRoot, STATE_DIR, "runs", place);
+  }
+
+  runtime(...path: string[]): string {
+    return join(this.dir, "runtime", ...path);
+  }
+
+  get outputsDir(): string {
+    return join(this.dir, "outputs");
+  }
+
+  get journalPath(): string {
+    return this.runtime("journal.ndjson");
+  }
+
+  get resultPath(): string {
+    return this.runtime("result.json");
+  }
+
+  get recordPath(): string {
+    return this.runtime("replay.ndjson");
+  }
+
+  get bindingPath(): string {
+    return this.runtime("launch-binding.json");
+  }
+}
+
+function mintId(): string {
+  const stamp = new Date().toISOString().replace(/[-:]/g, "").slice(0, 15).replace("T", "-");
+  return `${stamp}-${randomBytes(2).toString("hex")}`;
+}
+
+export function claimFolder(
+  projectRoot: string,
+  within?: { groupId: string; kind: "attempts" | "children" },
+): RunFolder {
+  const runs = stateFolder(projectRoot, "runs");
+  const ids = makeFolder(runs, IDS);
+  for (;;) {
+    const id = mintId();
+    const place = within ? `${within.groupId}/${within.kind}/${id}` : id;
+    if (existsSync(join(runs, place)) || !createOnce(join(ids, id), place)) continue;
+    [...place.split("/"), "runtime"].reduce(makeFolder, runs);
+    const folder = new RunFolder(projectRoot, place);
+    makeFolder(folder.dir, "outputs");
+    return folder;
+  }
+}
+
+const PLACE = /^\w[\w.-]*(\/(attempts|children)\/\w[\w.-]*)?$/;
+
+export function findFolder(projectRoot: string, runId: string): RunFolder | undefined {
+  const place = ifPresent(() => readFileSync(join(projectRoot, STATE_DIR, "runs", IDS, runId), "utf8")) ?? runId;
+  const folder = new RunFolder(projectRoot, place);
+  return PLACE.test(place) && folder.runId === runId && existsSync(folder.runtime()) ? folder : undefined;
+}

@@ -1,0 +1,103 @@
+// `outputs/` and the group's README: the part of a run's folder that is meant for people.
+import { readFileSync } from "node:fs";
+import { readFile } from "node:fs/promises";
+import { extname, join, relative } from "node:path";
+import { ifPresent, sha256 } from "../../protocol/files.js";
+import type { BudgetAxis } from "../../protocol/launch.js";
+import type { RunResult } from "../../protocol/result.js";
+import { count, duration, oneLine } from "../../protocol/text.js";
+import { headline, spending } from "../../protocol/verdict.js";
+import type { Artifact, Artifacts } from "./artifacts.js";
+import { assertReal, createFile, replaceFile } from "./disk.js";
+import type { RunFolder } from "./layout.js";
+
+export const RESULT_TEXT = "workflow-result.md";
+const GROUP_MARKER = "<!-- locus-pi:workflow-run-group:v1 -->";
+/** Room for a suffix within the 255 bytes of a file name, at four bytes a character. */
+const MAX_STEM_CHARS = 56;
+
+function markdown(text: string): string {
+  return oneLine(text, 1000).replace(/[\\`*_[\]<>|&#]/g, "\\$&");
+}
+
+export function link(text: string, path: string): string {
+  const encoded = path.split("/").map((part) => encodeURIComponent(part).replace(/[()]/g, escape));
+  return `[${markdown(text)}](${encoded.join("/")})`;
+}
+
+export async function writeGroupReadme(folder: RunFolder, workflow: string, workspaceDir: string | undefined) {
+  const lines = [
+    GROUP_MARKER,
+    `# ${markdown(workflow)} · ${folder.groupId}`,
+    "",
+    "- First launch: [report](outputs/README.md), [result](runtime/result.json), [journal](runtime/journal.ndjson)",
+    ...(workspaceDir ? [`- ${link("Workspace", relative(folder.groupDir, workspaceDir))}`] : []),
+    "- Resumes, if any: [attempts](attempts/)",
+    "- Saved children, if any: [children](children/)",
+  ];
+  const path = join(folder.groupDir, "README.md");
+  const text = `${lines.join("\n")}\n`;
+  if (ifPresent(() => readFileSync(path, "utf8")) !== text) await replaceFile(path, text);
+}
+
+function asDocument({ name }: Artifact, text: string): string {
+  if (extname(name).toLowerCase() !== ".json") return text;
+  const longest = (text.match(/`+/g) ?? []).reduce((most, run) => Math.max(most, run.length), 2);
+  const fence = "`".repeat(longest + 1);
+  return `${fence}json\n${text.trimEnd()}\n${fence}\n`;
+}
+
+/** Writes the last revision of each published name. Returns the file that each got. */
+export async function writeDocuments(folder: RunFolder, artifacts: Artifacts): Promise<Map<string, string>> {
+  const latest = new Map(artifacts.published.map((artifact) => [artifact.name, artifact]));
+  // A name keeps its primary document even if a later note reuses it.
+  for (const artifact of artifacts.published) if (artifact.kind === "primary") latest.set(artifact.name, artifact);
+  const uses = new Map([RESULT_TEXT, "readme.md"].map((file) => [file, 1]));
+  const files = new Map<string, string>();
+  for (const [name, artifact] of latest) {
+    const given = extname(name).match(/^\.\w{1,16}$/)?.[0] ?? "";
+    const stem = [...name.slice(0, name.length - given.length)].slice(0, MAX_STEM_CHARS).join("");
+    const extension = given === "" || given.toLowerCase() === ".json" ? ".md" : given;
+    const fold = (file: string) => Buffer.from(file).toString().normalize().toLowerCase();
+    const plain = stem + extension;
+    let file = plain;
+    while (uses.has(fold(file))) {
+      const n = (uses.get(fold(plain)) ?? 1) + 1;
+      uses.set(fold(plain), n);
+      file = `${stem}-${n}${extension}`;
+    }
+    uses.set(fold(file), 1);
+    const bytes = await readFile(assertReal(artifacts.path(artifact.relativePath)));
+    if (sha256(bytes) !== artifact.sha256) throw new Error(`the artifact "${name}" was changed after it was published`);
+    createFile(join(folder.outputsDir, file), asDocument(artifact, bytes.toString()));
+    files.set(name, file);
+  }
+  return files;
+}
+
+export function writeReport(folder: RunFolder, result: RunResult, files: string[]): void {
+  const { totals, budget } = result;
+  const seen: Partial<Record<BudgetAxis, string>> = {
+    concurrency: `peak ${totals.peakConcurrency}`,
+    totalAgents: `${count(totals.fresh, "fresh attempt")}, ${totals.replayed} replayed`,
+    runtimeMs: `wall time ${duration(result.durationMs)}`,
+    timeoutMs: totals.fresh > 0 ? `longest child ${duration(totals.longestChildMs)}` : "no child ran",
+    toolCalls: `most in one child: ${totals.mostToolCalls}`,
+    turns: `most in one child: ${totals.mostTurns}`,
+  };
+  const lines = [
+    `# ${markdown(result.workflow)} · ${result.runId}`,
+    "",
+    `**${headline(result)}**: ${markdown(result.summary)}`,
+    "",
+    ...files.map((file) => `- ${link(file, file)}`),
+    "- Evidence: [result](../runtime/result.json), [journal](../runtime/journal.ndjson), [artifacts](../runtime/artifacts/)",
+    "",
+    "| Budget | Limit | Observed |",
+    "|---|---|---|",
+    ...Object.entries(budget).map(([axis, limit]) => `| ${axis} | ${limit} | ${seen[axis as BudgetAxis]} |`),
+    "",
+    `Spent: ${spending(totals.usage)}.`,
+  ];
+  createFile(join(folder.outputsDir, "README.md"), `${lines.join("\n")}\n`);
+}

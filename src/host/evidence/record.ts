@@ -1,0 +1,112 @@
+// `replay.ndjson`: what a resume reuses. Each line's checksum covers every line before it.
+import { renameSync } from "node:fs";
+import { z } from "zod";
+import { sha256 } from "../../protocol/files.js";
+import { type Turn, turnSchema } from "../../protocol/messages.js";
+import type { Reply, Step } from "../../protocol/thread.js";
+import { AppendLog } from "./disk.js";
+import type { RunFolder } from "./layout.js";
+import { Tail } from "./tail.js";
+
+const VERSION = 1;
+const SUM_CHARS = 16;
+const PREFIX_CHARS = '{"sum":"",'.length + SUM_CHARS;
+
+const answerSchema = z.object({
+  answer: z.string(),
+  reply: z.union([
+    z.object({ error: z.looseObject({ name: z.string(), message: z.string() }) }),
+    z.object({ value: z.unknown() }),
+  ]),
+  /** The model that gave it. */
+  model: z.string().optional(),
+});
+
+const lineSchema = z.union([
+  z.object({ turn: turnSchema }),
+  answerSchema,
+  z.object({ ask: z.string(), request: z.string() }),
+]);
+
+export type RecordedAnswer = Omit<z.infer<typeof answerSchema>, "reply"> & { reply: Reply };
+type Line = { v: number } | { turn: Turn } | RecordedAnswer | { ask: string; request: string };
+
+const nextSum = (sum: string, body: string) => sha256(sum + body).slice(0, SUM_CHARS);
+
+export class RecordWriter {
+  sum = "";
+  /** A resume writes beside the record's place until it has walked its source, which stays in force till then. */
+  committed: boolean;
+  private readonly log: AppendLog;
+
+  constructor(
+    private readonly folder: RunFolder,
+    resuming: boolean,
+  ) {
+    this.committed = !resuming;
+    this.log = new AppendLog(resuming ? this.draftPath : folder.recordPath);
+    this.add({ v: VERSION });
+  }
+
+  /** Returns the bytes written. */
+  add(line: Line): number {
+    const body = JSON.stringify(line).slice(1);
+    const sum = nextSum(this.sum, body);
+    const bytes = this.log.append(`{"sum":"${sum}",${body}`);
+    this.sum = sum;
+    return bytes;
+  }
+
+  async commit(): Promise<void> {
+    if (this.committed) return;
+    await this.log.sync();
+    if (!this.committed) renameSync(this.draftPath, this.folder.recordPath);
+    this.committed = true;
+  }
+
+  close(): Promise<void> {
+    return this.log.close();
+  }
+
+  private get draftPath(): string {
+    return `${this.folder.recordPath}.draft`;
+  }
+}
+
+export interface StoredRecord {
+  /** In the order that the script saw them; then answers that it never got to see. */
+  steps: Step[];
+  answers: Map<string, RecordedAnswer>;
+  /** The request behind each key that was asked. */
+  asked: Map<string, string>;
+  sum: string;
+}
+
+export async function readRecord(folder: RunFolder): Promise<StoredRecord> {
+  const record: StoredRecord = { steps: [], answers: new Map(), asked: new Map(), sum: "" };
+  const unplaced = new Set<string>();
+  let number = 0;
+  for await (const lines of new Tail(folder.recordPath).read()) {
+    for (const text of lines) {
+      number++;
+      record.sum = nextSum(record.sum, text.slice(PREFIX_CHARS));
+      if (!text.startsWith(`{"sum":"${record.sum}",`)) throw new Error(`line ${number} of its record is damaged`);
+      const json = JSON.parse(text);
+      if (number === 1 && json.v !== VERSION) throw new Error("its record has a newer format; update pi-workflow-host");
+      if (number === 1) continue;
+      const line = lineSchema.parse(json);
+      if ("turn" in line) {
+        unplaced.delete(line.turn.key);
+        record.steps.push(line.turn);
+      } else if ("ask" in line) {
+        record.asked.set(line.ask, line.request);
+      } else {
+        unplaced.add(line.answer);
+        record.answers.set(line.answer, line);
+      }
+    }
+  }
+  if (number === 0) throw new Error("its record is empty");
+  for (const key of unplaced) record.steps.push({ key });
+  return record;
+}

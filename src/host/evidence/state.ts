@@ -1,0 +1,122 @@
+// The fold from journal lines to the state of a run. Every surface shows this, live or stored.
+import { addUsage, NO_USAGE, type RunHeader, type Totals, type Usage } from "../../protocol/result.js";
+import { oneLine } from "../../protocol/text.js";
+import type { JournalLine } from "./journal.js";
+
+export interface CallState {
+  callId: string;
+  name: string;
+  phase?: string;
+  /** `queued`, `running`, or how it ended. */
+  status: string;
+  replayed: boolean;
+  queuedAt: number;
+  startedAt?: number;
+  durationMs?: number;
+  tools?: string[];
+  usage?: Usage;
+  message?: string;
+}
+
+const NAME_CHARS = 120;
+const MESSAGE_CHARS = 400;
+
+export class RunState {
+  runId = "";
+  header: RunHeader = { workflow: "" };
+  startedAt = 0;
+  lastAt = 0;
+  phase: string | undefined;
+  lastLog: string | undefined;
+  readonly calls = new Map<string, CallState>();
+  readonly running = new Set<CallState>();
+  /** Calls that ended without an answer, in that order. */
+  readonly unanswered: CallState[] = [];
+  readonly totals: Totals = {
+    queued: 0,
+    running: 0,
+    completed: 0,
+    cancelled: 0,
+    lost: 0,
+    fresh: 0,
+    replayed: 0,
+    peakConcurrency: 0,
+    longestChildMs: 0,
+    mostTurns: 0,
+    mostToolCalls: 0,
+    usage: NO_USAGE,
+  };
+  private lastTs = "";
+
+  apply(line: JournalLine): void {
+    if (line.ts !== this.lastTs) this.lastAt = Date.parse(line.ts);
+    this.lastTs = line.ts;
+    this.runId ||= line.runId;
+    this.startedAt ||= this.lastAt;
+    if (line.run) this.header = line.run;
+    if (line.kind === "phase") this.phase = line.phase;
+    else if (line.kind === "log" && line.source === "script") this.lastLog = oneLine(line.message ?? "", MESSAGE_CHARS);
+    else if (line.refused) this.totals.lost++;
+    else if (line.callId !== undefined) this.applyToCall(line, line.callId);
+  }
+
+  private applyToCall(line: JournalLine, callId: string): void {
+    const call = this.calls.get(callId) ?? this.add(line, callId);
+    if (line.usage) this.spend(call, line.usage);
+    if (line.kind === "agent_start") this.start(call);
+    else if (line.kind === "agent_turn") call.tools = line.tools;
+    else if (line.kind === "agent_end" || line.kind === "error") this.end(call, line);
+    this.totals.running = this.running.size;
+  }
+
+  private add(line: JournalLine, callId: string): CallState {
+    const base = line.title ?? line.label ?? callId;
+    const name = oneLine(line.itemPath && !line.title ? `${base} ${line.itemPath.join("/")}` : base, NAME_CHARS);
+    const call = {
+      callId,
+      name,
+      phase: line.phase,
+      status: "queued",
+      replayed: !!line.replayed,
+      queuedAt: this.lastAt,
+    };
+    this.calls.set(callId, call);
+    this.totals.queued++;
+    return call;
+  }
+
+  private start(call: CallState): void {
+    const { totals } = this;
+    if (call.status !== "queued") return;
+    call.status = "running";
+    call.startedAt = this.lastAt;
+    totals.queued--;
+    totals[call.replayed ? "replayed" : "fresh"]++;
+    if (!call.replayed) this.running.add(call);
+    totals.peakConcurrency = Math.max(totals.peakConcurrency, this.running.size);
+  }
+
+  private spend(call: CallState, usage: Usage): void {
+    const { input, output, totalTokens, costTotal = 0 } = call.usage ?? NO_USAGE;
+    const counted = { input: -input, output: -output, totalTokens: -totalTokens, costTotal: -costTotal };
+    this.totals.usage = addUsage(this.totals.usage, addUsage(usage, counted));
+    call.usage = usage;
+  }
+
+  private end(call: CallState, line: JournalLine): void {
+    const { totals } = this;
+    if (call.status === "queued") totals.queued--;
+    else if (call.status !== "running") return;
+    this.running.delete(call);
+    call.status = line.status ?? "failed";
+    call.durationMs = line.durationMs;
+    call.tools = undefined;
+    totals.longestChildMs = Math.max(totals.longestChildMs, line.durationMs ?? 0);
+    totals.mostTurns = Math.max(totals.mostTurns, line.turns ?? 0);
+    totals.mostToolCalls = Math.max(totals.mostToolCalls, line.toolCalls ?? 0);
+    if (call.status === "completed") return void totals.completed++;
+    call.message = oneLine(line.message ?? "", MESSAGE_CHARS);
+    this.unanswered.push(call);
+    totals[call.status === "cancelled" ? "cancelled" : "lost"]++;
+  }
+}

@@ -1,0 +1,30 @@
+// A model that lives in this process and costs nothing, so that real child sessions run and leave real evidence.
+import type { StreamFn } from "@mariozechner/pi-agent-core";
+import type { Api, Model } from "@mariozechner/pi-ai";
+import { oneLine } from "../../protocol/text.js";
+import type { ChildRequest } from "../agents/runner.js";
+import type { Pi } from "./adapter.js";
+
+export const REHEARSAL_MODEL: Model<Api> = {
+  id: "placeholder",
+  name: "Rehearsal",
+  provider: "rehearsal",
+  api: "rehearsal",
+  baseUrl: "",
+  reasoning: false,
+  input: ["text"],
+  contextWindow: 1e9,
+  maxTokens: 1e6,
+  cost: { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 },
+};
+
+export function rehearsalStream({ ai }: Pi, request: ChildRequest): StreamFn {
+  return ({ api, provider, id }) => {
+    const stream = ai.createAssistantMessageEventStream();
+    const text = `[rehearsal] An answer to: ${oneLine(request.prompt, 100)}`;
+    const message = { ...ai.fauxAssistantMessage(text), api, provider, model: id };
+    // Through the event loop: a model that answers in microtasks would starve Pi for a whole fan-out.
+    setImmediate(() => stream.push({ type: "done", reason: "stop", message }));
+    return stream;
+  };
+}

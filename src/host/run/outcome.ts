@@ -1,0 +1,84 @@
+// From how a script ended to what the run's result says about it.
+import type { Ending, Thrown } from "../../protocol/messages.js";
+import type { StopReason } from "../../protocol/outcome.js";
+import type { RunResult } from "../../protocol/result.js";
+import { count, duration } from "../../protocol/text.js";
+import type { Limits } from "./settings.js";
+
+export interface Failure {
+  origin: "script" | "runtime";
+  message: string;
+  stack?: string;
+  evidencePath?: string;
+}
+
+export interface Outcome {
+  result?: unknown;
+  resultDiagnostic?: RunResult["resultDiagnostic"];
+  failure?: Failure;
+  stopped?: StopReason;
+  refused?: true;
+}
+
+export function bytes(size: number): string {
+  return size % 2 ** 20 === 0 ? `${count(size / 2 ** 20, "MiB", "MiB")}` : count(size, "byte");
+}
+
+export function overLimit(what: string, setting: keyof Limits): string {
+  return `${what}. Change the script, or raise limits.${setting} in ~/.locus-pi/settings.json.`;
+}
+
+function told({ name, message }: Thrown): string {
+  return name === "Error" || name.startsWith("Workflow") ? message : `${name}: ${message}`;
+}
+
+/** `blame` finds the evidence of the one call that an error came from. */
+export function outcomeOf(ending: Ending, limits: Limits, blame: (error: Thrown) => string | undefined): Outcome {
+  const failed = (message: string, origin: Failure["origin"] = "script"): Outcome => ({
+    failure: { origin, message, stack: "error" in ending ? ending.error?.stack : undefined },
+  });
+  switch (ending.kind) {
+    case "returned":
+      return { result: JSON.parse(ending.json) };
+    case "unsafe": {
+      const message = `The script must return a value that JSON can hold: ${ending.message}.`;
+      const diagnostic = {
+        kind: "workflow_result_diagnostic",
+        code: "WORKFLOW_RESULT_NOT_JSON_SAFE",
+        message,
+      } as const;
+      return { ...failed(message), result: diagnostic, resultDiagnostic: diagnostic };
+    }
+    case "threw":
+    case "detached": {
+      const { error } = ending;
+      const message =
+        ending.kind === "threw" ? told(error) : `A promise was rejected and nothing awaited it: ${told(error)}`;
+      return {
+        result: error.envelope && JSON.parse(error.envelope),
+        failure: {
+          origin: "script",
+          message,
+          stack: error.stack,
+          evidencePath: error.envelope ? undefined : blame(error),
+        },
+      };
+    }
+    case "memory":
+      return failed(
+        overLimit(`The script ran out of memory at its limit of ${bytes(limits.memoryBytes)}`, "memoryBytes"),
+      );
+    case "compute":
+      return failed(
+        overLimit(`The script computed for over ${duration(limits.computeMs)} without waiting`, "computeMs"),
+      );
+    case "message":
+      return failed(
+        overLimit(`A prompt, log, artifact or result is over ${bytes(limits.messageBytes)}`, "messageBytes"),
+      );
+    case "deadlock":
+      return failed("The script is in a deadlock: it waits for a promise, but no call, group or timer can settle it.");
+    case "crashed":
+      return failed(`The script's thread died: ${ending.error?.message}.`, "runtime");
+  }
+}

@@ -1,0 +1,57 @@
+// Opening an earlier run so that its answers can be reused.
+import { existsSync } from "node:fs";
+import { messageOf, Refusal } from "../../protocol/errors.js";
+import { ifPresent } from "../../protocol/files.js";
+import { fieldsOf } from "../../protocol/outcome.js";
+import type { Step } from "../../protocol/thread.js";
+import { type Binding, readBinding } from "../evidence/binding.js";
+import { readJson } from "../evidence/disk.js";
+import { findFolder, type RunFolder } from "../evidence/layout.js";
+import { readRecord, type StoredRecord } from "../evidence/record.js";
+
+const SLICE_CHARS = 2 ** 19;
+
+export interface Source {
+  folder: RunFolder;
+  binding: Binding;
+  record: StoredRecord;
+}
+
+async function open(projectRoot: string, runId: string): Promise<Source> {
+  const folder = findFolder(projectRoot, runId);
+  if (!folder) throw new Error(`there is no such run in ${projectRoot}`);
+  if (!existsSync(folder.bindingPath)) throw new Error("its script never started");
+  const binding = readBinding(folder);
+  const { recordSum } = fieldsOf(fieldsOf(ifPresent(() => readJson(folder.resultPath))).replay);
+  const record = await readRecord(folder);
+  if (recordSum !== undefined && recordSum !== record.sum) throw new Error("its record was cut short");
+  return { folder, binding, record };
+}
+
+export async function openSource(projectRoot: string, runId: string): Promise<Source> {
+  try {
+    return await open(projectRoot, runId);
+  } catch (error) {
+    throw new Refusal(
+      "resume_refused",
+      `Run ${runId} cannot be resumed: ${messageOf(error)}. Start a fresh run instead.`,
+    );
+  }
+}
+
+/** The record for the worker, in slices that each take Pi's thread only a moment. Failures are left to run again. */
+export function* slices({ steps, answers }: StoredRecord): Generator<string> {
+  let parts: string[] = [];
+  let chars = 0;
+  for (const step of steps) {
+    const reply = answers.get(step.key)?.reply;
+    const json = JSON.stringify(reply && !reply.error ? ({ ...step, reply } satisfies Step) : step);
+    parts.push(json);
+    chars += json.length;
+    if (chars < SLICE_CHARS) continue;
+    yield `[${parts.join()}]`;
+    parts = [];
+    chars = 0;
+  }
+  yield `[${parts.join()}]`;
+}

@@ -1,0 +1,73 @@
+// Defaults for budgets and limits. A cloned repository is not the user, so a project's file can only lower them.
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { z } from "zod";
+import { messageOf, Refusal } from "../../protocol/errors.js";
+import { ifPresent, readText, STATE_DIR } from "../../protocol/files.js";
+import { type Budget, budgetSchema } from "../../protocol/launch.js";
+import { check, positiveInt, text } from "../../protocol/validate.js";
+
+const MIB = 2 ** 20;
+
+const DEFAULT_LIMITS = {
+  memoryBytes: 256 * MIB,
+  computeMs: 10_000,
+  scriptBytes: 2 * MIB,
+  messageBytes: 64 * MIB,
+  outputBytes: 1024 * MIB,
+};
+
+const settingsSchema = z
+  .strictObject({
+    budget: budgetSchema,
+    limits: z
+      .strictObject({
+        // The engine is 32-bit, and a message must fit in one string.
+        memoryBytes: positiveInt.min(4 * MIB).max(2048 * MIB - 1),
+        computeMs: positiveInt,
+        scriptBytes: positiveInt,
+        messageBytes: positiveInt.min(MIB / 16).max(256 * MIB),
+        outputBytes: positiveInt,
+      })
+      .partial(),
+    agentTools: z.array(text),
+  })
+  .partial();
+
+export type Limits = typeof DEFAULT_LIMITS;
+
+export interface Settings {
+  budget: Budget;
+  limits: Limits;
+  /** Tools that start agents outside a run's budgets; children do not get them. */
+  agentTools: string[];
+}
+
+function read(dir: string): z.infer<typeof settingsSchema> {
+  const path = join(dir, STATE_DIR, "settings.json");
+  try {
+    const content = ifPresent(() => readText(path))?.trim();
+    return check(settingsSchema, JSON.parse(content || "{}"), (problem) => new Error(problem));
+  } catch (error) {
+    throw new Refusal("invalid_settings", `Fix or remove ${path}: ${messageOf(error)}.`);
+  }
+}
+
+function lower<T extends Record<string, number | undefined>>(values: T, ceilings: Partial<T> = {}): T {
+  const lowered = Object.entries(ceilings).filter(
+    ([name, ceiling]) => ceiling < (values[name] ?? Number.POSITIVE_INFINITY),
+  );
+  return { ...values, ...Object.fromEntries(lowered) };
+}
+
+export function readSettings(projectRoot: string, headless: boolean): Settings {
+  const user = read(homedir());
+  const project = read(projectRoot);
+  // Nobody is watching a headless run, so it has a cap by default.
+  const budget: Budget = { concurrency: 4, totalAgents: headless ? 10_000 : undefined, ...user.budget };
+  return {
+    budget: lower(budget, project.budget),
+    limits: lower({ ...DEFAULT_LIMITS, ...user.limits }, project.limits),
+    agentTools: [...(user.agentTools ?? ["subagent", "spawn_agent", "ask"]), ...(project.agentTools ?? [])],
+  };
+}

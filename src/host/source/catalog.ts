@@ -1,0 +1,140 @@
+// From what a user typed to a script on disk.
+import { existsSync, lstatSync, readdirSync, realpathSync, statSync } from "node:fs";
+import { homedir } from "node:os";
+import { dirname, join, resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+import { messageOf, Refusal } from "../../protocol/errors.js";
+import { displayPath, ifPresent, isInside, STATE_DIR } from "../../protocol/files.js";
+import type { Target } from "../../protocol/result.js";
+import { suggest } from "../../protocol/suggest.js";
+
+const SUFFIX = ".workflow.mjs";
+const PACKAGED = fileURLToPath(new URL("../examples/workflows", import.meta.url));
+
+export interface Project {
+  root: string;
+  cwd: string;
+}
+
+interface Shelf {
+  source: Target["source"];
+  dir: string;
+  /** Nothing on the shelf may link outside this. */
+  root: string;
+}
+
+/** The nearest folder that holds `.git`, else the working directory. */
+export function findProject(workingDirectory: string): Project {
+  const cwd = realpathSync.native(workingDirectory);
+  return { cwd, root: ancestors(cwd).find((dir) => existsSync(join(dir, ".git"))) ?? cwd };
+}
+
+export function ancestors(dir: string): string[] {
+  return dirname(dir) === dir ? [dir] : [dir, ...ancestors(dirname(dir))];
+}
+
+export function isSavedName(ref: string): boolean {
+  const segments = ref.split("/");
+  const plain = (part: string) => !/^\.{0,2}$|^\s|\s$|\.mjs$/.test(part);
+  return ref.length <= 200 && segments.length <= 2 && !/[\\\p{Cc}]/u.test(ref) && segments.every(plain);
+}
+
+function shelves(project: Project): Shelf[] {
+  const personal = join(homedir(), STATE_DIR, "workflows");
+  const inProject = ancestors(project.cwd)
+    .filter((dir) => isInside(project.root, dir))
+    .map((dir): Shelf => ({ source: "project", dir: join(dir, STATE_DIR, "workflows"), root: project.root }));
+  return [
+    ...inProject.filter((shelf) => shelf.dir !== personal),
+    { source: "personal", dir: personal, root: homedir() },
+    { source: "package", dir: PACKAGED, root: PACKAGED },
+  ];
+}
+
+function confined(root: string, path: string, what: string): string {
+  if (!isInside(realpathSync.native(root), realpathSync.native(path))) {
+    throw new Error(`${path} links outside ${what}. Copy it in instead.`);
+  }
+  return path;
+}
+
+function entries(shelf: Shelf, dir = shelf.dir): string[] {
+  return ifPresent(() => readdirSync(confined(shelf.root, dir, shelf.root)).sort()) ?? [];
+}
+
+/** The scripts of one root name on one shelf, by saved name; `undefined` if the shelf does not own that name. */
+function namespace(shelf: Shelf, root: string, listed: string[]): Map<string, string> | undefined {
+  const dir = join(shelf.dir, root);
+  const folder = listed.includes(root) && statSync(dir).isDirectory();
+  const flat = shelf.source !== "package" && listed.includes(root + SUFFIX);
+  if (folder && flat) throw new Error(`${dir} and ${dir}${SUFFIX} have the same name. Remove or rename one.`);
+  if (!folder) return flat ? new Map([[root, dir + SUFFIX]]) : undefined;
+  const files = entries(shelf, dir).filter((file) => file.endsWith(SUFFIX));
+  if (files.length === 0) throw new Error(`${dir} holds no workflow. Add ${root}${SUFFIX} or remove the folder.`);
+  const name = (file: string) => (file === root + SUFFIX ? root : `${root}/${file.slice(0, -SUFFIX.length)}`);
+  return new Map(files.map((file) => [name(file), join(dir, file)]));
+}
+
+function rootNames(listed: string[]): string[] {
+  return listed.map((entry) => (entry.endsWith(SUFFIX) ? entry.slice(0, -SUFFIX.length) : entry));
+}
+
+export interface Resolved {
+  target: Target;
+  /** A later source that has the same root name. */
+  shadows?: Target["source"];
+}
+
+function resolveName(project: Project, ref: string): Resolved {
+  const [root = ref] = ref.split("/");
+  const all = shelves(project);
+  const known: string[] = [];
+  for (const [position, shelf] of all.entries()) {
+    const listed = entries(shelf);
+    const scripts = namespace(shelf, root, listed);
+    known.push(...rootNames(listed));
+    if (!scripts) continue;
+    const path = scripts.get(ref);
+    const choices = `It has: ${[...scripts.keys()].join(", ")}.`;
+    if (!path && ref === root)
+      throw new Refusal("workflow_group_only", `"${root}" is a group of workflows. ${choices}`);
+    if (!path) throw new Error(`"${root}" has no workflow "${ref}". ${choices}`);
+    const hidden = all
+      .slice(position + 1)
+      .find(
+        ({ dir, source }) => source !== "project" && [root, root + SUFFIX].some((name) => existsSync(join(dir, name))),
+      );
+    return {
+      target: { kind: "name", ref, source: shelf.source, path: scriptFile(shelf.root, path, shelf.root) },
+      shadows: shelf.source === "project" ? hidden?.source : undefined,
+    };
+  }
+  const where = `Save it as ${STATE_DIR}/workflows/${root}${SUFFIX}, or give a script's path.`;
+  throw new Refusal("workflow_not_found", `No workflow is named "${ref}".${suggest(root, known) || ` ${where}`}`);
+}
+
+function scriptFile(root: string, path: string, what: string): string {
+  if (!statSync(confined(root, path, what)).isFile()) throw new Error(`${path} is not a file.`);
+  return path;
+}
+
+function resolvePath(project: Project, ref: string): Resolved {
+  const path = resolve(project.root, ref);
+  if (!isInside(project.root, path)) {
+    throw new Error(`${ref} is outside the project (${project.root}). Copy the script into the project.`);
+  }
+  if (!lstatSync(path, { throwIfNoEntry: false })) {
+    throw new Error(`There is no script at ${ref}. A path starts at the project root, ${project.root}.`);
+  }
+  scriptFile(project.root, path, "the project");
+  return { target: { kind: "scriptPath", ref: displayPath(project.root, path), source: "project", path } };
+}
+
+export function resolveTarget(project: Project, ref: string, kind?: Target["kind"]): Resolved {
+  try {
+    if (kind === "name" && !isSavedName(ref)) throw new Error(`"${ref}" is not a workflow name. Give it as a path.`);
+    return kind !== "scriptPath" && isSavedName(ref) ? resolveName(project, ref) : resolvePath(project, ref);
+  } catch (error) {
+    throw error instanceof Refusal ? error : new Refusal("script_refused", messageOf(error));
+  }
+}

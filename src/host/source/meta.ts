@@ -1,0 +1,56 @@
+// Reads `export const meta` from the syntax tree. The script is never run to learn about it.
+import type { AnyNode, ObjectExpression, Program } from "acorn";
+import { fieldsOf, nonBlank } from "../../protocol/outcome.js";
+import type { Meta } from "../../protocol/result.js";
+
+const NOT_LITERAL = Symbol("not a literal");
+
+function properties(node: ObjectExpression): [string, unknown][] {
+  return node.properties.map((property) => {
+    if (property.type !== "Property" || property.computed) return ["", NOT_LITERAL];
+    const { key, value } = property;
+    return [key.type === "Identifier" ? key.name : String(literal(key)), literal(value)];
+  });
+}
+
+function literal(node: AnyNode | null): unknown {
+  switch (node?.type) {
+    case "Literal":
+      return node.regex || node.bigint ? NOT_LITERAL : node.value;
+    case "TemplateLiteral":
+      return node.expressions.length === 0 ? node.quasis[0]?.value.cooked : NOT_LITERAL;
+    case "ParenthesizedExpression":
+      return literal(node.expression);
+    case "ArrayExpression": {
+      const values = node.elements.map(literal);
+      return values.includes(NOT_LITERAL) ? NOT_LITERAL : values;
+    }
+    case "ObjectExpression": {
+      const entries = properties(node);
+      return entries.some(([, value]) => value === NOT_LITERAL) ? NOT_LITERAL : Object.fromEntries(entries);
+    }
+    default:
+      return NOT_LITERAL;
+  }
+}
+
+export function readMeta(program: Program): Meta {
+  const init = program.body
+    .flatMap((node) =>
+      node.type === "ExportNamedDeclaration" && node.declaration?.type === "VariableDeclaration"
+        ? node.declaration.declarations
+        : [],
+    )
+    .find(({ id }) => id.type === "Identifier" && id.name === "meta")?.init;
+  const fields = init?.type === "ObjectExpression" ? Object.fromEntries(properties(init)) : {};
+  const phases = (Array.isArray(fields.phases) ? fields.phases : []).map(fieldsOf).map(({ title, detail }) => ({
+    title: nonBlank(title) ?? "",
+    detail: nonBlank(detail),
+  }));
+  return {
+    description: nonBlank(fields.description),
+    profile: nonBlank(fields.profile),
+    identityCoverage: nonBlank(fields.identityCoverage),
+    phases: phases.every(({ title }) => title) ? phases : [],
+  };
+}

@@ -1,0 +1,59 @@
+// Makes a branch survive `await` in an engine without AsyncLocalStorage: each async function saves the branch on
+// entry and restores it wherever it can resume. Nothing is removed and no line is added, so lines keep their numbers.
+import type { AnyNode, BlockStatement, Function as FunctionNode, Program } from "acorn";
+import { fullAncestor } from "acorn-walk";
+import MagicString from "magic-string";
+import { CONTEXT } from "../../protocol/thread.js";
+
+/** Offset in the author's text, and how many characters went in there. */
+export type Insertion = [offset: number, length: number];
+
+const SAVE = `const ${CONTEXT.saved}=${CONTEXT.get}();`;
+const RESTORE = `${CONTEXT.set}(${CONTEXT.saved});`;
+
+export function isFunction(node: AnyNode): node is AnyNode & FunctionNode {
+  return node.type.includes("Function");
+}
+
+export function rewrite(source: string, program: Program, semicolons: Set<number>) {
+  const code = new MagicString(source);
+  const insertions: Insertion[] = [];
+  const ends = new Set<number>();
+  // Children are visited first, so each later text goes outside what is already there.
+  const before = (offset: number, text: string) => {
+    code.prependRight(offset, text);
+    insertions.push([offset, text.length]);
+  };
+  const after = (offset: number, text: string) => {
+    code.appendLeft(offset, text);
+    insertions.push([offset, text.length]);
+  };
+  const wrap = (node: AnyNode, open: string, close: string) => {
+    before(node.start, open);
+    if (node.type.endsWith("Statement") && semicolons.delete(node.end)) after(node.end, ";");
+    after(node.end, close);
+    ends.add(node.end);
+  };
+  const begin = (block: BlockStatement, text: string) => after(block.start + 1, text);
+
+  fullAncestor(program, (node: AnyNode, _state, ancestors: AnyNode[]) => {
+    const resumable = () => ancestors.findLast(isFunction)?.async ?? true;
+    if (isFunction(node) && node.async) {
+      if (node.body.type === "BlockStatement") begin(node.body, SAVE);
+      else wrap(node.body, `{${SAVE}return `, "}");
+    } else if (node.type === "AwaitExpression" || (node.type === "YieldExpression" && resumable())) {
+      wrap(node, `${CONTEXT.set}(${CONTEXT.saved},`, ")");
+    } else if (node.type === "TryStatement" && resumable()) {
+      // A rejection skips the restore that follows its `await`.
+      if (node.handler) begin(node.handler.body, RESTORE);
+      if (node.finalizer) begin(node.finalizer, RESTORE);
+    } else if (node.type === "ForOfStatement" && node.await) {
+      wrap(node.body, `{${RESTORE}`, "}");
+      const outside = ancestors.findLastIndex((each) => each !== node && each.type !== "LabeledStatement");
+      wrap(ancestors[outside + 1] ?? node, "try{", `}finally{${RESTORE}}`);
+    }
+  });
+  // A closing bracket could join the next line to a statement that the author ended without a semicolon.
+  for (const offset of semicolons) if (ends.has(offset)) after(offset, ";");
+  return { code: code.toString(), insertions: insertions.sort(([a], [b]) => a - b) };
+}

@@ -1,0 +1,69 @@
+import { readFileSync, statSync } from "node:fs";
+import { messageOf, Refusal } from "../../protocol/errors.js";
+import { decodeText, sha256 } from "../../protocol/files.js";
+import { count } from "../../protocol/text.js";
+import { SCRIPT_FILE } from "../../protocol/thread.js";
+import { compute } from "../compute/pool.js";
+import { type Analysis, analyze, type SyntaxProblem } from "./analyze.js";
+
+/** Parsing this much takes less time than starting a thread. */
+const INLINE_CHARS = 32_768;
+const ANALYSIS_LIMIT_MS = 30_000;
+
+export interface Script extends Analysis {
+  bytes: Buffer;
+  source: string;
+  sha256: string;
+}
+
+/** Reads and rewrites a script without running it. `shown` is its path in messages. */
+export async function loadScript(path: string, shown: string, maxBytes: number): Promise<Script> {
+  const refuse = (problem: string) => new Refusal("script_refused", `${shown}${problem}`);
+  let bytes: Buffer;
+  let source: string;
+  try {
+    const { size } = statSync(path);
+    if (size > maxBytes) {
+      const fix = "pass its data as items or input, or raise limits.scriptBytes";
+      throw new Error(`it has ${count(size, "byte")}, over the limit of ${count(maxBytes, "byte")}; ${fix}`);
+    }
+    bytes = readFileSync(path);
+    source = decodeText(bytes);
+  } catch (error) {
+    throw refuse(` cannot be read: ${messageOf(error)}.`);
+  }
+  const analysis =
+    source.length <= INLINE_CHARS
+      ? analyze(source)
+      : await compute<Analysis | SyntaxProblem>("analyze", "analyze", source, ANALYSIS_LIMIT_MS);
+  if ("problem" in analysis) {
+    throw refuse(`${analysis.line ? `:${analysis.line}:${analysis.column}` : ""}: ${analysis.problem}.`);
+  }
+  if (analysis.imports.length > 0 || analysis.meta.identityCoverage === "entry-only") {
+    const needs = analysis.imports.slice(0, 3).join(", ") || 'identityCoverage: "entry-only"';
+    throw refuse(
+      ` uses ${needs}, but scripts run in a sandbox with no modules. Remove it, and let an agent do that work.`,
+    );
+  }
+  return { ...analysis, bytes, source, sha256: sha256(bytes) };
+}
+
+function lineStart(text: string, line: number): number {
+  return text.split("\n", line - 1).reduce((offset, each) => offset + each.length + 1, 0);
+}
+
+/** The author's own line and column for the innermost frame of the script in a stack trace. */
+export function locate(script: Script, stack: string | undefined): { line: number; column: number } | undefined {
+  const frame = stack?.match(new RegExp(`${SCRIPT_FILE}:(\\d+):(\\d+)`));
+  if (!frame) return undefined;
+  const line = Number(frame[1]);
+  const start = lineStart(script.code, line);
+  // QuickJS counts columns in bytes.
+  const bytes = Buffer.from(script.code.slice(start, start + Number(frame[2])));
+  let offset = start + bytes.subarray(0, Number(frame[2]) - 1).toString().length;
+  for (const [at, length] of script.insertions) {
+    if (at >= offset) break;
+    offset = Math.max(at, offset - length);
+  }
+  return { line, column: offset - lineStart(script.source, line) + 1 };
+}

@@ -1,0 +1,38 @@
+import type { ChildRunner } from "./host/agents/runner.js";
+import type { JournalLine } from "./host/evidence/journal.js";
+import { launch } from "./host/run/launch.js";
+import type { LaunchRequest } from "./protocol/launch.js";
+import type { FinishedRun } from "./protocol/result.js";
+
+export type * from "./host/agents/runner.js";
+export type { JournalLine } from "./host/evidence/journal.js";
+export { Refusal, type RefusalCode } from "./protocol/errors.js";
+export type { LaunchRequest } from "./protocol/launch.js";
+export { statusOf } from "./protocol/outcome.js";
+export type { FinishedRun, Ref, RunResult, Usage } from "./protocol/result.js";
+
+export interface RunOptions extends LaunchRequest {
+  /** Runs each child. */
+  runner: ChildRunner;
+  /** The project is found from here. Default: the process's working directory. */
+  cwd?: string;
+  /** Aborting it ends the run as `cancelled`. */
+  signal?: AbortSignal;
+  /** Called with each journal line as it is written. */
+  onLine?(line: JournalLine): void;
+}
+
+/** Runs a workflow to its end. A run that fails still resolves; a launch that is turned down rejects with a `Refusal`. */
+export async function runWorkflow({
+  runner,
+  cwd = process.cwd(),
+  signal,
+  onLine,
+  ...request
+}: RunOptions): Promise<FinishedRun> {
+  const run = await launch(request, { cwd, headless: true, connect: () => runner, onLine });
+  const stop = () => run.stop("aborted");
+  if (signal?.aborted) stop();
+  signal?.addEventListener("abort", stop);
+  return run.done.finally(() => signal?.removeEventListener("abort", stop));
+}

@@ -1,0 +1,83 @@
+/** Why a call failed. Scripts read it as `error.result.failureCause`. */
+export type FailureCause =
+  | "call-timeout"
+  | "host-turn-timeout"
+  | "tool-call-budget"
+  | "assistant-turn-budget"
+  | "run-budget"
+  | "cancelled"
+  | "provider-error"
+  | "empty-answer"
+  | "prompt-not-dispatched"
+  | "unclassified";
+
+/** An error as it crosses a thread. Scripts test `name` and `code`, so every field is plain data. */
+export interface PlainError {
+  name: string;
+  message: string;
+  [field: string]: unknown;
+}
+
+export type RefusalCode =
+  | "launch_policy_refused"
+  | "missing_resume_id"
+  | "missing_workspace_dir"
+  | "missing_run_name"
+  | "invalid_request"
+  | "invalid_settings"
+  | "workflow_not_found"
+  | "workflow_group_only"
+  | "script_refused"
+  | "resume_refused"
+  | "no_model"
+  | "session_busy"
+  | "session_stale"
+  | "too_many_runs"
+  | "runner_prestart_failed";
+
+/** A launch that was turned down before its script started. The message names the cause and the fix. */
+export class Refusal extends Error {
+  override readonly name = "Refusal";
+
+  constructor(
+    readonly code: RefusalCode,
+    message: string,
+  ) {
+    super(message);
+  }
+
+  static from(error: unknown): Refusal {
+    return error instanceof Refusal ? error : new Refusal("runner_prestart_failed", messageOf(error));
+  }
+}
+
+/** An error that belongs to the script: it is thrown there, and the run goes on. */
+export class DslError extends Error {
+  constructor(
+    message: string,
+    private readonly fields: { name?: string; [field: string]: unknown } = {},
+  ) {
+    super(message);
+  }
+
+  toPlain(): PlainError {
+    return { name: "Error", message: this.message, ...this.fields };
+  }
+}
+
+/** These end the whole run, so a group passes them on unwrapped. */
+export const BUDGET_ERRORS = {
+  totalAgents: "WorkflowInvocationCapError",
+  runtimeMs: "WorkflowRunDeadlineError",
+} as const;
+
+export const GROUP_FAILURE = "WORKFLOW_GROUP_FAILURE";
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** The `code` of a system error, such as `ENOENT`. */
+export function codeOf(error: unknown): string | undefined {
+  return (error as { code?: string } | undefined)?.code;
+}

@@ -1,0 +1,44 @@
+// File helpers that several folders need.
+import { hash } from "node:crypto";
+import { readFileSync } from "node:fs";
+import { isAbsolute, relative, sep } from "node:path";
+import { codeOf } from "./errors.js";
+
+export const STATE_DIR = ".locus-pi";
+
+export function sha256(data: string | Uint8Array): string {
+  return hash("sha256", data);
+}
+
+export function isInside(root: string, path: string): boolean {
+  const way = relative(root, path);
+  return way !== ".." && !way.startsWith(`..${sep}`) && !isAbsolute(way);
+}
+
+/** Relative to the project where the path lies in it. */
+export function displayPath(projectRoot: string, path: string): string {
+  return isInside(projectRoot, path) ? relative(projectRoot, path).replaceAll(sep, "/") || "." : path;
+}
+
+/** Text as people save it: a byte-order mark is dropped, line ends become LF, and other encodings are refused. */
+export function decodeText(bytes: Uint8Array): string {
+  try {
+    return new TextDecoder("utf-8", { fatal: true }).decode(bytes).replace(/\r\n?/g, "\n");
+  } catch {
+    throw new Error("it is not UTF-8 text; save it as UTF-8");
+  }
+}
+
+export function readText(path: string): string {
+  return decodeText(readFileSync(path));
+}
+
+/** `undefined` where the file or folder does not exist. */
+export function ifPresent<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch (error) {
+    if (codeOf(error) === "ENOENT") return undefined;
+    throw error;
+  }
+}

@@ -1,0 +1,124 @@
+// The options of `run`. The slash command and the CLI both read this table.
+import { extname, resolve } from "node:path";
+import { messageOf, Refusal, type RefusalCode } from "./errors.js";
+import { readText } from "./files.js";
+import type { BudgetAxis, LaunchRequest } from "./launch.js";
+
+export interface Flag {
+  name: string;
+  /** What its value is called, if it takes one. */
+  value?: string;
+  help: string;
+  missing?: RefusalCode;
+  /** Throws a plain error that says what is wrong with the value. */
+  read(value: string, cwd: string): LaunchRequest;
+}
+
+const UNIT_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
+
+function wholeNumber(value: string): number {
+  const number = /^\d+(_\d{3})*$/.test(value) ? Number(value.replaceAll("_", "")) : 0;
+  if (number < 1 || !Number.isSafeInteger(number)) throw new Error("give a whole number of 1 or more");
+  return number;
+}
+
+function milliseconds(value: string): number {
+  let total = 0;
+  const rest = value.toLowerCase().replace(/(\d+(?:\.\d+)?)(ms|[smhd])/g, (_, amount, unit) => {
+    total += Math.round(Number(amount) * (UNIT_MS[unit] ?? 0));
+    return "";
+  });
+  if (rest !== "" || total < 1) throw new Error("give a time with its unit, such as 30s, 90m or 1h30m");
+  return total;
+}
+
+function budget(name: string, axis: BudgetAxis, value: "n" | "time", help: string): Flag {
+  return {
+    name,
+    value,
+    help,
+    read: (given) => ({ budget: { [axis]: value === "n" ? wholeNumber(given) : milliseconds(given) } }),
+  };
+}
+
+function readItems(path: string): string[] {
+  const content = readText(path).trim();
+  // A line such as "[bug] Crash on start" is an item; only these openings can be nothing but JSON.
+  if (extname(path).toLowerCase() !== ".json" && !/^\[\s*["{[\]]|^\[\n|^\[[-\d\s,.]+\]$/.test(content)) {
+    return content
+      .split("\n")
+      .map((line) => line.trim())
+      .filter(Boolean);
+  }
+  const items: unknown = JSON.parse(content);
+  if (Array.isArray(items) && items.every((item) => typeof item === "string")) return items;
+  throw new Error("it must be a JSON array of strings, or have one item a line");
+}
+
+export const RUN_FLAGS: Flag[] = [
+  { name: "--rehearse", help: "use the free rehearsal model", read: () => ({ rehearse: true }) },
+  {
+    name: "--resume",
+    value: "id",
+    help: "reuse the answers of an earlier run",
+    missing: "missing_resume_id",
+    read: (resumeFromRunId) => ({ resumeFromRunId }),
+  },
+  {
+    name: "--input-file",
+    value: "file",
+    help: "read the input from a file",
+    read: (file, cwd) => ({
+      input: readText(resolve(cwd, file))
+        .replace(/^\s*\n/, "")
+        .trimEnd(),
+    }),
+  },
+  {
+    name: "--items-file",
+    value: "file",
+    help: "read items: one a line, or a JSON array of strings",
+    read: (file, cwd) => ({ items: readItems(resolve(cwd, file)) }),
+  },
+  budget("--concurrency", "concurrency", "n", "children running at once"),
+  budget("--max-agents", "totalAgents", "n", "children in all"),
+  budget("--max-time", "runtimeMs", "time", "time for the whole run, such as 90m"),
+  budget("--call-timeout", "timeoutMs", "time", "time for one child, such as 20m"),
+  {
+    name: "--run-name",
+    value: "name",
+    help: "work in .locus-pi/workspaces/<name>",
+    missing: "missing_run_name",
+    read: (runName) => ({ runName }),
+  },
+  {
+    name: "--workspace-dir",
+    value: "dir",
+    help: "work in this folder of the project",
+    missing: "missing_workspace_dir",
+    read: (workspaceDir) => ({ workspaceDir }),
+  },
+  { name: "--no-operator", help: "fail where the workflow needs a person", read: () => ({ noOperator: true }) },
+  { name: "--operator", help: "let the workflow hand over to a person", read: () => ({ noOperator: false }) },
+];
+
+/** Later flags win. */
+export function buildRequest(
+  target: string | undefined,
+  given: [Flag, string][],
+  input: string | undefined,
+  cwd: string,
+): LaunchRequest {
+  let request: LaunchRequest = { target };
+  for (const [flag, value] of given) {
+    try {
+      const part = flag.read(value, cwd);
+      request = { ...request, ...part, budget: { ...request.budget, ...part.budget } };
+    } catch (error) {
+      throw new Refusal("invalid_request", `${flag.name} ${value}: ${messageOf(error)}.`);
+    }
+  }
+  if (input && request.input !== undefined)
+    throw new Refusal("invalid_request", "Give the input once: as text, or with --input-file.");
+  return { ...request, input: input || request.input || undefined };
+}

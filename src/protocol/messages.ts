@@ -1,0 +1,84 @@
+// Everything a worker may say to the host. The host checks the size of a batch, then its shape, then acts.
+import { z } from "zod";
+
+const index = z.int().nonnegative();
+const key = z.string().max(64);
+
+/** Where in the script something happened: the innermost group, the branch in it, and that branch's phase. */
+const place = { group: index.optional(), index: index.optional(), phase: z.string().optional() };
+
+const thrown = z.object({
+  name: z.string(),
+  message: z.string(),
+  stack: z.string().optional(),
+  /** Set on the error of a failed call. */
+  callId: z.string().optional(),
+  /** The JSON text of a group failure. */
+  envelope: z.string().optional(),
+});
+
+/** An event that the script has received. Their order is the spine of the record. */
+export const turnSchema = z.object({
+  key,
+  /** Clock and random values read in this turn, by kind, as pairs of value and repeat count. */
+  draws: z.record(z.string(), z.array(z.number())).optional(),
+  /** On a branch start: how to find the branch again. */
+  branch: z.object({ group: key, name: key, index, identity: key }).optional(),
+  /** On a timer: a digest of what was still open in its branch. */
+  open: z.number().optional(),
+});
+
+const syncCall = z.discriminatedUnion("name", [
+  z.object({
+    name: z.literal("publish"),
+    primary: z.boolean(),
+    artifact: z.unknown().optional(),
+    text: z.unknown().optional(),
+    stage: z.unknown().optional(),
+  }),
+]);
+
+const call = { key, request: key, options: z.unknown().optional(), ...place };
+
+export const batchSchema = z.array(
+  z.discriminatedUnion("t", [
+    z.object({ t: z.literal("turn"), turn: turnSchema }),
+    z.object({ t: z.literal("call"), prompt: z.unknown().optional(), ...call }),
+    z.object({ t: z.literal("replayed"), ...call }),
+    z.object({ t: z.literal("recordClosed") }),
+    z.object({ t: z.literal("log"), message: z.string(), source: z.enum(["script", "runtime"]), ...place }),
+    z.object({ t: z.literal("phase"), ...place }),
+    z.object({
+      t: z.literal("groupStart"),
+      id: index,
+      kind: z.enum(["parallel", "pipeline"]),
+      total: index,
+      title: z.string().optional(),
+      keys: z.array(z.string()).optional(),
+      ...place,
+    }),
+    z.object({ t: z.literal("branchFailed"), message: z.string(), ...place }),
+    z.object({ t: z.literal("groupEnd"), id: index, completed: index, failed: index }),
+    z.object({ t: z.literal("sync"), call: syncCall }),
+    z.object({
+      t: z.literal("end"),
+      ending: z.discriminatedUnion("kind", [
+        z.object({ kind: z.literal("returned"), json: z.string() }),
+        z.object({ kind: z.literal("unsafe"), message: z.string() }),
+        z.object({ kind: z.enum(["threw", "detached"]), error: thrown }),
+        z.object({
+          kind: z.enum(["memory", "compute", "message", "deadlock", "crashed"]),
+          error: thrown.optional(),
+        }),
+      ]),
+    }),
+  ]),
+);
+
+export type WorkerMessage = z.infer<typeof batchSchema>[number];
+export type Message<T extends WorkerMessage["t"]> = Extract<WorkerMessage, { t: T }>;
+export type Place = Omit<Message<"phase">, "t">;
+export type Ending = Message<"end">["ending"];
+export type SyncCall = z.infer<typeof syncCall>;
+export type Thrown = z.infer<typeof thrown>;
+export type Turn = z.infer<typeof turnSchema>;

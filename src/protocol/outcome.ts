@@ -1,0 +1,72 @@
+// The rules that turn what a script returned into a verdict. Groups, the run and every surface share them.
+import { oneLine } from "./text.js";
+
+export const STOP_REASONS = ["operator_stop", "session_shutdown", "aborted"] as const;
+export type StopReason = (typeof STOP_REASONS)[number];
+
+export type Disposition =
+  | { status: "completed" }
+  | { status: "failed" }
+  | { status: "awaiting_operator"; detail: string }
+  | { status: "cancelled"; reason: StopReason };
+
+export type RunStatus = Disposition["status"] | "unknown";
+
+export const EXIT = {
+  completed: 0,
+  failed: 1,
+  refused: 2,
+  awaiting_operator: 3,
+  lostCalls: 4,
+  cancelled: 130,
+  terminated: 143,
+  unknown: 1,
+} as const;
+
+export function fieldsOf(value: unknown): Record<string, unknown> {
+  return typeof value === "object" && value !== null ? (value as Record<string, unknown>) : {};
+}
+
+export function isReturnedFailure(value: unknown): boolean {
+  const { ok, partial, status } = fieldsOf(value);
+  return ok === false || partial === true || status === "failed" || status === "blocked" || status === "cancelled";
+}
+
+/** The status of a stored result. Whatever this version cannot vouch for is `unknown`, never green. */
+export function statusOf(result: unknown): RunStatus {
+  const { ok, disposition } = fieldsOf(result);
+  if (typeof ok !== "boolean") return "unknown";
+  if (disposition === undefined) return ok ? "completed" : "failed";
+  const { status, detail, reason, ...rest } = fieldsOf(disposition);
+  if (Object.keys(rest).length > 0) return "unknown";
+  const bare = detail === undefined && reason === undefined;
+  if (status === "completed" && ok && bare) return status;
+  if (status === "failed" && !ok && bare) return status;
+  if (status === "awaiting_operator" && ok && typeof detail === "string" && reason === undefined) return status;
+  if (status === "cancelled" && !ok && STOP_REASONS.some((known) => known === reason)) return status;
+  return "unknown";
+}
+
+export function nonBlank(value: unknown): string | undefined {
+  return typeof value === "string" && value.trim() !== "" ? value : undefined;
+}
+
+/** The one line that says how a run ended. */
+export function summarize(disposition: Disposition, result: unknown, error: string | undefined): string {
+  const { summary, verdict, unresolvedRows } = fieldsOf(result);
+  switch (disposition.status) {
+    case "cancelled":
+      return `Cancelled (${disposition.reason.replace("_", " ")}).`;
+    case "awaiting_operator":
+      return disposition.detail;
+    case "completed": {
+      const scalar = typeof verdict === "number" || typeof verdict === "boolean" ? String(verdict) : verdict;
+      return oneLine(nonBlank(summary) ?? nonBlank(scalar) ?? nonBlank(result) ?? "completed", 240);
+    }
+    case "failed": {
+      const rows = Array.isArray(unresolvedRows) ? unresolvedRows.filter(nonBlank).sort() : [];
+      const told = [nonBlank(summary), rows.length > 0 && `Unresolved: ${rows.join(", ")}`].filter(Boolean);
+      return oneLine(error ?? (told.join(" · ") || "Workflow execution failed."), 1000);
+    }
+  }
+}

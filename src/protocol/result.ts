@@ -1,0 +1,177 @@
+// The shapes that a run leaves on disk and hands to its caller. docs/evidence.md describes them for readers.
+import type { FailureCause } from "./errors.js";
+import type { BudgetAxis } from "./launch.js";
+import type { Disposition } from "./outcome.js";
+
+export interface Ref {
+  runId: string;
+  artifactId: string;
+  name: string;
+  sha256: string;
+}
+
+export interface Target {
+  kind: "name" | "scriptPath";
+  ref: string;
+  source: "project" | "personal" | "package";
+  path: string;
+}
+
+export interface Meta {
+  description?: string;
+  profile?: string;
+  identityCoverage?: string;
+  phases: { title: string; detail?: string }[];
+}
+
+export interface Usage {
+  input: number;
+  output: number;
+  totalTokens: number;
+  /** In US dollars. Absent where a price is unknown. */
+  costTotal?: number;
+}
+
+export const NO_USAGE: Usage = { input: 0, output: 0, totalTokens: 0, costTotal: 0 };
+
+export function addUsage(a: Usage, b: Usage): Usage {
+  return {
+    input: a.input + b.input,
+    output: a.output + b.output,
+    totalTokens: a.totalTokens + b.totalTokens,
+    costTotal: a.costTotal === undefined || b.costTotal === undefined ? undefined : a.costTotal + b.costTotal,
+  };
+}
+
+export type CallStatus = "completed" | "failed" | "blocked" | "cancelled";
+
+export interface CallFailure {
+  status: Exclude<CallStatus, "completed">;
+  cause: FailureCause;
+  message: string;
+}
+
+export interface Totals {
+  /** Attempts, by how far they have come. */
+  queued: number;
+  running: number;
+  completed: number;
+  cancelled: number;
+  /** Calls that failed or were refused, whether or not the script caught them. */
+  lost: number;
+  /** Attempts that started a child, and attempts answered from the record. */
+  fresh: number;
+  replayed: number;
+  peakConcurrency: number;
+  longestChildMs: number;
+  /** The most that one child used. */
+  mostTurns: number;
+  mostToolCalls: number;
+  usage: Usage;
+}
+
+export interface FailureDiagnostic {
+  origin: "script" | "runtime";
+  message: string;
+  journalPath: string;
+  repairRequest: string;
+  stage?: string;
+  workflow?: string;
+  scriptPath?: string;
+  line?: number;
+  column?: number;
+  evidencePath?: string;
+  errorLogPath?: string;
+  errorLogWarning?: string;
+}
+
+export interface ScriptIdentity {
+  schemaVersion: 2;
+  identityPolicy: "static-node-only-v1";
+  sourcePath: string;
+  snapshotPath: string;
+  scriptSha256: string;
+  identityCoverage: "self-contained-static" | "entry-only";
+  executionSource: "snapshot" | "source";
+  nodeVersion: string;
+  platform: string;
+  arch: string;
+  builtinImports: string[];
+  unboundDependencies: string[];
+}
+
+/** `runtime/result.json`. A launch that was refused has only the fields known by then. */
+export interface RunResult {
+  runId: string;
+  storageRootRunId: string;
+  workflow: string;
+  ok: boolean;
+  disposition: Disposition;
+  summary: string;
+  /** The script never started. */
+  refused?: true;
+  rehearsal?: true;
+  result?: unknown;
+  resultDiagnostic?: { kind: "workflow_result_diagnostic"; code: "WORKFLOW_RESULT_NOT_JSON_SAFE"; message: string };
+  error?: string;
+  failureOrigin?: "script" | "runtime";
+  failureDiagnostic?: FailureDiagnostic;
+  startedAt: string;
+  durationMs: number;
+  totals: Totals;
+  target?: Target;
+  scriptIdentity?: ScriptIdentity;
+  workspaceDir?: string;
+  workspaceDirRelative?: string;
+  workspacePhysicalIdentity?: string;
+  workspacePhysicalIdentitySchemaVersion?: 1;
+  workspaceDirExplicit?: boolean;
+  semanticInputPresent?: boolean;
+  semanticInputSha256?: string;
+  lineage: { rootRunId: string; depth: 0 | 1; parentRunId?: string; parentItemKey?: string };
+  budget: Record<BudgetAxis, number | "unbounded">;
+  replay: {
+    replayed: boolean;
+    recorded: boolean;
+    replayedCalls: number;
+    freshCalls: number;
+    sourceRunId?: string;
+    /** The checksum of the record's last line, which shows that the record is whole. */
+    recordSum?: string;
+  };
+  artifactRefs?: Ref[];
+  artifactRefsOmitted?: number;
+  resourceEvidence: object[];
+  workspaceEvidence: object[];
+  resumeFromRunId?: string;
+  finalizationErrors?: { stage: "terminal-output" | "lease-release" | "report"; message: string }[];
+  resultPersistence:
+    | { ok: true; path: string }
+    | { ok: false; path: string; code: "WORKFLOW_RESULT_WRITE_FAILED"; message: string };
+}
+
+/** A result, with the absolute paths that front ends show. */
+export interface FinishedRun extends RunResult {
+  runDir: string;
+  outputsDir: string;
+  resultTextPath?: string;
+  primaryOutputPath?: string;
+  exitCode: number;
+}
+
+/** The head of a run, on the first line of its journal. */
+export interface RunHeader {
+  workflow: string;
+  model?: string;
+  rehearsal?: true;
+  phases?: Meta["phases"];
+}
+
+/** What a front end announces when a run starts. */
+export interface Start {
+  runId: string;
+  runDir: string;
+  header: RunHeader;
+  budget: RunResult["budget"];
+  notices: string[];
+}

@@ -1,0 +1,50 @@
+const UNSAFE = /(?![\n\t])[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu;
+
+/** Text that cannot steer a terminal: control and reordering characters become visible marks. */
+export function inert(text: string): string {
+  return text.replaceAll("\r\n", "\n").replace(UNSAFE, "\ufffd");
+}
+
+export function cut(text: string, max: number): string {
+  return text.length <= max ? text : `${text.slice(0, max - 1).replace(/\p{Cs}$/u, "")}…`;
+}
+
+export function oneLine(text: string, max: number): string {
+  // Cutting first keeps the cost small for a huge text.
+  const head = text.trimStart().slice(0, max * 16);
+  return cut(inert(head.replace(/\s+/g, " ").trimEnd()), max);
+}
+
+/** One line that a person can read: not blank, and free of control characters. */
+export function isLabel(value: unknown): value is string {
+  return typeof value === "string" && value.trim() !== "" && !/\p{Cc}/u.test(value);
+}
+
+export function slug(text: string, max: number): string {
+  return text
+    .slice(0, max * 4)
+    .toLowerCase()
+    .replace(/[^a-z0-9._-]+/g, "-")
+    .replace(/^[-.]+|-+$/g, "")
+    .slice(0, max);
+}
+
+/** `call-0007` */
+export function numbered(prefix: string, n: number): string {
+  return `${prefix}-${String(n).padStart(4, "0")}`;
+}
+
+export function count(n: number, noun: string, plural = `${noun}s`): string {
+  return `${n.toLocaleString("en-US")} ${n === 1 ? noun : plural}`;
+}
+
+export function duration(ms: number): string {
+  if (ms < 1000) return `${Math.round(ms)}ms`;
+  if (ms < 60_000) return `${(ms / 1000).toFixed(1)}s`;
+  const minutes = Math.floor(ms / 60_000);
+  return minutes < 60 ? `${minutes}m ${Math.floor(ms / 1000) % 60}s` : `${Math.floor(minutes / 60)}h ${minutes % 60}m`;
+}
+
+export function shortId(runId: string): string {
+  return `#${runId.slice(-4)}`;
+}

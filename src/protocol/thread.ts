@@ -1,0 +1,70 @@
+// How the host and a run's thread are wired together. The worker imports this file, so it stays free of zod.
+import type { MessagePort } from "node:worker_threads";
+import type { PlainError } from "./errors.js";
+import type { Turn } from "./messages.js";
+
+/** Slots of the shared Int32Array: all that reaches a thread whose event loop is not turning. */
+export const Signal = {
+  /** Set by the host; the script is interrupted. */
+  stop: 0,
+  /** Bumped by the host with every change here, so that one `Atomics.wait` serves all. */
+  wake: 1,
+  /** Batches that the host has worked through. */
+  taken: 2,
+  /** Bumped by the worker for each event. */
+  turn: 3,
+  /** 1 while script code runs. */
+  busy: 4,
+  length: 5,
+} as const;
+
+/** The file name of the script in stack traces. */
+export const SCRIPT_FILE = "workflow-script";
+/** Globals through which rewritten code saves and restores its branch. */
+export const CONTEXT = { get: "__workflowGet", set: "__workflowSet", saved: "__workflowBranch" } as const;
+
+export interface ScriptSetup {
+  code: string;
+  input?: string;
+  items: string[];
+  projectRoot: string;
+  workspaceDir: string;
+}
+
+export interface ThreadSetup {
+  script: ScriptSetup;
+  concurrency: number;
+  memoryBytes: number;
+  messageBytes: number;
+  resuming: boolean;
+  /** Run ids and project roots that differ between attempts; keys are blind to them. */
+  aliases: { runIds: string[]; roots: string[] };
+}
+
+export interface ThreadTask {
+  setup: ThreadSetup;
+  /** Compiled once per process. */
+  wasm: { engine: WebAssembly.Module; extensions: { name: string; wasm: WebAssembly.Module }[] };
+  signals: Int32Array;
+  /** Carries `HostApi`, through comlink. */
+  port: MessagePort;
+  /** Carries the replies to synchronous calls. */
+  syncPort: MessagePort;
+}
+
+export interface HostApi {
+  /**
+   * Takes a JSON array of `WorkerMessage`; gives a JSON array of `HostMessage` as soon as there is one. A later
+   * exchange releases an earlier one, so a round trip is two posts and not four.
+   */
+  exchange(batch: string): Promise<string>;
+  /** The next slice of the record that is being resumed, as a JSON array of `Step`; empty at its end. */
+  recorded(): string;
+}
+
+export type Reply = { value?: unknown; error?: undefined } | { error: PlainError };
+
+export type HostMessage = { t: "reply"; key: string; reply: Reply };
+
+/** An event of an earlier attempt. An answer that may not be reused has no `reply`. */
+export type Step = Turn & { reply?: Reply };

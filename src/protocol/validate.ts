@@ -1,0 +1,22 @@
+import { z } from "zod";
+import { isLabel } from "./text.js";
+
+export const positiveInt = z.int("must be a whole number of 1 or more").min(1, "must be a whole number of 1 or more");
+export const text = z.string("must be a string");
+export const filledText = text.refine((value) => value.trim() !== "", "must not be blank");
+export const label = text.refine(isLabel, "must be one line of text, not blank");
+export const artifactName = label.refine(
+  (name) => !/[/\\]/.test(name) && name !== "." && name !== "..",
+  "must be a name, not a path",
+);
+
+/** Parses, or throws the caller's kind of error with a sentence about the first thing that is wrong. */
+export function check<T>(schema: z.ZodType<T>, value: unknown, fail: (problem: string) => Error): T {
+  const parsed = schema.safeParse(value);
+  if (parsed.success) return parsed.data;
+  const [issue] = parsed.error.issues;
+  const path = issue?.path.join(".");
+  const problem = issue?.message ?? "is invalid";
+  // Our own messages continue the sentence; zod's start a new one.
+  throw fail(path ? `${path}${/^[a-z]/.test(problem) ? "" : ":"} ${problem}` : problem);
+}

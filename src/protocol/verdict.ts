@@ -1,0 +1,33 @@
+// How a finished run is named, on every surface.
+import { EXIT, statusOf } from "./outcome.js";
+import type { RunResult, Usage } from "./result.js";
+import { count } from "./text.js";
+
+type Verdict = Pick<RunResult, "ok" | "disposition" | "totals" | "refused" | "rehearsal">;
+
+/** Lost calls lead: a script can catch them and complete, and nobody should have to dig for that. */
+export function headline(result: Verdict): string {
+  const { lost, replayed } = result.totals;
+  const status = result.refused ? "refused" : statusOf(result).replace("_", " ");
+  return [
+    lost > 0 ? `${status} with ${count(lost, "lost call")}` : status,
+    replayed > 0 && `${count(replayed, "answer")} replayed`,
+    result.rehearsal && "rehearsal",
+  ]
+    .filter(Boolean)
+    .join(" · ");
+}
+
+export function exitCodeOf(result: Verdict): number {
+  const status = statusOf(result);
+  if (result.refused) return EXIT.refused;
+  return status === "completed" && result.totals.lost > 0 ? EXIT.lostCalls : EXIT[status];
+}
+
+export function dollars(cost: number | undefined): string {
+  return cost === undefined ? "cost unknown" : `$${cost.toFixed(cost > 0 && cost < 0.1 ? 4 : 2)}`;
+}
+
+export function spending(usage: Usage): string {
+  return `${count(usage.totalTokens, "token")} · ${dollars(usage.costTotal)}`;
+}

@@ -1,0 +1,60 @@
+// A finished run in a few bounded lines. They also enter a model's context, so no raw result is among them.
+import type { CallState, RunState } from "../host/evidence/state.js";
+import type { FinishedRun } from "../protocol/result.js";
+import { count, duration, inert, oneLine } from "../protocol/text.js";
+import { headline, spending } from "../protocol/verdict.js";
+import { callRow, title } from "./progress.js";
+
+const MAX_ROWS = 20;
+const ENDINGS = { completed: "finished", awaiting_operator: "paused", cancelled: "cancelled", failed: "failed" };
+
+/** Calls without an answer come first when not all fit. */
+function rows(state: RunState): string[] {
+  const shown = new Set<CallState>(state.calls.size > MAX_ROWS ? state.unanswered.slice(0, MAX_ROWS) : []);
+  for (const call of state.calls.values()) {
+    if (shown.size === MAX_ROWS) break;
+    shown.add(call);
+  }
+  const more = state.calls.size - shown.size;
+  return [...[...shown].map(callRow), ...(more > 0 ? [`… and ${count(more, "more call")}`] : [])];
+}
+
+function section(name: string, entries: Record<string, string | false | undefined>): string[] {
+  const lines = Object.entries(entries).flatMap(([key, value]) => (value ? [`  ${key}: ${oneLine(value, 1000)}`] : []));
+  return lines.length > 0 ? [name, ...lines] : [];
+}
+
+export function firstLine(run: FinishedRun): string {
+  const lost = run.totals.lost > 0 ? ` · ${count(run.totals.lost, "lost call")}` : "";
+  const name = title({ header: run, runId: run.runId });
+  return `${name} · ${ENDINGS[run.disposition.status]} ${duration(run.durationMs)}${lost}${run.rehearsal ? " · rehearsal" : ""}`;
+}
+
+/** The verdict, and where to go from here. `resume` is the command that the reader would type, less the id. */
+export function closingLines(run: FinishedRun, resume: string): string[] {
+  const { failureDiagnostic: failure, totals, resultPersistence } = run;
+  const resumable = !run.refused && (!run.ok || totals.lost > 0);
+  return [
+    run.summary === "completed" ? headline(run) : `${headline(run)}: ${inert(run.summary)}`,
+    ...(totals.fresh > 0 ? [`${count(totals.fresh, "agent")} · ${spending(totals.usage)}`] : []),
+    ...section("Files", {
+      evidence: run.runDir,
+      result: run.resultTextPath,
+      "primary output": run.primaryOutputPath,
+      transcripts: totals.fresh > 0 && `${run.runDir}/runtime/artifacts/transcripts/`,
+      "not saved": !resultPersistence.ok && resultPersistence.message,
+    }),
+    ...section("Commands", { resume: resumable && `${resume} ${run.runId}` }),
+    ...section("Failure", {
+      stage: failure?.stage,
+      script: failure?.scriptPath && [failure.scriptPath, failure.line, failure.column].filter(Boolean).join(":"),
+      evidence: failure?.evidencePath,
+      journal: failure?.journalPath,
+      repair: !run.refused && failure?.repairRequest,
+    }),
+  ];
+}
+
+export function digest(run: FinishedRun, state: RunState): string {
+  return [firstLine(run), ...rows(state), ...closingLines(run, "/workflows run --resume")].join("\n");
+}

@@ -1,0 +1,89 @@
+// The thread's end of the line to the host: batches out, replies in.
+import { receiveMessageOnPort } from "node:worker_threads";
+import { type Endpoint, type Remote, wrap } from "comlink";
+import type { SyncCall, WorkerMessage } from "../protocol/messages.js";
+import { type HostApi, type HostMessage, type Reply, Signal, type Step, type ThreadTask } from "../protocol/thread.js";
+import { Halt } from "./engine.js";
+
+// Small batches keep each step on Pi's thread short.
+const BATCH_MESSAGES = 128;
+const BATCH_CHARS = 262_144;
+const BATCHES_IN_FLIGHT = 3;
+
+export class Channel {
+  onMessage: (message: HostMessage) => void = () => {};
+  /** Called after each batch from the host, an empty one included. */
+  onBatch: () => void = () => {};
+  private readonly host: Remote<HostApi>;
+  private queue: string[] = [];
+  private queuedChars = 0;
+  private sent = 0;
+  private unanswered = 0;
+
+  constructor(private readonly task: ThreadTask) {
+    this.host = wrap<HostApi>(task.port as unknown as Endpoint);
+  }
+
+  get stopped(): boolean {
+    return Atomics.load(this.task.signals, Signal.stop) !== 0;
+  }
+
+  send(message: WorkerMessage): void {
+    const json = JSON.stringify(message);
+    const { messageBytes } = this.task.setup;
+    if (json.length * 3 > messageBytes && Buffer.byteLength(json) > messageBytes) throw new Halt({ kind: "message" });
+    if (this.queue.length >= BATCH_MESSAGES || this.queuedChars + json.length > BATCH_CHARS) this.flush();
+    this.queue.push(json);
+    this.queuedChars += json.length;
+  }
+
+  /** Sends what is queued, and makes sure that the host has an exchange to answer. */
+  flush(): void {
+    if (this.queue.length === 0 && this.unanswered > 0) return;
+    // A script that floods the host waits here.
+    this.block(() => this.sent - Atomics.load(this.task.signals, Signal.taken) < BATCHES_IN_FLIGHT);
+    const batch = `[${this.queue.join(",")}]`;
+    this.queue = [];
+    this.queuedChars = 0;
+    this.sent++;
+    this.unanswered++;
+    void this.host.exchange(batch).then((replies) => {
+      this.unanswered--;
+      for (const message of JSON.parse(replies) as HostMessage[]) this.onMessage(message);
+      this.onBatch();
+    });
+  }
+
+  sync(call: SyncCall): Reply {
+    this.send({ t: "sync", call });
+    this.flush();
+    let received: { message: Reply } | undefined;
+    this.block(() => {
+      received = receiveMessageOnPort(this.task.syncPort);
+      return received !== undefined;
+    });
+    if (!received) throw new Halt({ kind: "compute" });
+    return received.message;
+  }
+
+  async recorded(): Promise<Step[]> {
+    const steps: Step[] = [];
+    for (;;) {
+      const slice: Step[] = JSON.parse(await this.host.recorded());
+      if (slice.length === 0) return steps;
+      steps.push(...slice);
+    }
+  }
+
+  /** Waits until `ready` or a stop. The wait does not count as computing. */
+  private block(ready: () => boolean): void {
+    const { signals } = this.task;
+    const busy = Atomics.exchange(signals, Signal.busy, 0);
+    for (;;) {
+      const seen = Atomics.load(signals, Signal.wake);
+      if (ready() || this.stopped) break;
+      Atomics.wait(signals, Signal.wake, seen);
+    }
+    Atomics.store(signals, Signal.busy, busy);
+  }
+}

@@ -1,0 +1,68 @@
+// The `dsl` argument of a script. Scripts destructure it, so nothing here uses `this`.
+
+import { isLabel } from "../../protocol/text.js";
+import type { Reply, ScriptSetup } from "../../protocol/thread.js";
+import { type clockAndChance, log } from "./globals.js";
+import { Groups } from "./groups.js";
+import { type Context, type Link, rebuild } from "./link.js";
+import { deepFreeze, show } from "./values.js";
+
+export type Setup = Omit<ScriptSetup, "code">;
+
+export function createDsl(link: Link, context: Context, setup: Setup, chance: ReturnType<typeof clockAndChance>) {
+  const groups = new Groups(context);
+  const items = Object.freeze(setup.items);
+
+  function agent(prompt: unknown, options?: unknown): Promise<unknown> {
+    const site = new Error();
+    return new Promise((resolve, reject) => {
+      const { id: branch, phase } = context.get();
+      const id = link.listen<Reply>((reply) => {
+        link.forget(id);
+        if (reply.error) reject(rebuild(reply.error, site));
+        else resolve(deepFreeze(reply.value));
+      });
+      link.send({ t: "ask", id, branch, phase, prompt, options });
+    });
+  }
+
+  async function workflow(body: unknown, input?: unknown): Promise<unknown> {
+    if (typeof body !== "function") throw new TypeError("workflow() takes a function.");
+    if (input !== undefined && typeof input !== "string") throw new Error("workflow(): input must be a string.");
+    const branch = context.get();
+    const mark = (message: string) =>
+      link.send({ t: "log", branch: branch.id, phase: branch.phase, message, source: "runtime" });
+    mark("[workflow:enter]");
+    const result: unknown = await body(dsl, input);
+    mark("[workflow:exit]");
+    return result;
+  }
+
+  function phase(name: unknown): void {
+    if (!isLabel(name)) throw new Error("phase() takes one line of text, not blank.");
+    const branch = context.get();
+    branch.phase = name;
+    link.send({ t: "phase", branch: branch.id, phase: name });
+  }
+
+  function publish(primary: boolean, artifact: unknown, text: unknown, stage: unknown = context.get().phase): unknown {
+    return Object.freeze(link.sync({ name: "publish", primary, artifact, text, stage }));
+  }
+
+  const dsl = Object.freeze({
+    agent,
+    workflow,
+    phase,
+    parallel: (thunks: unknown, options?: unknown) => groups.parallel(thunks, options),
+    pipeline: (list: unknown, ...stages: unknown[]) => groups.pipeline(list, stages),
+    log: (message: unknown) => log(context, show(message)),
+    items: () => items,
+    now: chance.now,
+    random: chance.random,
+    projectRoot: () => setup.projectRoot,
+    workspaceDir: () => setup.workspaceDir,
+    publishArtifact: (name: unknown, text: unknown) => publish(false, name, text),
+    publishPrimaryArtifact: (name: unknown, text: unknown, stage?: unknown) => publish(true, name, text, stage),
+  });
+  return dsl;
+}

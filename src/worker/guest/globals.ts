@@ -1,0 +1,85 @@
+// The globals that a script may expect. Time, chance and timers come from the scheduler, so that they replay.
+import type { Context, Link } from "./link.js";
+import { show } from "./values.js";
+
+/** sfc32, seeded once a turn: a million draws cost the record one number. */
+function seeded(seed: number): () => number {
+  let [a, b, c, d] = [(seed * 2 ** 26) | 0, (seed * 2 ** 52) | 0, 0x9e3779b9, 1];
+  const next = () => {
+    const sum = (((a + b) | 0) + d++) | 0;
+    a = b ^ (b >>> 9);
+    b = (c + (c << 3)) | 0;
+    c = (((c << 21) | (c >>> 11)) + sum) | 0;
+    return sum >>> 0;
+  };
+  for (let warm = 0; warm < 12; warm++) next();
+  return () => ((next() >>> 5) * 2 ** 26 + (next() >>> 6)) / 2 ** 53;
+}
+
+export function clockAndChance(context: Context): { now(): number; random(): number } {
+  let generator: { link: Link; turn: number; next(): number } | undefined;
+  return {
+    now: () => context.get().link.bridge.draw("now"),
+    random() {
+      const { link } = context.get();
+      if (generator?.link !== link || generator.turn !== link.turn) {
+        generator = { link, turn: link.turn, next: seeded(link.bridge.draw("seed")) };
+      }
+      return generator.next();
+    },
+  };
+}
+
+function timers(context: Context) {
+  const cancels = new Map<unknown, () => void>();
+  let lastHandle = 0;
+  const start =
+    (repeat: boolean) =>
+    (callback: unknown, delay?: unknown, ...args: unknown[]): number => {
+      if (typeof callback !== "function") throw new TypeError("A timer takes a function.");
+      const branch = context.get();
+      const { link } = branch;
+      const handle = ++lastHandle;
+      const delayMs = Math.min(Math.max(Number(delay) || 0, 0), Number.MAX_SAFE_INTEGER);
+      const arm = () => {
+        const id = link.listen(() => {
+          link.forget(id);
+          if (repeat) arm();
+          else cancels.delete(handle);
+          // A throw becomes a detached rejection, which fails the run.
+          void new Promise((resolve) => resolve(context.run(branch, () => callback(...args))));
+        });
+        cancels.set(handle, () => link.forget(id) && link.send({ t: "clear", id }));
+        link.send({ t: "timer", id, branch: branch.id, delayMs });
+      };
+      arm();
+      return handle;
+    };
+  const clear = (handle: unknown) => {
+    cancels.get(handle)?.();
+    cancels.delete(handle);
+  };
+  return { setTimeout: start(false), setInterval: start(true), clearTimeout: clear, clearInterval: clear };
+}
+
+export function log(context: Context, message: string): void {
+  const { link, id, phase } = context.get();
+  link.send({ t: "log", branch: id, phase, message, source: "script" });
+}
+
+export function installGlobals(context: Context, { now, random }: ReturnType<typeof clockAndChance>): void {
+  const print = (...values: unknown[]) => log(context, values.map(show).join(" "));
+  const RealDate = Date;
+  const ReplayedDate = new Proxy(RealDate, {
+    apply: () => new RealDate(now()).toString(),
+    construct: (target, args, subclass) => Reflect.construct(target, args.length > 0 ? args : [now()], subclass),
+  });
+  RealDate.now = now;
+  RealDate.prototype.constructor = ReplayedDate;
+  Math.random = random;
+  Object.assign(globalThis, timers(context), {
+    Date: ReplayedDate,
+    performance: { timeOrigin: 0, now },
+    console: { log: print, info: print, warn: print, error: print, debug: print },
+  });
+}

@@ -1,0 +1,131 @@
+// parallel() and pipeline(). The scheduler says when a branch starts and when the group ends.
+import { BUDGET_ERRORS } from "../../protocol/errors.js";
+import { fieldsOf } from "../../protocol/outcome.js";
+import { isLabel } from "../../protocol/text.js";
+import { type Failure, groupFailure, type Problem, returnedProblem, thrownProblem } from "./group-failure.js";
+import type { Branch, Context, GroupEvent, GroupOp } from "./link.js";
+import { detach } from "./values.js";
+
+type Shape = Pick<GroupOp, "kind" | "limit" | "title" | "keys" | "items">;
+
+interface Plan {
+  shape: Shape;
+  /** Each branch's first value. */
+  values: unknown[];
+  stages: number;
+  step(value: unknown, index: number, stage: number): unknown;
+}
+
+// The engine may patch `then` to carry the branch; groups pass theirs by hand, which is cheaper.
+const { then } = Promise.prototype;
+const isBudgetError = (error: unknown) => Object.values<unknown>(BUDGET_ERRORS).includes(fieldsOf(error).name);
+
+function functions(list: unknown[], what: string): ((...args: unknown[]) => unknown)[] {
+  return Array.from(list, (entry, index) => {
+    if (typeof entry === "function") return entry as () => unknown;
+    const found = entry instanceof Promise ? "a promise, which has already started" : `of type ${typeof entry}`;
+    throw new TypeError(`${what} ${index} is ${found}. Pass a function, as in () => agent("…").`);
+  });
+}
+
+function parallelShape(options: unknown, total: number): Shape {
+  const refuse = (problem: string) => new Error(`parallel(): ${problem}.`);
+  if (typeof options !== "object" || options === null || Array.isArray(options)) {
+    throw refuse("options must be an object");
+  }
+  const { concurrency, title, keys, ...rest } = fieldsOf(options);
+  const [unknown] = Object.keys(rest);
+  if (unknown !== undefined) throw refuse(`unknown option "${unknown}". It takes concurrency, title and keys`);
+  if (concurrency !== undefined && !(Number.isSafeInteger(concurrency) && Number(concurrency) >= 1)) {
+    throw refuse("concurrency must be a whole number of 1 or more");
+  }
+  if (title !== undefined && !isLabel(title)) throw refuse("title must be one line of text, not blank");
+  if (keys !== undefined) {
+    if (!Array.isArray(keys) || keys.length !== total)
+      throw refuse(`keys must list one key for each of ${total} branches`);
+    if (![...keys].every(isLabel)) throw refuse("each key must be one line of text, not blank");
+    if (new Set(keys).size !== total) throw refuse("keys must be unique");
+  }
+  return { kind: "parallel", limit: concurrency as number | undefined, title, keys };
+}
+
+export class Groups {
+  private count = 0;
+
+  constructor(private readonly context: Context) {}
+
+  parallel(thunks: unknown, options: unknown = {}): Promise<unknown[]> {
+    return this.run(() => {
+      if (!Array.isArray(thunks)) throw new TypeError("parallel() takes a list of functions.");
+      const values = functions(thunks, "parallel(): branch");
+      return {
+        shape: parallelShape(options, values.length),
+        values,
+        stages: 1,
+        step: (thunk) => (thunk as () => unknown)(),
+      };
+    });
+  }
+
+  pipeline(items: unknown, given: unknown[]): Promise<unknown[]> {
+    return this.run(() => {
+      if (!Array.isArray(items)) throw new TypeError("pipeline() takes a list of items, then its stages.");
+      const stages = functions(given, "pipeline(): stage");
+      const values = [...items];
+      return {
+        shape: { kind: "pipeline", items: values.map((item) => detach(item).json ?? null) },
+        values,
+        stages: stages.length,
+        step: (value, index, stage) => stages[stage]?.call(undefined, value, index * stages.length + stage),
+      };
+    });
+  }
+
+  private run(makePlan: () => Plan): Promise<unknown[]> {
+    const site = new Error();
+    return new Promise((resolve, reject) => {
+      const { shape, values, stages, step } = makePlan();
+      const { link, phase, id: parent } = this.context.get();
+      const ordinal = ++this.count;
+      const failed = new Map<number, Failure>();
+
+      const fail = (branch: Branch, index: number, stage: number, problem: Problem, halt?: boolean) => {
+        failed.set(index, shape.kind === "pipeline" ? { index, ...problem, stageIndex: stage } : { index, ...problem });
+        link.send({ t: "branchEnd", branch: branch.id, phase: branch.phase, failure: problem.message, halt });
+      };
+
+      const advance = (branch: Branch, index: number, stage: number): void => {
+        if (stage === stages) return link.send({ t: "branchEnd", branch: branch.id });
+        const returned = (value: unknown) => {
+          values[index] = value;
+          const problem = returnedProblem(value);
+          if (problem) fail(branch, index, stage, problem);
+          else advance(branch, index, stage + 1);
+        };
+        const threw = (error: unknown) => {
+          values[index] = null;
+          const halt = isBudgetError(error);
+          if (halt) reject(error);
+          fail(branch, index, stage, thrownProblem(error), halt);
+        };
+        try {
+          then.call(
+            Promise.resolve(this.context.run(branch, () => step(values[index], index, stage))),
+            returned,
+            threw,
+          );
+        } catch (error) {
+          threw(error);
+        }
+      };
+
+      const id = link.listen<GroupEvent>((start) => {
+        if (start) return advance({ id: start[0], link, phase }, start[1], 0);
+        link.forget(id);
+        if (failed.size === 0) return resolve(values);
+        reject(groupFailure({ groupKind: shape.kind, groupId: `${shape.kind}-${ordinal}`, values, failed }, site));
+      });
+      link.send({ t: "group", id, ordinal, branch: parent, phase, total: values.length, ...shape });
+    });
+  }
+}

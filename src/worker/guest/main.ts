@@ -1,0 +1,36 @@
+// The first code in a QuickJS VM. It is bundled alone, and sees no Node API.
+import { trackContext } from "./context.js";
+import { createDsl, type Setup } from "./dsl.js";
+import { runEntry } from "./entry.js";
+import { clockAndChance, installGlobals } from "./globals.js";
+import { type Branch, type Bridge, Link, parse, stringify } from "./link.js";
+import { describe } from "./values.js";
+
+/** The engine's own URL extension does not compile on Node 20, and this one is slow to load, so it waits to be used. */
+function installUrl(load: () => Record<string, unknown>): void {
+  let loaded: Record<string, unknown> | undefined;
+  for (const name of ["URL", "URLSearchParams"]) {
+    const get = () => {
+      loaded ??= load();
+      return loaded[name];
+    };
+    Object.defineProperty(globalThis, name, { configurable: true, get });
+  }
+}
+
+export function boot(bridge: Bridge & { loadUrl(): Record<string, unknown> }, setupJson: string, rootId: number) {
+  const setup: Setup = parse(setupJson);
+  const link = new Link(bridge);
+  const root: Branch = { id: rootId, link, phase: undefined };
+  const context = trackContext(root);
+  const chance = clockAndChance(context);
+  const dsl = createDsl(link, context, setup, chance);
+  installGlobals(context, chance);
+  installUrl(bridge.loadUrl);
+  return {
+    start: (module: Promise<unknown>) => void runEntry(root, context, module, [dsl, setup.input]),
+    deliver: (event: string) => link.deliver(event),
+    drain: () => link.drain(),
+    describe: (error: unknown) => stringify(describe(error)),
+  };
+}

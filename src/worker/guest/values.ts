@@ -1,0 +1,49 @@
+// Turning whatever a script returns or throws into something that JSON can carry.
+import { GROUP_FAILURE } from "../../protocol/errors.js";
+import type { Thrown } from "../../protocol/messages.js";
+import { fieldsOf } from "../../protocol/outcome.js";
+import { cut } from "../../protocol/text.js";
+import { stringify } from "./link.js";
+
+const MAX_ERROR_CHARS = 8000;
+
+export function detach(value: unknown): { json: string } | { json?: undefined; problem: string } {
+  try {
+    const json: string | undefined = stringify(value);
+    if (json !== undefined) return { json };
+    return { problem: value === undefined ? "it is undefined" : `it is a ${typeof value}` };
+  } catch (error) {
+    return { problem: describe(error).message };
+  }
+}
+
+/** For logs and for thrown values that are not errors. */
+export function show(value: unknown): string {
+  try {
+    const plain = typeof value === "object" && !(value instanceof Error);
+    return plain ? stringify(value) : String(value);
+  } catch {
+    return "[a value that cannot be shown]";
+  }
+}
+
+export function describe(error: unknown): Thrown {
+  try {
+    const { name, message, stack, code, result, toEnvelope } = fieldsOf(error);
+    const { callId } = fieldsOf(result);
+    return {
+      name: typeof name === "string" ? cut(name, 200) : "Error",
+      message: cut(typeof message === "string" ? message : show(error), MAX_ERROR_CHARS),
+      stack: typeof stack === "string" ? cut(stack, MAX_ERROR_CHARS) : undefined,
+      callId: typeof callId === "string" ? callId : undefined,
+      envelope: code === GROUP_FAILURE && typeof toEnvelope === "function" ? stringify(toEnvelope()) : undefined,
+    };
+  } catch {
+    return { name: "Error", message: "The script threw a value that cannot be read." };
+  }
+}
+
+export function deepFreeze<T>(value: T): T {
+  if (typeof value === "object" && value !== null) Object.values(Object.freeze(value)).forEach(deepFreeze);
+  return value;
+}

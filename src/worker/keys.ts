@@ -1,0 +1,45 @@
+// The names by which a resume recognises events. docs/resume.md states the rule that they implement.
+import { hash } from "node:crypto";
+import { fieldsOf } from "../protocol/outcome.js";
+import type { ThreadSetup } from "../protocol/thread.js";
+import type { OpeningOp } from "./guest/link.js";
+
+/** 132 bits of SHA-256. */
+export function digest(text: string): string {
+  return hash("sha256", text, "base64url").slice(0, 22);
+}
+
+/** Keys as numbers, so that XOR keeps a digest of a changing set of them. */
+export function keyBits(key: string): number {
+  let bits = 0;
+  for (let at = 0; at < 6; at++) bits = (bits << 5) ^ key.charCodeAt(at) ^ (bits >>> 27);
+  return bits;
+}
+
+const RUN_ID = /\d{8}-\d{6}-[0-9a-f]{4}/g;
+
+export class Requests {
+  private readonly runIds: Set<string>;
+  private readonly roots: string[];
+
+  constructor(aliases: ThreadSetup["aliases"]) {
+    this.runIds = new Set(aliases.runIds);
+    // As they appear inside JSON, the longest first: one root may lie inside another.
+    this.roots = aliases.roots.map((root) => JSON.stringify(root).slice(1, -1)).sort((a, b) => b.length - a.length);
+  }
+
+  /** What an op asks for, whoever asks and whenever. */
+  of(op: OpeningOp): string {
+    if (op.t === "timer") return `timer ${op.delayMs}`;
+    if (op.t === "group") return op.kind;
+    const options = Object.entries(fieldsOf(op.options))
+      .filter(([name]) => name !== "title")
+      .sort(([a], [b]) => (a < b ? -1 : 1));
+    return this.ofJson(JSON.stringify([op.prompt, options]));
+  }
+
+  ofJson(json: string): string {
+    const rooted = this.roots.reduce((text, root) => text.replaceAll(root, "\0root"), json);
+    return digest(rooted.replace(RUN_ID, (id) => (this.runIds.has(id) ? "\0run" : id)));
+  }
+}

@@ -1,0 +1,123 @@
+// The sandbox. A VM starts with no process, file system or network; the bridge is its only way out.
+import { readFileSync } from "node:fs";
+import { EvalFlags, JSException, type JSValueHandle, MAX_STACK_SIZE, QuickJS } from "quickjs-wasi";
+import { messageOf } from "../protocol/errors.js";
+import { SCRIPT_FILE, type ScriptSetup, Signal, type ThreadTask } from "../protocol/thread.js";
+import { type Engine, Halt } from "./engine.js";
+import type { Bridge, DrawKind } from "./guest/link.js";
+
+/** A chain of promises can be endless without any one job being long. */
+const JOBS_PER_CHECK = 1000;
+
+/** A built file for the VM, as an expression that gives its exports. */
+function bundle(name: string): string {
+  return `(() => {${readFileSync(new URL(`./${name}.js`, import.meta.url), "utf8")}\nreturn guest; })()`;
+}
+
+export async function createSandbox(
+  task: ThreadTask,
+  script: ScriptSetup,
+  rootId: number,
+  bridge: Bridge,
+): Promise<Engine> {
+  const { signals, wasm } = task;
+  const unhandled = new Map<number, JSValueHandle[]>();
+  /** Thrown by the bridge. The script sees an error that it could catch, so the reason is kept out here. */
+  let halted: unknown;
+  const mustStop = () => halted !== undefined || signals[Signal.stop] !== 0;
+
+  const vm = await QuickJS.create({
+    wasm: wasm.engine,
+    extensions: wasm.extensions,
+    memoryLimit: task.setup.memoryBytes,
+    maxStackSize: MAX_STACK_SIZE,
+    interruptHandler: mustStop,
+    onUnhandledRejection(promise, reason, isHandled) {
+      // Holding the promise keeps its identity from being reused.
+      if (!isHandled) return void unhandled.set(promise.identity, [reason.dup(), promise.dup()]);
+      for (const handle of unhandled.get(promise.identity) ?? []) handle.dispose();
+      unhandled.delete(promise.identity);
+    },
+  });
+
+  const exposed = vm.newObject();
+  const expose = (name: keyof Bridge | "loadUrl", body: (text: string) => JSValueHandle) => {
+    let last: JSValueHandle | undefined;
+    const fn = vm.newFunction(name, (argument) => {
+      try {
+        if (halted !== undefined) throw halted;
+        // The VM takes its own reference to a result; ours is dropped on the next call.
+        last?.dispose();
+        last = body(String(argument));
+        return last;
+      } catch (error) {
+        halted = error;
+        throw error;
+      }
+    });
+    vm.setProp(exposed, name, fn);
+  };
+  expose("post", (ops) => {
+    bridge.post(ops);
+    return vm.undefined;
+  });
+  expose("sync", (call) => vm.newString(bridge.sync(call)));
+  expose("loadUrl", () => vm.evalCode(bundle("guest-url"), "host"));
+  expose("draw", (kind) => vm.newNumber(bridge.draw(kind as DrawKind)));
+
+  const call = (fn: JSValueHandle, argument = vm.undefined): JSValueHandle =>
+    argument.consume((held) => vm.callFunction(fn, vm.undefined, held));
+  const { code, ...setup } = script;
+  const guest = guarded(() =>
+    vm.callFunction(
+      vm.evalCode(`${bundle("guest")}.boot`, "host"),
+      vm.undefined,
+      exposed,
+      vm.newString(JSON.stringify(setup)),
+      vm.newNumber(rootId),
+    ),
+  );
+  const [start, deliver, drain, describe] = ["start", "deliver", "drain", "describe"].map((name) =>
+    guest.getProp(name),
+  ) as [JSValueHandle, JSValueHandle, JSValueHandle, JSValueHandle];
+
+  function guarded<T>(body: () => T): T {
+    try {
+      return body();
+    } catch (error) {
+      if (halted !== undefined) throw halted;
+      if (error instanceof Halt) throw error;
+      if (!(error instanceof JSException)) {
+        throw new Halt({ kind: "crashed", error: { name: "Error", message: messageOf(error) } });
+      }
+      const thrown = { name: error.name, message: error.message, stack: error.stack };
+      if (mustStop()) throw new Halt({ kind: "compute", error: thrown });
+      // With no memory left for an error object, QuickJS throws null.
+      const starved = /out of memory/.test(thrown.message) || error.handle.isNull;
+      throw new Halt({ kind: starved ? "memory" : "threw", error: thrown });
+    }
+  }
+
+  function settle(): void {
+    while (vm.executePendingJobs(JOBS_PER_CHECK) === JOBS_PER_CHECK && !mustStop());
+    if (mustStop()) throw new Halt({ kind: "compute" });
+    bridge.post(call(drain).consume(String));
+    for (const [reason] of unhandled.values()) {
+      throw new Halt({ kind: "detached", error: JSON.parse(call(describe, reason).consume(String)) });
+    }
+  }
+
+  return {
+    start: () =>
+      guarded(() => {
+        call(start, vm.evalCode(code, SCRIPT_FILE, EvalFlags.TYPE_MODULE)).dispose();
+        settle();
+      }),
+    deliver: (event) =>
+      guarded(() => {
+        call(deliver, vm.newString(event)).dispose();
+        settle();
+      }),
+    dispose: () => vm.dispose(),
+  };
+}

@@ -1,0 +1,62 @@
+// Drives real Pi, offline, in a project and a home of its own.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { onTestFinished, vi } from "vitest";
+import { startModelServer } from "./model-server.js";
+import { homeFiles, PACKAGE_ROOT, piEnvironment } from "./pi-versions.js";
+import { scratch } from "./scratch.js";
+
+export { CURRENT_PI, EARLIER_PI, PACKAGE_ROOT, PIS } from "./pi-versions.js";
+
+export const until = (check) => vi.waitUntil(check, { timeout: 60_000, interval: 20 });
+
+/** A promise of the finished process, which also has the live one's `child`, `events`, `receipts` and `send`. */
+function start(command, args, { stdin = "ignore", ...options }) {
+  const child = spawn(command, args, { ...options, stdio: [stdin, "pipe", "pipe"] });
+  const live = { child, stdout: "", stderr: "", events: [], receipts: [] };
+  live.send = (message) => child.stdin.write(`${JSON.stringify(message)}\n`);
+  child.stderr.setEncoding("utf8").on("data", (text) => {
+    live.stderr += text;
+  });
+  child.stdout.setEncoding("utf8").on("data", (text) => {
+    live.stdout += text;
+  });
+  createInterface({ input: child.stdout }).on("line", (line) => {
+    const event = line.startsWith('{"') ? JSON.parse(line) : undefined;
+    if (event) live.events.push(event);
+    const { role, customType, content, details } = event?.type === "message_end" ? event.message : {};
+    if (role === "custom") live.receipts.push({ customType, content, ...details });
+  });
+  const done = once(child, "close").then(([code, signal]) => ({
+    ...live,
+    code,
+    signal,
+    end: live.receipts.find(({ eventKind }) => eventKind === "workflow_end"),
+  }));
+  return Object.assign(done, { child, events: live.events, receipts: live.receipts, send: live.send, live });
+}
+
+/** `files` go in the project and `home` in the home; `script` plays the model, as in model-server.js. */
+export async function piProject(pi, { files, home: extraHome, script, models, env: extraEnv } = {}) {
+  const model = await startModelServer(script);
+  onTestFinished(() => void model.close());
+  const cwd = scratch(files);
+  const home = scratch({ ...homeFiles(model.url, models), ...extraHome });
+  const env = { ...piEnvironment(pi, home), ...extraEnv };
+  const base = ["--no-session", "-e", PACKAGE_ROOT];
+  return {
+    cwd,
+    home,
+    env,
+    model,
+    /** `pi --mode json -p <prompt>` */
+    headless: (prompt, args = []) => start("pi", [...base, ...args, "--mode", "json", "-p", prompt], { cwd, env }),
+    /** `pi --mode rpc`; close `child.stdin` to end it. */
+    rpc: (args = []) => start("pi", [...base, ...args, "--mode", "rpc"], { cwd, env, stdin: "pipe" }),
+    pi: (args) => start("pi", [...base, ...args], { cwd, env }),
+    cli: (args, options) =>
+      start(process.execPath, [join(PACKAGE_ROOT, "dist/cli.js"), ...args], { cwd, env, ...options }),
+  };
+}

@@ -1,0 +1,13 @@
+import { defineConfig } from "vitest/config";
+
+export default defineConfig({
+  test: {
+    include: ["test/**/*.test.js"],
+    setupFiles: ["test/support/setup.js"],
+    testTimeout: 90_000,
+    hookTimeout: 30_000,
+    maxWorkers: 2,
+    // The built package finds its worker and WebAssembly by real paths, so Node must load it.
+    server: { deps: { external: [/\/dist\//] } },
+  },
+});
