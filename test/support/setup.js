@@ -27,8 +27,8 @@ process.on("worker", (worker) => {
 
 createHook({
   init(id, type) {
-    const stack = type === "Timeout" && new Error().stack;
-    if (stack && stack.includes(`${PACKAGE_ROOT}/dist/`)) timers.set(id, stack);
+    const stack = type === "Timeout" ? new Error().stack : undefined;
+    if (stack?.includes(`${PACKAGE_ROOT}/dist/`)) timers.set(id, stack);
   },
   destroy: (id) => timers.delete(id),
 }).enable();
