@@ -1,6 +1,7 @@
 import type { ChildRunner } from "./host/agents/runner.js";
 import type { JournalLine } from "./host/evidence/journal.js";
 import { launch } from "./host/run/launch.js";
+import { Refusal } from "./protocol/errors.js";
 import type { LaunchRequest } from "./protocol/launch.js";
 import type { FinishedRun } from "./protocol/result.js";
 
@@ -30,6 +31,9 @@ export async function runWorkflow({
   onLine,
   ...request
 }: RunOptions): Promise<FinishedRun> {
+  if (typeof runner?.run !== "function") {
+    throw new Refusal("invalid_request", "runWorkflow() needs a runner: an object whose run() answers one call.");
+  }
   const run = await launch(request, { cwd, headless: true, connect: () => runner, onLine });
   const stop = () => run.stop("aborted");
   if (signal?.aborted) stop();

@@ -54,5 +54,7 @@ export function checkRequest(value: unknown): LaunchRequest {
   if (request.target === undefined && request.resumeFromRunId === undefined) {
     throw new Refusal("invalid_request", "Name the workflow to run: a saved name, or the path of a script.");
   }
-  return request;
+  // An axis given as `undefined` is not set, so it must not erase a stored or default limit.
+  const set = Object.entries(request.budget ?? {}).filter(([, limit]) => limit !== undefined);
+  return { ...request, budget: Object.fromEntries(set) };
 }

@@ -42,8 +42,9 @@ export function statusOf(result: unknown): RunStatus {
   const bare = detail === undefined && reason === undefined;
   if (status === "completed" && ok && bare) return status;
   if (status === "failed" && !ok && bare) return status;
-  if (status === "awaiting_operator" && ok && typeof detail === "string" && reason === undefined) return status;
-  if (status === "cancelled" && !ok && STOP_REASONS.some((known) => known === reason)) return status;
+  if (status === "awaiting_operator" && ok && nonBlank(detail) && reason === undefined) return status;
+  if (status === "cancelled" && !ok && detail === undefined && STOP_REASONS.some((known) => known === reason))
+    return status;
   return "unknown";
 }
 
@@ -66,7 +67,7 @@ export function summarize(disposition: Disposition, result: unknown, error: stri
     case "failed": {
       const rows = Array.isArray(unresolvedRows) ? unresolvedRows.filter(nonBlank).sort() : [];
       const told = [nonBlank(summary), rows.length > 0 && `Unresolved: ${rows.join(", ")}`].filter(Boolean);
-      return oneLine(error ?? (told.join(" · ") || "Workflow execution failed."), 1000);
+      return oneLine(nonBlank(error) ?? (told.join(" · ") || "Workflow execution failed."), 1000);
     }
   }
 }

@@ -1,11 +1,9 @@
 // A run's artifacts and their digest index.
-import { mkdirSync } from "node:fs";
 import { rm } from "node:fs/promises";
-import { dirname } from "node:path";
 import { sha256 } from "../../protocol/files.js";
 import type { Ref } from "../../protocol/result.js";
 import { numbered, slug } from "../../protocol/text.js";
-import { AppendLog, assertReal, createFile, makeFolder, replaceFile } from "./disk.js";
+import { AppendLog, createFile, makeFolder, replaceFile } from "./disk.js";
 import { timestamp } from "./journal.js";
 import type { RunFolder } from "./layout.js";
 import { Tail } from "./tail.js";
@@ -53,13 +51,10 @@ export class Artifacts {
   add(facts: Omit<Artifact, "runId" | "sha256" | "size" | "createdAt">, text: string): Artifact {
     const bytes = Buffer.from(text);
     const path = this.path(facts.relativePath);
-    const [kindFolder = "", , inner] = facts.relativePath.split("/");
+    const [kindFolder = "", callFolder = "", inner] = facts.relativePath.split("/");
     if (!this.folders.has(kindFolder)) makeFolder(this.dir, kindFolder);
     this.folders.add(kindFolder);
-    if (inner) {
-      assertReal(this.path(kindFolder));
-      mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
-    }
+    if (inner) makeFolder(this.path(kindFolder), callFolder);
     createFile(path, bytes);
     const artifact = {
       runId: this.folder.runId,
@@ -83,9 +78,13 @@ export class Artifacts {
     return artifact;
   }
 
+  close(): Promise<void> {
+    return this.index.close();
+  }
+
   /** `index.json` is written once: rewriting it for each artifact would make every call dearer than the last. */
   async seal(): Promise<void> {
-    await this.index.close();
+    await this.close();
     await replaceFile(this.path("index.json"), this.wholeIndex());
     await rm(this.path("index.ndjson"));
   }

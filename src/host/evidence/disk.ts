@@ -13,29 +13,42 @@ const fdatasync = promisify(fs.fdatasync);
 
 /** Paths are built from the project's real root, so any difference is a link. */
 export function assertReal(path: string): string {
-  if (fs.realpathSync.native(path) !== path) {
-    throw new Error(`${path} is reached through a symbolic link. Replace the link with a real folder or file`);
-  }
+  if (fs.realpathSync.native(path) !== path) throw linkError(path);
   return path;
 }
 
-export function makeFolder(parent: string, name: string): string {
+function linkError(path: string): Error {
+  return new Error(`${path} is reached through a symbolic link. Replace the link with a real folder or file`);
+}
+
+export function makeFolder(parent: string, name: string, mode = 0o700): string {
   const dir = join(assertReal(parent), name);
-  fs.mkdirSync(dir, { recursive: true, mode: 0o700 });
-  return assertReal(dir);
+  const found = fs.lstatSync(dir, { throwIfNoEntry: false });
+  if (found?.isSymbolicLink()) throw linkError(dir);
+  if (found && !found.isDirectory()) throw new Error(`${dir} is a file, where a folder belongs. Move it away`);
+  if (!found) fs.mkdirSync(dir, { recursive: true, mode });
+  return dir;
 }
 
 /** A folder under `.locus-pi` that keeps itself out of git. */
 export function stateFolder(projectRoot: string, name: string): string {
-  fs.mkdirSync(join(projectRoot, STATE_DIR), { recursive: true });
-  const dir = makeFolder(join(projectRoot, STATE_DIR), name);
+  const dir = makeFolder(makeFolder(projectRoot, STATE_DIR, 0o777), name);
   createOnce(join(dir, ".gitignore"), "*\n");
   return dir;
 }
 
 export function createFile(path: string, data: string | Uint8Array, mode = 0o600): void {
   assertReal(dirname(path));
-  fs.writeFileSync(path, data, { flag: "wx", mode });
+  const fd = fs.openSync(path, "wx", mode);
+  try {
+    fs.writeFileSync(fd, data);
+  } catch (error) {
+    // Half a file would pass for the whole: an empty `.gitignore` is never written again.
+    fs.rmSync(path, { force: true });
+    throw error;
+  } finally {
+    fs.closeSync(fd);
+  }
 }
 
 /** False if the file already exists. */
@@ -80,6 +93,7 @@ const ADVICE: Record<string, string> = {
   EACCES: "Make the folder writable",
   EPERM: "Make the folder writable",
   EROFS: "Run in a project on a writable disk",
+  ENOTDIR: "Leave a run's folder in place while it runs",
   ENOENT: "Leave a run's folder in place while it runs",
 };
 

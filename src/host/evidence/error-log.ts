@@ -11,7 +11,8 @@ import type { RunFolder } from "./layout.js";
 const MAX_LOG_BYTES = 2 ** 20;
 const SECRETS = [
   /\b(?:sk|pk|rk|xox[a-z])-[\w-]{8,}|\b(?:gh[a-z]|github_pat|npm|hf)_\w{16,}|\b(?:AKIA|AIza)[\w-]{16,}|\beyJ[\w-]+\.[\w.-]+/g,
-  /(?<=\b(?:bearer|basic) )[\w.~+/=-]{8,}/gi,
+  /-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*/g,
+  /(?<=\bbearer |\bauthorization\W{1,4}basic )[\w.~+/=-]{8,}/gi,
   /(?<=(?:key|token|secret|password|passwd)["']? ?[:=] ?["']?)[^\s"',&]{4,}/gi,
   /(?<=:\/\/[^\s/:@]{1,100}:)[^\s/@]+(?=@)/g,
 ];
@@ -49,6 +50,7 @@ export class ErrorLog {
 
   /** Trouble here is only a warning: it must not hide the failure that is being logged. */
   add(event: string, line: JournalLine): { errorLogPath?: string; errorLogWarning?: string } {
+    const displayName = safe(line.displayName);
     const row = {
       schema: "locus.error.v1",
       id: randomUUID(),
@@ -59,7 +61,7 @@ export class ErrorLog {
       status: line.status,
       workflow: safe(this.workflow),
       runId: line.runId,
-      displayName: safe(line.displayName),
+      displayName,
       label: safe(line.label),
       title: safe(line.title),
       phase: safe(line.phase),
@@ -69,7 +71,8 @@ export class ErrorLog {
       replayed: line.replayed,
       journalPath: this.folder.journalPath,
       resultPath: event === "workflow_result" ? this.folder.resultPath : line.resultArtifact,
-      transcriptPath: line.childTrace?.path,
+      // The file is named after the child, so its path would give away what was redacted. The envelope names it too.
+      transcriptPath: displayName === line.displayName ? line.childTrace?.path : undefined,
     };
     try {
       this.dir ??= stateFolder(this.folder.projectRoot, "logs");

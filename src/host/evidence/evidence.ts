@@ -1,5 +1,6 @@
 // The evidence of one script's execution, while it is being written.
 import { readFileSync } from "node:fs";
+import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { messageOf } from "../../protocol/errors.js";
 import { sha256 } from "../../protocol/files.js";
@@ -22,7 +23,7 @@ export class Evidence {
   constructor(
     readonly folder: RunFolder,
     workflow: string,
-    private readonly onLine?: (line: JournalLine) => void,
+    private onLine?: (line: JournalLine) => void,
   ) {
     this.errors = new ErrorLog(folder, workflow);
     this.artifacts = new Artifacts(folder);
@@ -37,8 +38,18 @@ export class Evidence {
     }
     this.state.apply(line);
     const bytes = this.journal.append(JSON.stringify(line));
-    this.onLine?.(line);
+    this.tell(line);
     return bytes;
+  }
+
+  /** A fault in a progress display is no reason to throw away a run that is being paid for. */
+  private tell(line: JournalLine): void {
+    try {
+      this.onLine?.(line);
+    } catch (error) {
+      this.onLine = undefined;
+      this.note(`[workflow:warning] onLine threw, so it is not called again: ${messageOf(error)}`);
+    }
   }
 
   note(message: string, fields?: Partial<Entry>): number {
@@ -77,5 +88,11 @@ export class Evidence {
 
   close(): Promise<void> {
     return this.journal.close();
+  }
+
+  /** For a run that could not write its first lines: a folder without them would read as running for ever. */
+  async discard(): Promise<void> {
+    await Promise.all([this.artifacts.close(), this.close()]);
+    await rm(assertReal(this.folder.dir), { recursive: true });
   }
 }

@@ -66,7 +66,7 @@ export function claimFolder(
     const id = mintId();
     const place = within ? `${within.groupId}/${within.kind}/${id}` : id;
     if (existsSync(join(runs, place)) || !createOnce(join(ids, id), place)) continue;
-    [...place.split("/"), "runtime"].reduce(makeFolder, runs);
+    [...place.split("/"), "runtime"].reduce((parent, name) => makeFolder(parent, name), runs);
     const folder = new RunFolder(projectRoot, place);
     makeFolder(folder.dir, "outputs");
     return folder;

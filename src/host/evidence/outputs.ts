@@ -1,18 +1,19 @@
 // `outputs/` and the group's README: the part of a run's folder that is meant for people.
-import { readFileSync } from "node:fs";
+import { appendFileSync, readFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { extname, join, relative } from "node:path";
-import { ifPresent, sha256 } from "../../protocol/files.js";
+import { ifPresent, readText, sha256 } from "../../protocol/files.js";
 import type { BudgetAxis } from "../../protocol/launch.js";
 import type { RunResult } from "../../protocol/result.js";
 import { count, duration, oneLine } from "../../protocol/text.js";
 import { headline, spending } from "../../protocol/verdict.js";
 import type { Artifact, Artifacts } from "./artifacts.js";
-import { assertReal, createFile, replaceFile } from "./disk.js";
+import { assertReal, createFile, createOnce, replaceFile } from "./disk.js";
 import type { RunFolder } from "./layout.js";
 
 export const RESULT_TEXT = "workflow-result.md";
 const GROUP_MARKER = "<!-- locus-pi:workflow-run-group:v1 -->";
+const WORKSPACE_MARKER = "<!-- locus-pi:workflow-workspace-runs:v1 -->";
 /** Room for a suffix within the 255 bytes of a file name, at four bytes a character. */
 const MAX_STEM_CHARS = 56;
 
@@ -38,6 +39,15 @@ export async function writeGroupReadme(folder: RunFolder, workflow: string, work
   const path = join(folder.groupDir, "README.md");
   const text = `${lines.join("\n")}\n`;
   if (ifPresent(() => readFileSync(path, "utf8")) !== text) await replaceFile(path, text);
+}
+
+/** Adds the run's group to its workspace's list. A file of that name without our marker is someone else's. */
+export function listInWorkspace(folder: RunFolder, workspaceDir: string): void {
+  const path = join(workspaceDir, ".workflow-runs.md");
+  createOnce(path, `${WORKSPACE_MARKER}\n# Runs that used this workspace\n\n`);
+  const line = `- ${link(`Group ${folder.groupId}`, relative(workspaceDir, join(folder.groupDir, "README.md")))}.\n`;
+  const listed = readText(assertReal(path));
+  if (listed.startsWith(WORKSPACE_MARKER) && !listed.includes(line)) appendFileSync(path, line);
 }
 
 function asDocument({ name }: Artifact, text: string): string {

@@ -4,7 +4,7 @@ import { z } from "zod";
 import { sha256 } from "../../protocol/files.js";
 import { type Turn, turnSchema } from "../../protocol/messages.js";
 import type { Reply, Step } from "../../protocol/thread.js";
-import { AppendLog } from "./disk.js";
+import { AppendLog, assertReal } from "./disk.js";
 import type { RunFolder } from "./layout.js";
 import { Tail } from "./tail.js";
 
@@ -45,7 +45,12 @@ export class RecordWriter {
   ) {
     this.committed = !resuming;
     this.log = new AppendLog(resuming ? this.draftPath : folder.recordPath);
-    this.add({ v: VERSION });
+    try {
+      this.add({ v: VERSION });
+    } catch (error) {
+      void this.close();
+      throw error;
+    }
   }
 
   /** Returns the bytes written. */
@@ -60,7 +65,7 @@ export class RecordWriter {
   async commit(): Promise<void> {
     if (this.committed) return;
     await this.log.sync();
-    if (!this.committed) renameSync(this.draftPath, this.folder.recordPath);
+    if (!this.committed) renameSync(assertReal(this.draftPath), this.folder.recordPath);
     this.committed = true;
   }
 

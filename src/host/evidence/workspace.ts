@@ -1,5 +1,5 @@
 // The folder where a run's agents keep their working files.
-import { existsSync, mkdirSync, realpathSync } from "node:fs";
+import { existsSync, lstatSync, mkdirSync, realpathSync, statSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { Refusal } from "../../protocol/errors.js";
 import { displayPath, isInside, STATE_DIR } from "../../protocol/files.js";
@@ -9,8 +9,24 @@ import { stateFolder } from "./disk.js";
 const WORKSPACES = `${STATE_DIR}/workspaces`;
 const RESERVED = ["runs", "logs", "workflow-state"].map((name) => join(STATE_DIR, name)).concat(".git");
 
-function realFuturePath(path: string): string {
-  return existsSync(path) ? realpathSync.native(path) : join(realFuturePath(dirname(path)), basename(path));
+/** The real path that a workspace has or will have, relative to the project. Refuses any place that cannot hold one. */
+export function confineWorkspace(projectRoot: string, path: string, typed = path): string {
+  const refuse = (problem: string) => new Refusal("launch_policy_refused", `The workspace ${typed} ${problem}.`);
+  const realFuturePath = (at: string): string => {
+    if (existsSync(at)) {
+      if (!statSync(at).isDirectory()) throw refuse(`cannot be a folder, as ${at} is a file. Choose another`);
+      return realpathSync.native(at);
+    }
+    const real = join(realFuturePath(dirname(at)), basename(at));
+    if (lstatSync(real, { throwIfNoEntry: false })) throw refuse(`is behind the broken link ${at}. Choose another`);
+    return real;
+  };
+  const real = realFuturePath(resolve(projectRoot, path));
+  if (!isInside(projectRoot, real)) throw refuse("is outside the project. Choose a folder inside it");
+  if (RESERVED.some((name) => isInside(join(projectRoot, name), real))) {
+    throw refuse("is inside a folder that holds evidence or git's own files. Choose another");
+  }
+  return displayPath(projectRoot, real);
 }
 
 /** The real path, relative to the project, of a workspace that the caller chose. */
@@ -20,13 +36,8 @@ export function chooseWorkspace(
 ): string | undefined {
   const typed = runName === undefined ? workspaceDir : `${WORKSPACES}/${runName}`;
   if (typed === undefined) return undefined;
-  const path = realFuturePath(resolve(/^\.\.?(\/|$)/.test(typed) ? project.cwd : project.root, typed));
-  const refuse = (problem: string) => new Refusal("launch_policy_refused", `The workspace ${typed} ${problem}.`);
-  if (!isInside(project.root, path)) throw refuse("is outside the project. Choose a folder inside it");
-  if (RESERVED.some((name) => isInside(join(project.root, name), path))) {
-    throw refuse("is inside a folder that holds evidence or git's own files. Choose another");
-  }
-  return displayPath(project.root, path);
+  const from = /^\.\.?(\/|$)/.test(typed) ? project.cwd : project.root;
+  return confineWorkspace(project.root, resolve(from, typed), typed);
 }
 
 export function defaultWorkspace(runId: string, workflow: string): string {

@@ -11,10 +11,10 @@ import { storageProblem } from "../evidence/disk.js";
 import { Evidence } from "../evidence/evidence.js";
 import type { JournalLine } from "../evidence/journal.js";
 import { claimFolder, type RunFolder } from "../evidence/layout.js";
-import { writeGroupReadme } from "../evidence/outputs.js";
+import { listInWorkspace, writeGroupReadme } from "../evidence/outputs.js";
 import { RecordWriter } from "../evidence/record.js";
 import type { RunState } from "../evidence/state.js";
-import { chooseWorkspace, createWorkspace, defaultWorkspace } from "../evidence/workspace.js";
+import { chooseWorkspace, confineWorkspace, createWorkspace, defaultWorkspace } from "../evidence/workspace.js";
 import { findProject, type Project, type Resolved, resolveTarget } from "../source/catalog.js";
 import { loadScript, type Script } from "../source/script.js";
 import { conclude, type Facts } from "./conclude.js";
@@ -83,8 +83,9 @@ async function makePlan(given: LaunchRequest, frontend: Frontend): Promise<Plan>
     given.resumeFromRunId === undefined ? undefined : await openSource(project.root, given.resumeFromRunId);
   const { target = "", ...request } = source ? restore(given, source, chosen) : given;
   const workspace = source?.binding.workspace ?? (chosen === undefined ? undefined : { path: chosen, explicit: true });
-  const set = Object.entries(request.budget ?? {}).filter(([, value]) => value !== undefined);
-  const budget = { ...settings.budget, ...Object.fromEntries(set) };
+  // The folder may have become a link since the first launch.
+  if (source) confineWorkspace(project.root, source.binding.workspace.path);
+  const budget = { ...settings.budget, ...request.budget };
   return { project, request: { ...request, target }, settings, budget, source, workspace };
 }
 
@@ -106,7 +107,7 @@ function identityOf(script: Script, target: Target, snapshotPath: string): Scrip
 }
 
 /** Gives the run its folder and its first journal line. */
-function openRun(
+async function openRun(
   { project, request, budget, source, settings }: Plan,
   frontend: Frontend,
   model?: string,
@@ -126,16 +127,24 @@ function openRun(
     semanticInputSha256: sha256(request.input ?? ""),
   };
   const run = { workflow, model, rehearsal: facts.rehearsal, phases: script?.meta.phases };
-  evidence.note(`[workflow:budget] applied ${applied.map((pair) => pair.join("=")).join(" ")}`, { run });
-  for (const [axis, limit] of applied) {
-    const usual = settings.budget[axis];
-    if (usual && Number(limit) > usual) evidence.note(`[workflow:budget] run raised ${axis} from ${usual} to ${limit}`);
+  try {
+    evidence.note(`[workflow:budget] applied ${applied.map((pair) => pair.join("=")).join(" ")}`, { run });
+    for (const [axis, limit] of applied) {
+      const usual = settings.budget[axis];
+      if (usual && Number(limit) > usual)
+        evidence.note(`[workflow:budget] run raised ${axis} from ${usual} to ${limit}`);
+    }
+  } catch (error) {
+    await evidence.discard();
+    throw error;
   }
   return { evidence, facts };
 }
 
+type Opened = Awaited<ReturnType<typeof openRun>>;
+
 /** Writes everything that must be on disk before the script starts. */
-async function admit(plan: Plan, { evidence, facts }: ReturnType<typeof openRun>, target: Target, script: Script) {
+async function admit(plan: Plan, { evidence, facts }: Opened, target: Target, script: Script) {
   const { project, request, source, settings, budget } = plan;
   const { folder } = evidence;
   const { input, items = [], rehearse = false, resumeFromRunId } = request;
@@ -145,6 +154,7 @@ async function admit(plan: Plan, { evidence, facts }: ReturnType<typeof openRun>
     explicit: false,
   };
   const workspaceDir = createWorkspace(project.root, workspace.path);
+  listInWorkspace(folder, workspaceDir);
   Object.assign(facts, {
     scriptIdentity: identityOf(script, target, evidence.saveSnapshot(script)),
     workspaceDir,
@@ -217,9 +227,9 @@ async function start(request: LaunchRequest, frontend: Frontend, seat: Seat): Pr
     problem = message;
   }
 
-  let opened: ReturnType<typeof openRun>;
+  let opened: Opened;
   try {
-    opened = openRun(plan, frontend, loaded?.runner.model, loaded?.script);
+    opened = await openRun(plan, frontend, loaded?.runner.model, loaded?.script);
   } catch (error) {
     throw new Refusal("runner_prestart_failed", storageProblem(error));
   }

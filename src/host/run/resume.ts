@@ -17,12 +17,18 @@ export interface Source {
   record: StoredRecord;
 }
 
-async function open(projectRoot: string, runId: string): Promise<Source> {
+/** `resumedBy` is the length of the lineage that led here. It must shrink, so that damaged bindings cannot loop. */
+async function open(projectRoot: string, runId: string, resumedBy = Number.POSITIVE_INFINITY): Promise<Source> {
   const folder = findFolder(projectRoot, runId);
   if (!folder) throw new Error(`there is no such run in ${projectRoot}`);
   if (!existsSync(folder.bindingPath)) throw new Error("its script never started");
   const binding = readBinding(folder);
   const { recordSum } = fieldsOf(fieldsOf(ifPresent(() => readJson(folder.resultPath))).replay);
+  // A resume that ended before it had a record of its own leaves its source's in force.
+  if (recordSum === undefined && binding.resumeFromRunId !== undefined && !existsSync(folder.recordPath)) {
+    if (binding.aliases.runIds.length >= resumedBy) throw new Error("its launch binding is damaged");
+    return { ...(await open(projectRoot, binding.resumeFromRunId, binding.aliases.runIds.length)), binding };
+  }
   const record = await readRecord(folder);
   if (recordSum !== undefined && recordSum !== record.sum) throw new Error("its record was cut short");
   return { folder, binding, record };

@@ -1,10 +1,12 @@
 // Defaults for budgets and limits. A cloned repository is not the user, so a project's file can only lower them.
+import { statSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { z } from "zod";
-import { messageOf, Refusal } from "../../protocol/errors.js";
-import { ifPresent, readText, STATE_DIR } from "../../protocol/files.js";
+import { codeOf, messageOf, Refusal } from "../../protocol/errors.js";
+import { readText, STATE_DIR } from "../../protocol/files.js";
 import { type Budget, budgetSchema } from "../../protocol/launch.js";
+import { oneLine } from "../../protocol/text.js";
 import { check, positiveInt, text } from "../../protocol/validate.js";
 
 const MIB = 2 ** 20;
@@ -46,10 +48,13 @@ export interface Settings {
 function read(dir: string): z.infer<typeof settingsSchema> {
   const path = join(dir, STATE_DIR, "settings.json");
   try {
-    const content = ifPresent(() => readText(path))?.trim();
+    // A repository can link it to a device, which would be read for ever.
+    if (!statSync(path).isFile()) throw new Error("it is not a file");
+    const content = readText(path).trim();
     return check(settingsSchema, JSON.parse(content || "{}"), (problem) => new Error(problem));
   } catch (error) {
-    throw new Refusal("invalid_settings", `Fix or remove ${path}: ${messageOf(error)}.`);
+    if (codeOf(error) === "ENOENT" || codeOf(error) === "ENOTDIR") return {};
+    throw new Refusal("invalid_settings", `Fix or remove ${path}: ${oneLine(messageOf(error), 400)}.`);
   }
 }
 

@@ -1,0 +1,131 @@
+import { execFileSync } from "node:child_process";
+import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { expect, it } from "vitest";
+import { journalOf, readLines, runBody, SCRIPT, storedResult, verifiedArtifacts } from "../support/library.js";
+import { scratch } from "../support/scratch.js";
+
+const LOG = ".locus-pi/logs/errors.jsonl";
+const read = (...path) => readFileSync(join(...path), "utf8");
+const usage = { input: 10, output: 5, totalTokens: 15, costTotal: 0.25 };
+
+it("leaves a whole, private, git-ignored account of a run", async () => {
+  const run = await runBody(
+    `phase("scan"); log("hello");
+    await parallel([() => agent("PROMPT", { label: "Look" })], { keys: ["k"] });
+    await agent("bad", { artifact: "Second try" }).catch(() => {});
+    return "The end";`,
+    {
+      answer({ prompt }, _signal, host) {
+        host.emit({ type: "turn", usage, tools: ["read"] });
+        return prompt === "bad" ? { error: "down" } : { text: " ANSWER\r\n", sessionId: "s1", model: "p/m" };
+      },
+    },
+  );
+  const { cwd, runDir, runId } = run;
+  const lines = journalOf(run);
+  expect(lines[0].message).toMatch(/^\[workflow:budget\] applied concurrency=4 totalAgents=10000 runtimeMs=unbounded/);
+  const call = ["agent_queued", "agent_start", "agent_turn", "agent_end"];
+  expect(lines.filter(({ source }) => source !== "runtime").map(({ kind }) => kind)).toEqual(
+    ["phase", "log", "group_start", call, "group_end", call, "run_end"].flat(),
+  );
+  for (const line of lines) expect(line).toMatchObject({ runId, ts: new Date(line.ts).toISOString() });
+  expect(JSON.stringify(lines)).not.toMatch(/PROMPT|ANSWER/);
+
+  const artifacts = verifiedArtifacts(run);
+  expect(artifacts.map(({ artifactId, name }) => `${artifactId} ${name}`)).toEqual([
+    "call-0001-answer look",
+    "call-0001-transcript look.transcript",
+    "call-0001-result look.result",
+    "call-0002-transcript Second try.transcript",
+    "call-0002-result Second try.result",
+  ]);
+  const [answer, transcript, envelope] = artifacts;
+  expect(answer).toMatchObject({ text: " ANSWER\r\n", relativePath: "answers/call-0001-look.md", stage: "scan" });
+  expect(JSON.parse(transcript.text.split("\n")[0])).toMatchObject({ type: "session", id: "s1" });
+  expect(JSON.parse(JSON.parse(envelope.text).content)).toMatchObject({ status: "completed", executedModel: "p/m" });
+  expect(journalOf(run, "agent_end")).toMatchObject([
+    {
+      status: "completed",
+      groupId: "parallel-1",
+      itemPath: ["k"],
+      slotKey: "scan\x1fLook\x1eparallel-1\x1f0",
+      round: 1,
+      replayed: false,
+      usage,
+      answerArtifact: { runId, sha256: answer.sha256 },
+    },
+    { status: "failed", failureCause: "provider-error", message: "down", errorLogPath: join(cwd, LOG) },
+  ]);
+
+  const stored = storedResult(run);
+  expect(run).toMatchObject(stored);
+  expect(stored.totals).toMatchObject({ completed: 1, lost: 1, usage: { totalTokens: 30, costTotal: 0.5 } });
+  expect(read(stored.scriptIdentity.snapshotPath)).toBe(read(cwd, SCRIPT));
+  expect(read(run.resultTextPath)).toBe("The end\n");
+  const report = read(run.outputsDir, "README.md");
+  for (const part of ["completed with 1 lost call", "| concurrency | 4 | peak 1 |", "2 fresh attempts", "30 tokens"]) {
+    expect(report).toContain(part);
+  }
+  expect(read(runDir, "README.md")).toMatch(/^<!-- locus-pi:workflow-run-group:v1 -->\n/);
+
+  const state = join(cwd, ".locus-pi");
+  const shared = readdirSync(state, { recursive: true }).filter((path) => statSync(join(state, path)).mode & 0o077);
+  expect(shared).toEqual([expect.stringMatching(/runtime\/script-\w+\.workflow\.mjs$/)]);
+  execFileSync("git", ["init", "-q"], { cwd });
+  expect(execFileSync("git", ["status", "--porcelain", "-uall"], { cwd }).toString()).toBe(`?? ${SCRIPT}\n`);
+});
+
+it("gives each published name one file in outputs/, holding its last revision", async () => {
+  const names = ["Plan", "plan.md", "PLAN", "README.md", "workflow-result", "notes.txt", "a [b](c)", "é".repeat(300)];
+  const run = await runBody(
+    `for (let n = 0; n < 15; n++) dsl.publishArtifact("Plan", "old");
+    for (const name of items()) dsl.publishArtifact(name, name);
+    dsl.publishPrimaryArtifact("data.json", '{"a":1}');
+    return 1;`,
+    { items: names },
+  );
+  const { "README.md": report, ...files } = Object.fromEntries(
+    readdirSync(run.outputsDir).map((file) => [file, read(run.outputsDir, file)]),
+  );
+  expect(files).toEqual({
+    "Plan.md": "Plan",
+    "plan-2.md": "plan.md",
+    "PLAN-3.md": "PLAN",
+    "README-2.md": "README.md",
+    "workflow-result-2.md": "workflow-result",
+    "notes.txt": "notes.txt",
+    "a [b](c).md": "a [b](c)",
+    [`${"é".repeat(56)}.md`]: names.at(-1),
+    "data.md": '```json\n{"a":1}\n```\n',
+  });
+  expect(report).toContain("[a \\[b\\](c).md](a%20%5Bb%5D%28c%29.md)");
+  expect(run).toMatchObject({ primaryOutputPath: join(run.outputsDir, "data.md"), artifactRefsOmitted: 4 });
+  expect([run.artifactRefs.length, verifiedArtifacts(run).length]).toEqual([20, 24]);
+});
+
+it("keeps secrets out of the error log, and rotates it before 1 MiB", async () => {
+  const old = `${"x".repeat(2 ** 20 - 10)}\n`;
+  const cwd = scratch({ [LOG]: old });
+  const secrets = [
+    "sk-ant-SECRET1234",
+    "Authorization: Bearer SECRET1234",
+    "Authorization: Basic SECRET1234",
+    '{"api_key": "SECRET"}',
+    "postgres://me:SECRET@db",
+    "-----BEGIN RSA PRIVATE KEY-----\nSECRET\nSECRET\n-----END RSA PRIVATE KEY-----",
+  ];
+  const error = `basic validation failed\n${secrets.join(" ")} ${"y".repeat(5000)}`;
+  await runBody(`await agent("a", { label: "token=SECRET" });`, { cwd, answer: () => ({ error }) });
+  expect(read(cwd, ".locus-pi/logs/errors.1.jsonl")).toBe(old);
+  const rows = readLines(join(cwd, LOG));
+  expect(rows).toMatchObject([{ event: "agent_end", cause: "provider-error" }, { event: "workflow_result" }]);
+  for (const { message } of rows) expect(message).toMatch(/^basic validation failed .{976}$/);
+  expect(JSON.stringify(rows)).not.toMatch(/SECRET/i);
+});
+
+it("only warns when the error log cannot be written", async () => {
+  const run = await runBody(`throw new Error("the cause");`, { cwd: scratch({ ".locus-pi/logs": "a file" }) });
+  expect(run.failureDiagnostic).toMatchObject({ message: "the cause", errorLogWarning: expect.stringMatching(/logs/) });
+  expect(existsSync(join(run.runDir, "runtime/result.json"))).toBe(true);
+});
