@@ -1,10 +1,19 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from "commander";
-import { Refusal } from "../protocol/errors.js";
+import { codeOf, Refusal } from "../protocol/errors.js";
 import { buildRequest, type Flag, RUN_FLAGS } from "../protocol/flags.js";
 import { EXIT } from "../protocol/outcome.js";
 import { inert } from "../protocol/text.js";
+import { printJson } from "./print.js";
 import { run } from "./run.js";
+
+// A reader that has left, such as `head` or a closed terminal, must not end a run halfway.
+process.stderr.on("error", () => {});
+process.stdout.on("error", (error) => {
+  if (codeOf(error) === "EPIPE") return;
+  console.error(`The result could not be printed: ${error.message}`);
+  process.exitCode = EXIT.failed;
+});
 
 const program = new Command("pi-workflows")
   .description("Run workflows that fan work out to Pi child agents.")
@@ -25,7 +34,8 @@ for (const flag of RUN_FLAGS) {
   runCommand.on(`option:${flag.name.slice(2)}`, (value = "") => given.push([flag, value]));
 }
 runCommand.action(async (target: string | undefined, input: string[], options) => {
-  process.exitCode = await run(buildRequest(target, given, input.join(" "), process.cwd()), options);
+  const code = await run(buildRequest(target, given, input.join(" "), process.cwd()), options);
+  process.exitCode ||= code;
 });
 
 try {
@@ -36,5 +46,5 @@ try {
   const { code, message } = told ? new Refusal("invalid_request", error.message) : Refusal.from(error);
   if (!told) console.error(inert(message));
   if (process.exitCode && process.argv.includes("--json"))
-    console.log(JSON.stringify({ ok: false, refused: true, code, error: message }));
+    printJson({ ok: false, refused: true, code, error: message });
 }

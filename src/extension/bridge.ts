@@ -7,12 +7,17 @@ import { Refusal } from "../protocol/errors.js";
 import { startOf } from "./receipts.js";
 import { Runs } from "./runs.js";
 
+const WATCH_MS = 500;
+
 export function activate(pi: Pi): void {
   const runs = new Runs(pi);
   pi.api.registerCommand(BRIDGE.command, {
     handler: (dir, ctx) =>
       runs.hold(ctx, async () => {
         const emit = (event: BridgeEvent) => appendFileSync(join(dir, BRIDGE.events), `${JSON.stringify(event)}\n`);
+        // Pi has its own process group, so it would go on spending unseen after the CLI was killed.
+        const cli = process.ppid;
+        const watch = setInterval(() => process.ppid !== cli && runs.close("aborted"), WATCH_MS);
         try {
           const run = await runs.start(ctx, JSON.parse(readFileSync(join(dir, BRIDGE.request), "utf8")));
           emit({ started: startOf(run), journalPath: run.folder.journalPath });
@@ -20,6 +25,8 @@ export function activate(pi: Pi): void {
         } catch (error) {
           const { code, message } = Refusal.from(error);
           emit({ refused: { code, message } });
+        } finally {
+          clearInterval(watch);
         }
       }),
   });

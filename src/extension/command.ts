@@ -6,7 +6,7 @@ import { RUN_FLAGS } from "../protocol/flags.js";
 import { EXIT } from "../protocol/outcome.js";
 import { inert } from "../protocol/text.js";
 import { progressLine, title } from "../views/progress.js";
-import { nextToken, parseRun } from "./parse.js";
+import { parseRun } from "./parse.js";
 import { Receipts } from "./receipts.js";
 import { isHeadless, type Runs } from "./runs.js";
 
@@ -44,8 +44,9 @@ async function runToEnd(runs: Runs, ctx: ExtensionContext, line: string): Promis
   let target = "";
   let run: RunHandle;
   try {
-    target = nextToken(line).token;
-    const request = parseRun(line, ctx.cwd);
+    const request = parseRun(line, ctx.cwd, (typed) => {
+      target = typed;
+    });
     if (!ctx.isIdle()) {
       const busy = "Pi is still answering, so the workflow was not started. Run it again when Pi is idle.";
       tell(ctx, busy, "warning");
@@ -63,16 +64,20 @@ async function runToEnd(runs: Runs, ctx: ExtensionContext, line: string): Promis
   return finished.exitCode;
 }
 
+async function refuseVerb(runs: Runs, ctx: ExtensionContext, verb: string): Promise<number> {
+  await new Receipts(runs, ctx).rejected(new Refusal("invalid_request", `Unknown command "${verb}".\n${USAGE}`), "");
+  return EXIT.refused;
+}
+
 export async function runCommand(runs: Runs, args: string, ctx: ExtensionCommandContext): Promise<void> {
   const [, verb = "", rest = ""] = args.match(/^\s*(\S*)(.*)$/s) ?? [];
   const headless = isHeadless(ctx);
-  if (verb === "stop") return tell(ctx, runs.stop(rest.trim()));
-  if (verb !== "run") {
-    if (headless && verb !== "") process.exitCode = EXIT.refused;
-    return tell(ctx, USAGE);
-  }
-  const exitCode = runs.hold(ctx, () => runToEnd(runs, ctx, rest));
+  if (verb === "stop") return tell(ctx, await runs.stop(rest.trim()));
+  if (verb === "" || (verb !== "run" && !headless)) return tell(ctx, USAGE);
+  const exitCode = runs.hold(ctx, () => (verb === "run" ? runToEnd(runs, ctx, rest) : refuseVerb(runs, ctx, verb)));
   // While a handler is awaited Pi takes no other command, `stop` included.
-  if (headless) process.exitCode = await exitCode;
-  else exitCode.catch((error) => console.error(error));
+  if (!headless) return void exitCode.catch((error) => console.error(error));
+  const code = await exitCode;
+  // Pi takes several prompts; the first that went wrong decides.
+  process.exitCode ||= code;
 }

@@ -1,10 +1,8 @@
 // The words after `/workflows run`.
 import { Refusal } from "../protocol/errors.js";
-import { buildRequest, type Flag, RUN_FLAGS } from "../protocol/flags.js";
+import { buildRequest, FLAG_NAMES, type Flag, RUN_FLAGS, requireValue } from "../protocol/flags.js";
 import type { LaunchRequest } from "../protocol/launch.js";
 import { suggest } from "../protocol/suggest.js";
-
-const FLAG_NAMES = RUN_FLAGS.map(({ name }) => name);
 
 /** A token is a run of non-whitespace, or a JSON string. `rest` keeps the whitespace that follows it. */
 export function nextToken(line: string): { token: string; rest: string } {
@@ -34,7 +32,8 @@ function flagNamed(name: string): Flag {
   );
 }
 
-export function parseRun(line: string, cwd: string): LaunchRequest {
+/** `onTarget` hears the target as soon as it is read, so that a later refusal can name it. */
+export function parseRun(line: string, cwd: string, onTarget: (target: string) => void): LaunchRequest {
   let target: string | undefined;
   let rest = line;
   const flags: [Flag, string][] = [];
@@ -47,13 +46,12 @@ export function parseRun(line: string, cwd: string): LaunchRequest {
     rest = word.rest;
     if (!isFlag) {
       target = word.token;
+      onTarget(target);
       continue;
     }
     const flag = flagNamed(word.token);
     const value = flag.value ? nextToken(rest) : { token: "", rest };
-    if (flag.value && ["", "--", ...FLAG_NAMES].includes(value.token)) {
-      throw new Refusal(flag.missing ?? "invalid_request", `${flag.name} needs a value: ${flag.name} <${flag.value}>.`);
-    }
+    requireValue(flag, value.token);
     flags.push([flag, value.token]);
     rest = value.rest;
   }

@@ -21,6 +21,7 @@ export class Runs {
   private readonly stopping = new Set<string>();
   private readonly settled: string[] = [];
   private readonly work = new Set<Promise<unknown>>();
+  private readonly launches = new Set<Promise<unknown>>();
   private onInterrupt = () => {};
 
   constructor(readonly pi: Pi) {}
@@ -48,7 +49,13 @@ export class Runs {
     if (this.closing)
       throw new Refusal("session_stale", "This Pi session is closing. Start the run from the next one.");
     const connect: Frontend["connect"] = (needs) => connectToPi(this.pi, ctx, needs);
-    const run = await launch(request, { cwd: ctx.cwd, headless: isHeadless(ctx), connect, ...extra });
+    const frontend = { cwd: ctx.cwd, headless: isHeadless(ctx), connect, ...extra };
+    const launching = launch(request, frontend).then((run) => this.track(run));
+    this.launches.add(launching);
+    return launching.finally(() => this.launches.delete(launching));
+  }
+
+  private track(run: RunHandle): RunHandle {
     const { runId } = run.folder;
     this.active.set(runId, run);
     if (this.closing) run.stop(this.closing);
@@ -65,10 +72,12 @@ export class Runs {
   }
 
   /** Returns what to tell the user. */
-  stop(typed: string): string {
+  async stop(typed: string): Promise<string> {
+    // A stop right behind its run must not find nothing and let the run go on.
+    await Promise.allSettled(this.launches);
     const last = ["", "last", "latest"].includes(typed);
-    const matches = (ids: string[]) =>
-      last ? ids.slice(-1) : ids.filter((id) => id.endsWith(typed.replace(/^#/, "")));
+    const suffix = typed.replace(/^"(.+)"$/, "$1").replace(/^#(?=.)/, "");
+    const matches = (ids: string[]) => (last ? ids.slice(-1) : ids.filter((id) => id.endsWith(suffix)));
     const found = matches([...this.active.keys()]);
     const [runId] = found;
     if (runId === undefined) {

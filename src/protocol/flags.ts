@@ -1,6 +1,7 @@
 // The options of `run`. The slash command and the CLI both read this table.
 import { extname, resolve } from "node:path";
-import { messageOf, Refusal, type RefusalCode } from "./errors.js";
+import { stripVTControlCharacters } from "node:util";
+import { codeOf, messageOf, Refusal, type RefusalCode } from "./errors.js";
 import { readText } from "./files.js";
 import type { BudgetAxis, LaunchRequest } from "./launch.js";
 
@@ -41,8 +42,23 @@ function budget(name: string, axis: BudgetAxis, value: "n" | "time", help: strin
   };
 }
 
+const FILE_PROBLEMS: Record<string, string> = {
+  ENOENT: "there is no such file; a path starts at the working directory",
+  EISDIR: "it is a folder; give a file",
+};
+
+function readTyped(path: string): string {
+  const text = readText(path);
+  // UTF-16 without its mark is valid UTF-8, with a NUL beside each letter.
+  if (text.includes("\0")) throw new Error("it holds NUL bytes; save it as UTF-8 text");
+  // Going on would run the script with its defaults, which is not what was asked for.
+  if (text.trim() === "") throw new Error("it is empty; fill it, or leave the option out");
+  return text;
+}
+
 function readItems(path: string): string[] {
-  const content = readText(path).trim();
+  // A list saved from grep or ls can keep its colours.
+  const content = stripVTControlCharacters(readTyped(path)).trim();
   // A line such as "[bug] Crash on start" is an item; only these openings can be nothing but JSON.
   if (extname(path).toLowerCase() !== ".json" && !/^\[\s*["{[\]]|^\[\n|^\[[-\d\s,.]+\]$/.test(content)) {
     return content
@@ -69,7 +85,7 @@ export const RUN_FLAGS: Flag[] = [
     value: "file",
     help: "read the input from a file",
     read: (file, cwd) => ({
-      input: readText(resolve(cwd, file))
+      input: readTyped(resolve(cwd, file))
         .replace(/^\s*\n/, "")
         .trimEnd(),
     }),
@@ -102,7 +118,15 @@ export const RUN_FLAGS: Flag[] = [
   { name: "--operator", help: "let the workflow hand over to a person", read: () => ({ noOperator: false }) },
 ];
 
-/** Later flags win. */
+export const FLAG_NAMES = RUN_FLAGS.map(({ name }) => name);
+
+/** An option's name is never a value: `--run-name --rehearse` must not start a paid run. */
+export function requireValue({ name, value, missing = "invalid_request" }: Flag, given: string): void {
+  if (value && ["", "--", ...FLAG_NAMES].includes(given))
+    throw new Refusal(missing, `${name} needs a value: ${name} <${value}>.`);
+}
+
+/** Of a repeated flag, only the last is read. */
 export function buildRequest(
   target: string | undefined,
   given: [Flag, string][],
@@ -110,12 +134,14 @@ export function buildRequest(
   cwd: string,
 ): LaunchRequest {
   let request: LaunchRequest = { target };
-  for (const [flag, value] of given) {
+  for (const [flag, value] of given) requireValue(flag, value);
+  for (const [flag, value] of given.filter(([flag], at) => given.findLastIndex(([other]) => other === flag) === at)) {
     try {
       const part = flag.read(value, cwd);
       request = { ...request, ...part, budget: { ...request.budget, ...part.budget } };
     } catch (error) {
-      throw new Refusal("invalid_request", `${flag.name} ${value}: ${messageOf(error)}.`);
+      const problem = FILE_PROBLEMS[codeOf(error) ?? ""] ?? messageOf(error);
+      throw new Refusal("invalid_request", `${flag.name} ${value}: ${problem}.`);
     }
   }
   if (input && request.input !== undefined)
