@@ -1,6 +1,7 @@
 // Drives real Pi, offline, in a project and a home of its own.
-import { spawn } from "node:child_process";
+import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
+import { existsSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { onTestFinished, vi } from "vitest";
@@ -12,11 +13,24 @@ export { CURRENT_PI, EARLIER_PI, PACKAGE_ROOT, PIS } from "./pi-versions.js";
 
 export const until = (check) => vi.waitUntil(check, { timeout: 60_000, interval: 20 });
 
-/** A promise of the finished process, which also has the live one's `child`, `events`, `receipts` and `send`. */
+/** A model's reply that starts a `bash` tool which runs until it is killed. */
+export const HANG = { calls: [["bash", { command: "sleep 600 & echo $! > sleeper.pid; wait" }]] };
+
+/** Waits for the tool of `HANG` to run, and returns a check of whether it has ended. */
+export async function hanging({ cwd }) {
+  const file = join(cwd, "sleeper.pid");
+  const pid = await until(() => existsSync(file) && Number(readFileSync(file, "utf8")));
+  rmSync(file);
+  // A killed process that nobody has reaped yet is listed with state Z.
+  return () => /^Z?$/.test(spawnSync("ps", ["-o", "state=", "-p", pid], { encoding: "utf8" }).stdout.trim());
+}
+
+/** A promise of the finished process, which also has the live one's `child`, `events`, `receipts`, `send` and `prompt`. */
 function start(command, args, { stdin = "ignore", ...options }) {
   const child = spawn(command, args, { ...options, stdio: [stdin, "pipe", "pipe"] });
   const live = { child, stdout: "", stderr: "", events: [], receipts: [] };
   live.send = (message) => child.stdin.write(`${JSON.stringify(message)}\n`);
+  live.prompt = (message) => live.send({ type: "prompt", message });
   child.stderr.setEncoding("utf8").on("data", (text) => {
     live.stderr += text;
   });
@@ -35,7 +49,8 @@ function start(command, args, { stdin = "ignore", ...options }) {
     signal,
     end: live.receipts.find(({ eventKind }) => eventKind === "workflow_end"),
   }));
-  return Object.assign(done, { child, events: live.events, receipts: live.receipts, send: live.send, live });
+  const { events, receipts, send, prompt } = live;
+  return Object.assign(done, { child, events, receipts, send, prompt, live });
 }
 
 /** `files` go in the project and `home` in the home; `script` plays the model, as in model-server.js. */
@@ -51,8 +66,9 @@ export async function piProject(pi, { files, home: extraHome, script, models, en
     home,
     env,
     model,
-    /** `pi --mode json -p <prompt>` */
-    headless: (prompt, args = []) => start("pi", [...base, ...args, "--mode", "json", "-p", prompt], { cwd, env }),
+    /** `pi --mode json -p <prompt>`; a list of prompts is taken in turn by one process. */
+    headless: (prompt, args = []) =>
+      start("pi", [...base, ...args, "--mode", "json", "-p", prompt].flat(), { cwd, env }),
     /** `pi --mode rpc`; close `child.stdin` to end it. */
     rpc: (args = []) => start("pi", [...base, ...args, "--mode", "rpc"], { cwd, env, stdin: "pipe" }),
     pi: (args) => start("pi", [...base, ...args], { cwd, env }),

@@ -1,0 +1,139 @@
+import { readdirSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { journalOf, storedResult, workflow } from "../support/library.js";
+import { HANG, hanging, PIS, piProject, until } from "../support/pi.js";
+
+const files = {
+  "idle.mjs": workflow('await agent("silent");'),
+  "hang.mjs": workflow(`agent("bash"); agent("silent"); for (;;) await agent("silent").catch(() => {});`),
+};
+
+/** A `silent` child waits for a reply that never comes. */
+const REPLIES = { bash: HANG, launch: { calls: [["workflow", { script: "hang.mjs" }]] } };
+const script = ({ userTexts }) => REPLIES[userTexts.at(-1)];
+
+const ends = (pi) => pi.receipts.filter(({ eventKind }) => eventKind === "workflow_end");
+const notices = (pi) => pi.events.filter(({ method }) => method === "notify").map(({ message }) => message);
+
+async function notice(pi, command) {
+  const before = notices(pi).length;
+  pi.prompt(command);
+  return until(() => notices(pi)[before]);
+}
+
+function onlyRun({ cwd }) {
+  const runs = join(cwd, ".locus-pi/runs");
+  const results = readdirSync(runs, { recursive: true }).filter((path) => path.endsWith("runtime/result.json"));
+  expect(results).toHaveLength(1);
+  return { runDir: join(runs, results[0], "../..") };
+}
+
+describe.each(PIS)("$name", (pi) => {
+  test("a stop, and then closing stdin, each cancel a run once and end its tools", async () => {
+    const project = await piProject(pi, { files, script });
+    const rpc = project.rpc();
+    expect(await notice(rpc, "/workflows stop")).toMatch(/No run is active/);
+    const stops = [
+      () => "/workflows stop",
+      (id) => `/workflow-stop #${id.slice(-4)}`,
+      (id) => `/workflows stop "${id}"`,
+    ];
+    for (const [i, stop] of stops.entries()) {
+      rpc.prompt("/workflows run hang.mjs");
+      const ended = await hanging(project);
+      const { runId } = await until(() => rpc.receipts[2 * i]);
+      expect(await notice(rpc, "/workflows stop #")).toMatch(/unknown/);
+      expect(await notice(rpc, stop(runId))).toMatch(/Stop requested/);
+      const end = await until(() => ends(rpc)[i]);
+      expect(storedResult(end).disposition).toEqual({ status: "cancelled", reason: "operator_stop" });
+      expect(journalOf(end, "agent_end").map(({ status }) => status)).toEqual(Array(3).fill("cancelled"));
+      await until(() => ended() && project.model.open === 0);
+      expect(await notice(rpc, stop(runId))).toMatch(/already settled/);
+    }
+    expect(ends(rpc).map(({ workflowStatus }) => workflowStatus)).toEqual(Array(3).fill("cancelled"));
+
+    rpc.prompt("/workflows run hang.mjs");
+    const ended = await hanging(project);
+    const start = await until(() => rpc.receipts[6]);
+    rpc.child.stdin.end();
+    expect(await rpc).toMatchObject({ code: 0, stderr: "" });
+    expect(storedResult(start).disposition).toEqual({ status: "cancelled", reason: "session_shutdown" });
+    await until(ended);
+  });
+
+  test("a stop reaches a run that is still launching or that the tool started, and so does a new session", async () => {
+    const project = await piProject(pi, {
+      files,
+      script: (request) => (request.turn > 0 ? "ok" : script(request)),
+    });
+    const rpc = project.rpc();
+    rpc.prompt("/workflows run idle.mjs");
+    expect(await notice(rpc, "/workflows stop")).toMatch(/Stop requested/);
+    expect(await until(() => ends(rpc)[0])).toMatchObject({ workflowStatus: "cancelled" });
+
+    rpc.prompt("launch");
+    await hanging(project);
+    expect(await notice(rpc, "/workflows stop")).toMatch(/Stop requested/);
+    const { messages } = await until(() => rpc.events.find(({ type }) => type === "agent_end"));
+    const result = messages.find(({ role }) => role === "toolResult");
+    expect(result).toMatchObject({ isError: true, details: { status: "cancelled" } });
+
+    rpc.prompt("/workflows run hang.mjs");
+    const ended = await hanging(project);
+    rpc.send({ type: "new_session" });
+    await until(() => rpc.events.some(({ command }) => command === "new_session"));
+    expect(storedResult(rpc.receipts[2]).disposition).toEqual({ status: "cancelled", reason: "session_shutdown" });
+    await until(ended);
+    rpc.prompt("/workflows run fan-out --rehearse");
+    await until(() => ends(rpc).at(-1).workflowStatus === "completed");
+    rpc.child.stdin.end();
+    expect(await rpc).toMatchObject({ code: 0, stderr: "" });
+  });
+
+  const starts = {
+    command: (project) => project.headless(["/workflows run hang.mjs", "/workflows run hang.mjs"]),
+    tool: (project) => project.headless("launch"),
+    CLI: (project) => project.cli(["run", "hang.mjs"]),
+  };
+  describe.each(Object.keys(starts))("a run started by the %s", (way) => {
+    test.each([
+      ["SIGINT", 130, "aborted"],
+      ["SIGTERM", 143, "session_shutdown"],
+    ])("is cancelled by %s, with exit code %i", async (signal, code, reason) => {
+      const project = await piProject(pi, { files, script });
+      const running = starts[way](project);
+      const ended = await hanging(project);
+      running.child.kill(signal);
+      const exit = await running;
+      expect(exit.code).toBe(code);
+      // Pi 1.x aborts its tool calls before it announces a shutdown.
+      const told = way === "tool" && pi.current ? "aborted" : reason;
+      expect(storedResult(onlyRun(project)).disposition).toEqual({ status: "cancelled", reason: told });
+      if (way === "command") expect(ends(exit)).toMatchObject([{ workflowStatus: "cancelled" }]);
+      if (way === "CLI") expect(exit.stderr).toMatch(/cancelled[\s\S]*--resume/);
+      await until(ended);
+    });
+  });
+
+  test("a launch is refused while Pi is answering, and its receipt waits for the answer", async () => {
+    let answer;
+    const project = await piProject(pi, {
+      files,
+      script: () =>
+        new Promise((resolve) => {
+          answer = resolve;
+        }),
+    });
+    const rpc = project.rpc();
+    rpc.prompt("think");
+    await until(() => answer);
+    expect(await notice(rpc, "/workflows run hang.mjs")).toMatch(/still answering/);
+    expect(rpc.receipts).toEqual([]);
+    answer("thought");
+    await until(() => rpc.receipts.length > 0);
+    rpc.child.stdin.end();
+    expect((await rpc).receipts).toMatchObject([{ eventKind: "workflow_rejected", code: "session_busy" }]);
+    expect(project.model.requests).toHaveLength(1);
+  });
+});

@@ -1,0 +1,55 @@
+import { describe, expect, test } from "vitest";
+import { workflow } from "../support/library.js";
+import { PIS, piProject } from "../support/pi.js";
+
+const files = {
+  "ask.mjs": workflow('return JSON.stringify([input, items(), await agent("hello", { label: "greet" })]);'),
+  "throws.mjs": workflow('throw new Error("no \\x1b[2J good");'),
+  "long.mjs": workflow('return "x".repeat(1e6);'),
+};
+
+describe.each(PIS)("$name", (pi) => {
+  test("the workflow tool reports runs to the model, and marks every failure as an error", async () => {
+    const rows = [
+      [{ scriptPath: "ask.mjs", input: " 1 ", items: ["007", " b"] }, false, /\[" 1 ",\["007"," b"\],"re: hello"\]$/],
+      [{ script: "long.mjs" }, false, /The start of the result/],
+      [{ script: "throws.mjs" }, true, /^workflow \S+ · failed\n[\s\S]*no �\[2J good/],
+      [{ name: "fan-ot" }, true, /^workflow \S+ · failed\n[\s\S]*fan-out/],
+      [{ script: "ask.mjs", items: [1, true] }, true, /items must be a list of strings/],
+      [{ script: "ask.mjs", items: "a" }, true, /items must be a list of strings/],
+      [{ script: "ask.mjs", input: 5 }, true, /input must be a string/],
+      [{ script: "ask.mjs", name: "fan-out" }, true, /only one of/],
+      [{ script: "ask.mjs", outputDir: "x" }, true, /workspaceDir/],
+      [{ script: "ask.mjs", budget: { concurrency: 0 } }, true, /concurrency/],
+      [{}, true, /Name the workflow/],
+    ];
+    const script = ({ prompt, turn }) =>
+      prompt === "go" && rows[turn] ? { calls: [["workflow", rows[turn][0]]] } : `re: ${prompt}`;
+    const project = await piProject(pi, { files, script });
+    const { code, events, receipts } = await project.headless("go");
+    const results = events.flatMap(({ type, message }) =>
+      type === "message_end" && message.role === "toolResult" ? [message] : [],
+    );
+    expect(results).toMatchObject(
+      rows.map(([, isError, text]) => ({ isError, content: [{ text: expect.stringMatching(text) }] })),
+    );
+    const [done, long, failed, unknown] = results;
+    expect(done.details).toMatchObject({
+      owner: "workflows",
+      status: "completed",
+      target: { kind: "scriptPath", ref: "ask.mjs", source: "project" },
+      agentRows: [{ name: "greet", status: "completed" }],
+      resultPersistence: { ok: true },
+    });
+    expect(done.content[0].text).toContain(
+      `workflow ${done.details.runId} · completed\nrunDir: ${done.details.runDir}`,
+    );
+    expect(JSON.stringify(long).length).toBeLessThan(20_000);
+    expect(failed.details).toMatchObject({ status: "failed", error: expect.stringContaining("good") });
+    expect(unknown.details).toMatchObject({ status: "failed", target: null });
+    const update = events.find(({ type }) => type === "tool_execution_update");
+    expect(update.partialResult.content[0].text).toContain("workflow ask.mjs");
+    expect({ code, receipts }).toEqual({ code: 0, receipts: [] });
+    expect(project.model.requests.filter(({ prompt }) => prompt !== "go")).toHaveLength(1);
+  });
+});
