@@ -1,7 +1,7 @@
 // From what a user typed to a script on disk.
 import { existsSync, lstatSync, readdirSync, realpathSync, statSync } from "node:fs";
 import { homedir } from "node:os";
-import { dirname, join, resolve } from "node:path";
+import { dirname, join, relative, resolve, sep } from "node:path";
 import { fileURLToPath } from "node:url";
 import { messageOf, Refusal } from "../../protocol/errors.js";
 import { displayPath, ifPresent, isInside, STATE_DIR } from "../../protocol/files.js";
@@ -51,21 +51,32 @@ function shelves(project: Project): Shelf[] {
   ];
 }
 
+/** The real path of an entry that is known to be there. */
+function followed(path: string): string {
+  const real = ifPresent(() => realpathSync.native(path));
+  if (real === undefined) throw new Error(`${path} is a link to nothing. Repair or remove it.`);
+  return real;
+}
+
 function confined(root: string, path: string, what: string): string {
-  if (!isInside(realpathSync.native(root), realpathSync.native(path))) {
+  if (!isInside(realpathSync.native(root), followed(path))) {
     throw new Error(`${path} links outside ${what}. Copy it in instead.`);
   }
   return path;
 }
 
 function entries(shelf: Shelf, dir = shelf.dir): string[] {
-  return ifPresent(() => readdirSync(confined(shelf.root, dir, shelf.root)).sort()) ?? [];
+  if (!ifPresent(() => lstatSync(dir))) return [];
+  if (!statSync(confined(shelf.root, dir, shelf.root)).isDirectory()) {
+    throw new Error(`${dir} is not a directory. Move it aside, and save workflows in a folder of that name.`);
+  }
+  return readdirSync(dir).sort();
 }
 
 /** The scripts of one root name on one shelf, by saved name; `undefined` if the shelf does not own that name. */
 function namespace(shelf: Shelf, root: string, listed: string[]): Map<string, string> | undefined {
   const dir = join(shelf.dir, root);
-  const folder = listed.includes(root) && statSync(dir).isDirectory();
+  const folder = listed.includes(root) && statSync(followed(dir)).isDirectory();
   const flat = shelf.source !== "package" && listed.includes(root + SUFFIX);
   if (folder && flat) throw new Error(`${dir} and ${dir}${SUFFIX} have the same name. Remove or rename one.`);
   if (!folder) return flat ? new Map([[root, dir + SUFFIX]]) : undefined;
@@ -118,12 +129,18 @@ function scriptFile(root: string, path: string, what: string): string {
   return path;
 }
 
+/** The project's root is a real path, but a user may know it through a link, as with /tmp on macOS. */
+function fromRoot(root: string, path: string): string {
+  const alias = ancestors(path).findLast((dir) => existsSync(dir) && realpathSync.native(dir) === root);
+  return alias === undefined ? path : join(root, relative(alias, path));
+}
+
 function resolvePath(project: Project, ref: string): Resolved {
-  const path = resolve(project.root, ref);
+  const path = fromRoot(project.root, resolve(project.root, ref));
   if (!isInside(project.root, path)) {
     throw new Error(`${ref} is outside the project (${project.root}). Copy the script into the project.`);
   }
-  if (!lstatSync(path, { throwIfNoEntry: false })) {
+  if (!existsSync(join(dirname(path), sep)) || !lstatSync(path, { throwIfNoEntry: false })) {
     throw new Error(`There is no script at ${ref}. A path starts at the project root, ${project.root}.`);
   }
   scriptFile(project.root, path, "the project");
