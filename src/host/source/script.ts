@@ -35,7 +35,9 @@ export async function loadScript(path: string, shown: string, maxBytes: number):
   const analysis =
     source.length <= INLINE_CHARS
       ? analyze(source)
-      : await compute<Analysis | SyntaxProblem>("analyze", "analyze", source, ANALYSIS_LIMIT_MS);
+      : await compute<Analysis | SyntaxProblem>("analyze", "analyze", source, ANALYSIS_LIMIT_MS).catch((error) => {
+          throw refuse(` cannot be parsed: ${messageOf(error.cause ?? error)}. Pass its data as items or input.`);
+        });
   if ("problem" in analysis) {
     throw refuse(`${analysis.line ? `:${analysis.line}:${analysis.column}` : ""}: ${analysis.problem}.`);
   }
