@@ -22,6 +22,8 @@ export const Signal = {
 export const SCRIPT_FILE = "workflow-script";
 /** Globals through which rewritten code saves and restores its branch. */
 export const CONTEXT = { get: "__workflowGet", set: "__workflowSet", saved: "__workflowBranch" } as const;
+/** The global through which rewritten code shows the sandbox each error before the script may catch it. */
+export const SCREEN = "__workflowScreen";
 
 export interface ScriptSetup {
   code: string;

@@ -65,6 +65,16 @@ export async function createSandbox(
   expose("loadUrl", () => vm.evalCode(bundle("guest-url"), "host"));
   expose("draw", (kind) => vm.newNumber(bridge.draw(kind as DrawKind)));
 
+  // A script may throw null itself. The VM's memory never shrinks, so its size tells whether the limit was ever near.
+  const nearedLimit = () => vm._getMemory().buffer.byteLength >= task.setup.memoryBytes;
+  const starved = vm.newFunction("starved", (error) => {
+    if (error.isNull && !nearedLimit()) return vm.undefined;
+    const stack = error.isNull ? undefined : error.getProp("stack").consume(String);
+    halted ??= new Halt({ kind: "memory", error: { name: "InternalError", message: "out of memory", stack } });
+    return vm.undefined;
+  });
+  vm.setProp(exposed, "starved", starved);
+
   const call = (fn: JSValueHandle, argument = vm.undefined): JSValueHandle =>
     argument.consume((held) => vm.callFunction(fn, vm.undefined, held));
   const { code, ...setup } = script;
@@ -83,7 +93,9 @@ export async function createSandbox(
 
   function guarded<T>(body: () => T): T {
     try {
-      return body();
+      const result = body();
+      if (halted !== undefined) throw halted;
+      return result;
     } catch (error) {
       if (halted !== undefined) throw halted;
       if (error instanceof Halt) throw error;
@@ -93,8 +105,8 @@ export async function createSandbox(
       const thrown = { name: error.name, message: error.message, stack: error.stack };
       if (mustStop()) throw new Halt({ kind: "compute", error: thrown });
       // With no memory left for an error object, QuickJS throws null.
-      const starved = /out of memory/.test(thrown.message) || error.handle.isNull;
-      throw new Halt({ kind: starved ? "memory" : "threw", error: thrown });
+      const full = error.handle.isNull ? nearedLimit() : /^out of memory/.test(thrown.message);
+      throw new Halt({ kind: full ? "memory" : "threw", error: thrown });
     }
   }
 
@@ -103,7 +115,8 @@ export async function createSandbox(
     if (mustStop()) throw new Halt({ kind: "compute" });
     bridge.post(call(drain).consume(String));
     for (const [reason] of unhandled.values()) {
-      throw new Halt({ kind: "detached", error: JSON.parse(call(describe, reason).consume(String)) });
+      const error = JSON.parse(call(describe, reason).consume(String));
+      throw halted ?? new Halt({ kind: "detached", error });
     }
   }
 

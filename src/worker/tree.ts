@@ -1,9 +1,15 @@
 // The tree of groups and branches, as the scheduler sees it.
 import type { Place } from "../protocol/messages.js";
+import { Halt } from "./engine.js";
 import type { GroupOp } from "./guest/link.js";
 import { digest, keyBits } from "./keys.js";
 
+/** Recursion through groups uses no stack and little memory, so nothing else would end it. */
+const MAX_DEPTH = 1000;
+
 export class Branch {
+  /** How many groups lie around it. */
+  readonly depth: number;
   /** Stays the same from attempt to attempt. For an unnamed branch it is known only after its first turn. */
   identity = "root";
   /** Work that waits while a resume has more branches open than their group allows. */
@@ -15,7 +21,12 @@ export class Branch {
     readonly id: number,
     readonly group?: Group,
     readonly index?: number,
-  ) {}
+  ) {
+    this.depth = group ? group.parent.depth + 1 : 0;
+    if (this.depth <= MAX_DEPTH) return;
+    const message = `Groups are nested over ${MAX_DEPTH} deep. Give the recursion an end, or use a loop.`;
+    throw new Halt({ kind: "threw", error: { name: "RangeError", message } });
+  }
 
   place(phase: string | undefined): Place {
     return { group: this.group?.op.ordinal, index: this.index, phase };

@@ -28,6 +28,14 @@ export function overLimit(what: string, setting: keyof Limits): string {
   return `${what}. Change the script, or raise limits.${setting} in ~/.locus-pi/settings.json.`;
 }
 
+/** A deeper result would exhaust the stack of whatever writes or shows it. */
+const MAX_DEPTH = 500;
+
+function fits(value: unknown, depth: number): boolean {
+  if (typeof value !== "object" || value === null) return true;
+  return depth > 0 && (Array.isArray(value) ? value : Object.values(value)).every((each) => fits(each, depth - 1));
+}
+
 function told({ name, message }: Thrown): string {
   return name === "Error" || name.startsWith("Workflow") ? message : `${name}: ${message}`;
 }
@@ -38,8 +46,11 @@ export function outcomeOf(ending: Ending, limits: Limits, blame: (error: Thrown)
     failure: { origin, message, stack: "error" in ending ? ending.error?.stack : undefined },
   });
   switch (ending.kind) {
-    case "returned":
-      return { result: JSON.parse(ending.json) };
+    case "returned": {
+      const result: unknown = JSON.parse(ending.json);
+      if (fits(result, MAX_DEPTH)) return { result };
+      return outcomeOf({ kind: "unsafe", message: `it is nested over ${MAX_DEPTH} levels deep` }, limits, blame);
+    }
     case "unsafe": {
       const message = `The script must return a value that JSON can hold: ${ending.message}.`;
       const diagnostic = {

@@ -3,7 +3,7 @@
 import type { AnyNode, BlockStatement, Function as FunctionNode, Program } from "acorn";
 import { fullAncestor } from "acorn-walk";
 import MagicString from "magic-string";
-import { CONTEXT } from "../../protocol/thread.js";
+import { CONTEXT, SCREEN } from "../../protocol/thread.js";
 
 /** Offset in the author's text, and how many characters went in there. */
 export type Insertion = [offset: number, length: number];
@@ -13,6 +13,12 @@ const RESTORE = `${CONTEXT.set}(${CONTEXT.saved});`;
 
 export function isFunction(node: AnyNode): node is AnyNode & FunctionNode {
   return node.type.includes("Function");
+}
+
+/** The last of `ancestors`, or the outermost of its labels: nothing may come between a loop and its label. */
+function withLabels(ancestors: AnyNode[]): AnyNode {
+  const outside = ancestors.slice(0, -1).findLastIndex((each) => each.type !== "LabeledStatement");
+  return ancestors[outside + 1] as AnyNode;
 }
 
 export function rewrite(source: string, program: Program, semicolons: Set<number>) {
@@ -43,14 +49,19 @@ export function rewrite(source: string, program: Program, semicolons: Set<number
       else wrap(node.body, `{${SAVE}return `, "}");
     } else if (node.type === "AwaitExpression" || (node.type === "YieldExpression" && resumable())) {
       wrap(node, `${CONTEXT.set}(${CONTEXT.saved},`, ")");
-    } else if (node.type === "TryStatement" && resumable()) {
+    } else if (node.type === "TryStatement") {
+      // QuickJS lets a script catch running out of memory; the run must fail all the same.
+      wrap(node.block, "{try", `catch(e){throw ${SCREEN}(e)}}`);
+      if (!resumable()) return;
       // A rejection skips the restore that follows its `await`.
       if (node.handler) begin(node.handler.body, RESTORE);
       if (node.finalizer) begin(node.finalizer, RESTORE);
     } else if (node.type === "ForOfStatement" && node.await) {
       wrap(node.body, `{${RESTORE}`, "}");
-      const outside = ancestors.findLastIndex((each) => each !== node && each.type !== "LabeledStatement");
-      wrap(ancestors[outside + 1] ?? node, "try{", `}finally{${RESTORE}}`);
+      wrap(withLabels(ancestors), "try{", `}finally{${RESTORE}}`);
+    } else if (node.type === "ForStatement" || node.type === "WhileStatement" || node.type === "DoWhileStatement") {
+      // QuickJS blames an interrupted loop on the last call before it, so that call must be on the loop's own line.
+      wrap(withLabels(ancestors), `{${CONTEXT.get}();`, "}");
     }
   });
   // A closing bracket could join the next line to a statement that the author ended without a semicolon.

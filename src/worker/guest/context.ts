@@ -1,6 +1,7 @@
 // QuickJS has no AsyncLocalStorage. The rewrite restores the branch after each `await`; this does the rest.
 import { CONTEXT } from "../../protocol/thread.js";
 import type { Branch, Context } from "./link.js";
+import { screen } from "./memory.js";
 
 type Method = (this: unknown, ...args: unknown[]) => unknown;
 
@@ -29,18 +30,26 @@ export function trackContext(root: Branch): Context {
     [CONTEXT.saved]: { value: root },
   });
 
-  const bind = (callback: unknown) => {
+  const bind = (callback: unknown, pass = (value: unknown) => value) => {
     const branch = current;
-    return typeof callback === "function" ? (value: unknown) => callback(restore(branch, value)) : callback;
+    return typeof callback === "function" ? (value: unknown) => callback(restore(branch, pass(value))) : callback;
   };
   const promise = Promise.prototype as unknown as { then: Method };
   const { then } = promise;
   // biome-ignore lint/suspicious/noThenProperty: this replaces the real one
   promise.then = function (fulfilled, rejected) {
-    return then.call(this, bind(fulfilled), bind(rejected));
+    return then.call(this, bind(fulfilled), bind(rejected, screen));
   };
   const enqueue = queueMicrotask;
   globalThis.queueMicrotask = (callback) => enqueue(bind(callback) as () => void);
+
+  const arrays = Array as unknown as { fromAsync: Method };
+  const { fromAsync } = arrays;
+  arrays.fromAsync = function (list, map, self) {
+    const branch = current;
+    const bound = typeof map === "function" && ((...args: unknown[]) => map.apply(restore(branch, self), args));
+    return fromAsync.call(this, list, bound || map);
+  };
 
   // A generator's body restores its own branch as it resumes; its caller must get theirs back.
   const generator: Record<string, Method> = Object.getPrototypeOf(async function* () {}).prototype;

@@ -67,6 +67,10 @@ export function log(context: Context, message: string): void {
   link.send({ t: "log", branch: id, phase, message, source: "script" });
 }
 
+const PRINTING = ["log", "info", "warn", "error", "debug", "trace", "dir", "table", "group", "groupCollapsed"];
+/** These mean nothing in a journal, but a leftover call must not fail a run. */
+const SILENT = ["groupEnd", "clear", "time", "timeLog", "timeEnd", "count", "countReset"];
+
 export function installGlobals(context: Context, { now, random }: ReturnType<typeof clockAndChance>): void {
   const print = (...values: unknown[]) => log(context, values.map(show).join(" "));
   const RealDate = Date;
@@ -80,6 +84,10 @@ export function installGlobals(context: Context, { now, random }: ReturnType<typ
   Object.assign(globalThis, timers(context), {
     Date: ReplayedDate,
     performance: { timeOrigin: 0, now },
-    console: { log: print, info: print, warn: print, error: print, debug: print },
+    console: {
+      ...Object.fromEntries(PRINTING.map((name) => [name, print])),
+      ...Object.fromEntries(SILENT.map((name) => [name, () => {}])),
+      assert: (holds: unknown, ...values: unknown[]) => void (holds || print("Assertion failed:", ...values)),
+    },
   });
 }

@@ -4,6 +4,7 @@ import { createDsl, type Setup } from "./dsl.js";
 import { runEntry } from "./entry.js";
 import { clockAndChance, installGlobals } from "./globals.js";
 import { type Branch, type Bridge, Link, parse, stringify } from "./link.js";
+import { watchMemory } from "./memory.js";
 import { describe } from "./values.js";
 
 /** The engine's own URL extension does not compile on Node 20, and this one is slow to load, so it waits to be used. */
@@ -14,11 +15,18 @@ function installUrl(load: () => Record<string, unknown>): void {
       loaded ??= load();
       return loaded[name];
     };
-    Object.defineProperty(globalThis, name, { configurable: true, get });
+    const set = (value: unknown) => Object.defineProperty(globalThis, name, { value, writable: true });
+    Object.defineProperty(globalThis, name, { configurable: true, get, set });
   }
 }
 
-export function boot(bridge: Bridge & { loadUrl(): Record<string, unknown> }, setupJson: string, rootId: number) {
+interface SandboxBridge extends Bridge {
+  loadUrl(): Record<string, unknown>;
+  /** Ends the run if `error` came of running out of memory. */
+  starved(error: unknown): void;
+}
+
+export function boot(bridge: SandboxBridge, setupJson: string, rootId: number) {
   const setup: Setup = parse(setupJson);
   const link = new Link(bridge);
   const root: Branch = { id: rootId, link, phase: undefined };
@@ -27,6 +35,7 @@ export function boot(bridge: Bridge & { loadUrl(): Record<string, unknown> }, se
   const dsl = createDsl(link, context, setup, chance);
   installGlobals(context, chance);
   installUrl(bridge.loadUrl);
+  watchMemory(bridge.starved);
   return {
     start: (module: Promise<unknown>) => void runEntry(root, context, module, [dsl, setup.input]),
     deliver: (event: string) => link.deliver(event),

@@ -4,6 +4,7 @@ import type { Thrown } from "../../protocol/messages.js";
 import { fieldsOf } from "../../protocol/outcome.js";
 import { cut } from "../../protocol/text.js";
 import { stringify } from "./link.js";
+import { screen } from "./memory.js";
 
 const MAX_ERROR_CHARS = 8000;
 
@@ -17,19 +18,26 @@ export function detach(value: unknown): { json: string } | { json?: undefined; p
   }
 }
 
+/** JSON would show these as `{}`, or not at all. */
+function readable(_key: string, value: unknown): unknown {
+  if (value instanceof Map || value instanceof Set) return [...value];
+  return typeof value === "bigint" || value instanceof Error || value instanceof RegExp ? String(value) : value;
+}
+
 /** For logs and for thrown values that are not errors. */
 export function show(value: unknown): string {
   try {
     const plain = typeof value === "object" && !(value instanceof Error);
-    return plain ? stringify(value) : String(value);
-  } catch {
+    return String(plain ? stringify(value, readable) : value);
+  } catch (error) {
+    screen(error);
     return "[a value that cannot be shown]";
   }
 }
 
 export function describe(error: unknown): Thrown {
   try {
-    const { name, message, stack, code, result, toEnvelope } = fieldsOf(error);
+    const { name, message, stack, code, result, toEnvelope } = fieldsOf(screen(error));
     const { callId } = fieldsOf(result);
     return {
       name: typeof name === "string" ? cut(name, 200) : "Error",

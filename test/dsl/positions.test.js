@@ -1,0 +1,43 @@
+import { expect, test } from "vitest";
+import { runSource, SCRIPT, storedResult, workflow } from "../support/library.js";
+
+/** `§` marks where the error must point. */
+function marked(source) {
+  const lines = source.replace("\ufeff", "").split("§")[0].split("\n");
+  return { source: source.replace("§", ""), line: lines.length, column: lines.at(-1).length + 1 };
+}
+
+test.each([
+  ["a plain line", workflow("  §missing();")],
+  [
+    "awaits on the same line",
+    workflow("await 1; try { await agent('a'); await (async () => await 2)(); §missing(); } finally {}"),
+  ],
+  ["non-ASCII text", workflow("// ünï\nawait agent('日本語 😀 é'); §missing();")],
+  ["CRLF", workflow("await 1;\n\n  await 2; §missing();").replaceAll("\n", "\r\n")],
+  ["a byte-order mark", "\ufeffexport default async () => { await 1; §missing(); }"],
+  [
+    "a hashbang, a template and a comment",
+    `#!/usr/bin/env node\n${workflow("`a\nb`; /* c\n d */ await 1; §missing();")}`,
+  ],
+  ["a line separator in a string", workflow("'a\u2028b';\nawait 1; §missing();")],
+  ["a refused call", workflow("await 1; await §agent('');")],
+  ["a failed group", workflow("await 1; await §parallel([() => undefined]);")],
+  ["a synchronous refusal", workflow("await 1; §phase('');")],
+  ["a timer", workflow("await new Promise(() => setTimeout(async () => { await 1; §missing(); }));")],
+  ["a large script", workflow(`${"await 0;\n".repeat(5000)}await 1; §missing();`)],
+])("an error names the author's line and column: %s", async (_name, text) => {
+  const { source, line, column } = marked(text);
+  expect(storedResult(await runSource(source)).failureDiagnostic).toMatchObject({ line, column });
+});
+
+test.each([
+  ["small", ""],
+  ["large", "await 0;\r\n".repeat(5000)],
+])("a syntax error in a %s script is refused with its place", async (_size, padding) => {
+  const { source, line, column } = marked(`\ufeff${workflow(`${padding}'é'; const §= 1;`)}`);
+  expect(await runSource(source)).toMatchObject({
+    refused: true,
+    error: `${SCRIPT}:${line}:${column}: Unexpected token.`,
+  });
+});
