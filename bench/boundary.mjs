@@ -1,79 +1,90 @@
-// The line between script and host, alone: the host answers at once and keeps no evidence.
+// The line between script and host: the host answers at once and keeps no evidence.
+// The first call starts each clock, so nobody is charged for starting a thread.
 import assert from "node:assert/strict";
-import { once } from "node:events";
 import { rmSync } from "node:fs";
 import { fileURLToPath } from "node:url";
-import { isMainThread, MessageChannel, Worker, workerData } from "node:worker_threads";
-import { expose, wrap } from "comlink";
+import { MessageChannel, Worker } from "node:worker_threads";
+import { expose } from "comlink";
+import { build } from "esbuild";
+import { lanes } from "./boundary-worker.mjs";
+import { ANSWER, perSecond, race, row } from "./support.mjs";
 
 const WIDTH = 64;
-const CALLS = 2000 * WIDTH;
+const CALLS = 1500 * WIDTH;
+const INPUT = `${WIDTH} ${CALLS}`;
+const WORKER = new URL("./boundary-worker.mjs", import.meta.url);
+/** The package does not export these, and they must sit beside its worker. */
+const INTERNALS = new URL("../dist/bench-internals.js", import.meta.url);
 
-/** Both contenders run this. The first answer starts the clock, so neither is charged for starting a thread. */
-async function lanes({ agent }, input) {
-  const [width, calls] = input.split(" ").map(Number);
-  let answers = 0;
-  const lane = async (id) => {
-    for (let n = 0; n < calls / width; n++) if (await agent(`CHILD ${id} ${n}: say ok`)) answers++;
-  };
-  await Promise.all(Array.from({ length: width }, (_, id) => lane(id)));
-  return answers;
-}
-
-if (!isMainThread) {
-  const host = wrap(workerData);
-  await host.done(await lanes({ agent: (prompt) => host.agent(prompt) }, `${WIDTH} ${CALLS}`));
-}
-
-async function perRequest(answer) {
-  const { port1, port2 } = new MessageChannel();
-  const worker = new Worker(new URL(import.meta.url), { workerData: port2, transferList: [port2] });
+async function perRequest() {
+  const { port1, port2: port } = new MessageChannel();
+  const worker = new Worker(WORKER, { workerData: { port, input: INPUT }, transferList: [port] });
   let started;
   const agent = () => {
     started ??= performance.now();
-    return answer;
+    return ANSWER;
   };
   assert.equal(await new Promise((done) => expose({ agent, done }, port1)), CALLS);
   const ms = performance.now() - started;
-  port1.close();
-  await Promise.all([once(worker, "exit"), worker.terminate()]);
+  await worker.terminate();
   return ms;
 }
 
-async function batched({ Seat, Thread, analyze }, value) {
-  const seat = new Seat();
-  const script = { code: analyze(`export default ${lanes}`).code, input: `${WIDTH} ${CALLS}`, items: [] };
+/** Stands in for the pool, with the lanes on V8 as they are for comlink. */
+const plainSeat = {
+  run(task) {
+    const workerData = { task, internals: INTERNALS.href, input: INPUT };
+    const worker = new Worker(WORKER, { workerData, transferList: [task.port, task.syncPort] });
+    return new Promise((resolve, reject) => worker.once("exit", resolve).once("error", reject));
+  },
+};
+
+async function batched({ Thread, analyze }, seat) {
+  const script = { code: analyze(`export default ${lanes}`).code, input: INPUT, items: [] };
   const setup = { script, memoryBytes: 2 ** 28, messageBytes: 2 ** 26, aliases: { runIds: [], roots: ["/project"] } };
   let started;
   let thread;
   const ending = await new Promise((onEnd) => {
     const onMessage = ({ t, key }) => {
       started ??= performance.now();
-      if (t === "call") thread.send({ t: "reply", key, reply: { value } });
+      if (t === "call") thread.send({ t: "reply", key, reply: { value: ANSWER } });
     };
-    thread = new Thread(seat, setup, 10_000, { onMessage, onEnd });
+    thread = new Thread(seat, setup, 10_000, { onMessage, onEnd, beforeReplies() {} });
   });
   const ms = performance.now() - started;
   assert.deepEqual(ending, { kind: "returned", json: String(CALLS) });
   await thread.exited;
-  await seat.release();
+  await seat.release?.();
   return ms;
 }
 
-/** The package does not export these, and they must sit beside its worker. */
-async function hostInternals() {
-  const { build } = await import("esbuild");
-  const outfile = fileURLToPath(new URL("../dist/bench-internals.js", import.meta.url));
-  const contents = ["run/pool", "run/thread", "source/analyze"].map((file) => `export * from "./${file}.ts";`).join("");
-  const stdin = { contents, resolveDir: fileURLToPath(new URL("../src/host", import.meta.url)) };
-  await build({ stdin, outfile, bundle: true, packages: "external", platform: "node", format: "esm" });
-  return import(outfile).finally(() => rmSync(outfile));
-}
-
 export default async function boundary() {
-  const { ANSWER, perSecond, race, row } = await import("./support.mjs");
-  const internals = await hostInternals();
-  const ms = await race({ ours: () => batched(internals, ANSWER), comlink: () => perRequest(ANSWER) }, 5);
-  const beside = `one comlink call per request: ${perSecond(CALLS, ms.comlink)}`;
-  return [row(`Boundary, width ${WIDTH}`, perSecond(CALLS, ms.ours), beside, ms.comlink / ms.ours, [">=", 2])];
+  const files = ["host/run/pool", "host/run/thread", "host/source/analyze", "worker/channel"];
+  const contents = files.map((file) => `export * from "./${file}.ts";`).join("");
+  const stdin = { contents, resolveDir: fileURLToPath(new URL("../src", import.meta.url)) };
+  await build({
+    stdin,
+    outfile: fileURLToPath(INTERNALS),
+    bundle: true,
+    packages: "external",
+    platform: "node",
+    format: "esm",
+  });
+  const internals = await import(INTERNALS);
+  const contenders = {
+    comlink: perRequest,
+    alone: () => batched(internals, plainSeat),
+    sandboxed: () => batched(internals, new internals.Seat()),
+  };
+  const ms = await race(contenders, 5).finally(() => rmSync(INTERNALS));
+  const beside = `one comlink call per request, on V8: ${perSecond(CALLS, ms.comlink)}`;
+  return [
+    row(`Boundary alone, width ${WIDTH}`, perSecond(CALLS, ms.alone), beside, ms.comlink / ms.alone, [">=", 2]),
+    row(
+      "The same from QuickJS, with keys and event order",
+      perSecond(CALLS, ms.sandboxed),
+      "the same",
+      ms.comlink / ms.sandboxed,
+    ),
+  ];
 }

@@ -23,7 +23,7 @@ export interface RunOptions extends LaunchRequest {
   onLine?(line: JournalLine): void;
 }
 
-/** Runs a workflow to its end. A run that fails still resolves; a launch that is turned down rejects with a `Refusal`. */
+/** Runs a workflow to its end. A run that fails still resolves; a launch that creates no run rejects with a `Refusal`. */
 export async function runWorkflow({
   runner,
   cwd = process.cwd(),

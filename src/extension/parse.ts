@@ -32,6 +32,18 @@ function flagNamed(name: string): Flag {
   );
 }
 
+/** Taken as input, a `--rehearse` or a budget at the end of the line would start a paid, unbounded run. */
+function plainInput(text: string): string {
+  const input = text.trimEnd();
+  const [last, beforeLast] = input.slice(-400).split(/\s+/).reverse();
+  const late = RUN_FLAGS.find(({ name, value }) => name === (value ? beforeLast : last));
+  if (!late) return input;
+  throw new Refusal(
+    "invalid_request",
+    `Put ${late.name} before the input. If it is part of the input, start that with " -- ".`,
+  );
+}
+
 /** `onTarget` hears the target as soon as it is read, so that a later refusal can name it. */
 export function parseRun(line: string, cwd: string, onTarget: (target: string) => void): LaunchRequest {
   let target: string | undefined;
@@ -41,7 +53,7 @@ export function parseRun(line: string, cwd: string, onTarget: (target: string) =
     const text = rest.trimStart();
     if (/^--(\s|$)/.test(text)) return buildRequest(target, flags, text.slice(3), cwd);
     const isFlag = text.startsWith("--");
-    if (text === "" || (!isFlag && target !== undefined)) return buildRequest(target, flags, text.trimEnd(), cwd);
+    if (text === "" || (!isFlag && target !== undefined)) return buildRequest(target, flags, plainInput(text), cwd);
     const word = nextToken(text);
     rest = word.rest;
     if (!isFlag) {

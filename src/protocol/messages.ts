@@ -5,7 +5,7 @@ const index = z.int().nonnegative();
 const key = z.string().max(64);
 
 /** Where in the script something happened: the innermost group, the branch in it, and that branch's phase. */
-const place = { group: index.optional(), index: index.optional(), phase: z.string().optional() };
+const at = z.object({ group: index.optional(), index: index.optional(), phase: z.string().optional() });
 
 const thrown = z.object({
   name: z.string(),
@@ -38,16 +38,16 @@ const syncCall = z.discriminatedUnion("name", [
   }),
 ]);
 
-const call = { key, request: key, options: z.unknown().optional(), ...place };
+const call = { key, request: key, options: z.unknown().optional(), at };
 
 export const batchSchema = z.array(
   z.discriminatedUnion("t", [
     z.object({ t: z.literal("turn"), turn: turnSchema }),
-    z.object({ t: z.literal("call"), prompt: z.unknown().optional(), ...call }),
+    z.object({ t: z.literal("call"), prompt: z.string(), ...call }),
     z.object({ t: z.literal("replayed"), ...call }),
     z.object({ t: z.literal("recordClosed") }),
-    z.object({ t: z.literal("log"), message: z.string(), source: z.enum(["script", "runtime"]), ...place }),
-    z.object({ t: z.literal("phase"), ...place }),
+    z.object({ t: z.literal("log"), message: z.string(), source: z.enum(["script", "runtime"]), at }),
+    z.object({ t: z.literal("phase"), at }),
     z.object({
       t: z.literal("groupStart"),
       id: index,
@@ -55,10 +55,10 @@ export const batchSchema = z.array(
       total: index,
       title: z.string().optional(),
       keys: z.array(z.string()).optional(),
-      ...place,
+      at,
     }),
-    z.object({ t: z.literal("branchFailed"), message: z.string(), ...place }),
-    z.object({ t: z.literal("groupEnd"), id: index, completed: index, failed: index }),
+    z.object({ t: z.literal("branchFailed"), message: z.string(), at }),
+    z.object({ t: z.literal("groupEnd"), id: index, completed: index, failed: index, at }),
     z.object({ t: z.literal("sync"), call: syncCall }),
     z.object({
       t: z.literal("end"),
@@ -77,7 +77,7 @@ export const batchSchema = z.array(
 
 export type WorkerMessage = z.infer<typeof batchSchema>[number];
 export type Message<T extends WorkerMessage["t"]> = Extract<WorkerMessage, { t: T }>;
-export type Place = Omit<Message<"phase">, "t">;
+export type Place = z.infer<typeof at>;
 export type Ending = Message<"end">["ending"];
 export type SyncCall = z.infer<typeof syncCall>;
 export type Thrown = z.infer<typeof thrown>;

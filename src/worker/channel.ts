@@ -5,8 +5,8 @@ import type { SyncCall, WorkerMessage } from "../protocol/messages.js";
 import { type HostApi, type HostMessage, type Reply, Signal, type Step, type ThreadTask } from "../protocol/thread.js";
 import { Halt } from "./engine.js";
 
-// Small batches keep each step on Pi's thread short.
-const BATCH_MESSAGES = 128;
+// Small batches keep each step on Pi's thread short, and let the host work on one while this thread fills the next.
+const BATCH_MESSAGES = 48;
 const BATCH_CHARS = 262_144;
 const BATCHES_IN_FLIGHT = 3;
 

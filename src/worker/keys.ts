@@ -32,6 +32,7 @@ export class Requests {
   of(op: OpeningOp): string {
     if (op.t === "timer") return `timer ${op.delayMs}`;
     if (op.t === "group") return op.kind;
+    if (op.options === undefined) return this.ofJson(`[${JSON.stringify(op.prompt)},[]]`);
     const options = Object.entries(fieldsOf(op.options))
       .filter(([name]) => name !== "title")
       .sort(([a], [b]) => (a < b ? -1 : 1));

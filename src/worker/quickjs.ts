@@ -4,7 +4,7 @@ import { EvalFlags, JSException, type JSValueHandle, MAX_STACK_SIZE, QuickJS } f
 import { messageOf } from "../protocol/errors.js";
 import { SCRIPT_FILE, type ScriptSetup, Signal, type ThreadTask } from "../protocol/thread.js";
 import { type Engine, Halt } from "./engine.js";
-import type { Bridge, DrawKind } from "./guest/link.js";
+import type { Bridge, DrawKind, Value } from "./guest/link.js";
 
 /** A chain of promises can be endless without any one job being long. */
 const JOBS_PER_CHECK = 1000;
@@ -21,7 +21,7 @@ export async function createSandbox(
   bridge: Bridge,
 ): Promise<Engine> {
   const { signals, wasm } = task;
-  const unhandled = new Map<number, JSValueHandle[]>();
+  const unhandled = new Map<number, [reason: JSValueHandle, promise: JSValueHandle]>();
   /** Thrown by the bridge. The script sees an error that it could catch, so the reason is kept out here. */
   let halted: unknown;
   const mustStop = () => halted !== undefined || signals[Signal.stop] !== 0;
@@ -41,15 +41,15 @@ export async function createSandbox(
   });
 
   const exposed = vm.newObject();
-  const expose = (name: keyof Bridge | "loadUrl", body: (text: string) => JSValueHandle) => {
+  const expose = (name: keyof Bridge | "loadUrl", body: (...args: JSValueHandle[]) => unknown) => {
     let last: JSValueHandle | undefined;
-    const fn = vm.newFunction(name, (argument) => {
+    const fn = vm.newFunction(name, (...args) => {
       try {
         if (halted !== undefined) throw halted;
         // The VM takes its own reference to a result; ours is dropped on the next call.
         last?.dispose();
-        last = body(String(argument));
-        return last;
+        last = body(...args) as JSValueHandle | undefined;
+        return last ?? vm.undefined;
       } catch (error) {
         halted = error;
         throw error;
@@ -57,13 +57,15 @@ export async function createSandbox(
     });
     vm.setProp(exposed, name, fn);
   };
-  expose("post", (ops) => {
-    bridge.post(ops);
-    return vm.undefined;
-  });
-  expose("sync", (call) => vm.newString(bridge.sync(call)));
+  const optional = (text: JSValueHandle) => (text.isUndefined ? undefined : text.toString());
+  expose("post", (op) => bridge.post(op.toString()));
+  expose("ask", (id, branch, prompt, phase, options) =>
+    bridge.ask(id.toNumber(), branch.toNumber(), prompt.toString(), optional(phase), optional(options)),
+  );
+  expose("endBranch", (branch) => bridge.endBranch(branch.toNumber()));
+  expose("sync", (call) => vm.newString(bridge.sync(call.toString())));
   expose("loadUrl", () => vm.evalCode(bundle("guest-url"), "host"));
-  expose("draw", (kind) => vm.newNumber(bridge.draw(kind as DrawKind)));
+  expose("draw", (kind) => vm.newNumber(bridge.draw(kind.toString() as DrawKind)));
 
   // A script may throw null itself. The VM's memory never shrinks, so its size tells whether the limit was ever near.
   const nearedLimit = () => vm._getMemory().buffer.byteLength >= task.setup.memoryBytes;
@@ -75,8 +77,13 @@ export async function createSandbox(
   });
   vm.setProp(exposed, "starved", starved);
 
-  const call = (fn: JSValueHandle, argument = vm.undefined): JSValueHandle =>
-    argument.consume((held) => vm.callFunction(fn, vm.undefined, held));
+  const toHandle = (value: Value) =>
+    typeof value === "string" ? vm.newString(value) : value === undefined ? vm.undefined : vm.newNumber(value);
+  const call = (fn: JSValueHandle, ...args: JSValueHandle[]): JSValueHandle => {
+    const result = vm.callFunction(fn, vm.undefined, ...args);
+    for (const argument of args) argument.dispose();
+    return result;
+  };
   const { code, ...setup } = script;
   const guest = guarded(() =>
     vm.callFunction(
@@ -87,9 +94,9 @@ export async function createSandbox(
       vm.newNumber(rootId),
     ),
   );
-  const [start, deliver, drain, describe] = ["start", "deliver", "drain", "describe"].map((name) =>
-    guest.getProp(name),
-  ) as [JSValueHandle, JSValueHandle, JSValueHandle, JSValueHandle];
+  const start = guest.getProp("start");
+  const deliver = guest.getProp("deliver");
+  const describe = guest.getProp("describe");
 
   function guarded<T>(body: () => T): T {
     try {
@@ -113,7 +120,6 @@ export async function createSandbox(
   function settle(): void {
     while (vm.executePendingJobs(JOBS_PER_CHECK) === JOBS_PER_CHECK && !mustStop());
     if (mustStop()) throw new Halt({ kind: "compute" });
-    bridge.post(call(drain).consume(String));
     for (const [reason] of unhandled.values()) {
       const error = JSON.parse(call(describe, reason).consume(String));
       throw halted ?? new Halt({ kind: "detached", error });
@@ -126,9 +132,9 @@ export async function createSandbox(
         call(start, vm.evalCode(code, SCRIPT_FILE, EvalFlags.TYPE_MODULE)).dispose();
         settle();
       }),
-    deliver: (event) =>
+    deliver: (id, first, second) =>
       guarded(() => {
-        call(deliver, vm.newString(event)).dispose();
+        call(deliver, toHandle(id), toHandle(first), toHandle(second)).dispose();
         settle();
       }),
     dispose: () => vm.dispose(),

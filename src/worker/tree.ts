@@ -1,6 +1,6 @@
 // The tree of groups and branches, as the scheduler sees it.
 import type { Place } from "../protocol/messages.js";
-import { Halt } from "./engine.js";
+import { Halt, type Script } from "./engine.js";
 import type { GroupOp } from "./guest/link.js";
 import { digest, keyBits } from "./keys.js";
 
@@ -19,6 +19,7 @@ export class Branch {
 
   constructor(
     readonly id: number,
+    readonly script: Script,
     readonly group?: Group,
     readonly index?: number,
   ) {

@@ -1,9 +1,11 @@
 // A run's artifacts and their digest index.
+import { mkdirSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { sha256 } from "../../protocol/files.js";
 import type { Ref } from "../../protocol/result.js";
 import { numbered, slug } from "../../protocol/text.js";
-import { AppendLog, createFile, makeFolder, replaceFile } from "./disk.js";
+import { AppendLog } from "./append-log.js";
+import { createFile, createInCheckedFolder, makeFolder, replaceFile } from "./disk.js";
 import { timestamp } from "./journal.js";
 import type { RunFolder } from "./layout.js";
 import { Tail } from "./tail.js";
@@ -21,6 +23,9 @@ export interface Artifact extends Ref {
   callId?: string;
   childSessionId?: string;
   replaySourceRunId?: string;
+  toolCallId?: string;
+  /** Its place among the files of its kind for one call, from 1. */
+  sequence?: number;
 }
 
 export function refOf({ runId, artifactId, name, sha256 }: Ref): Ref {
@@ -36,7 +41,7 @@ export class Artifacts {
   /** What the script published, oldest first. */
   readonly published: Artifact[] = [];
   private readonly index: AppendLog;
-  private readonly folders = new Set<string>();
+  private readonly checked = new Set<string>();
 
   constructor(private readonly folder: RunFolder) {
     this.dir = makeFolder(folder.runtime(), "artifacts");
@@ -51,11 +56,11 @@ export class Artifacts {
   add(facts: Omit<Artifact, "runId" | "sha256" | "size" | "createdAt">, text: string): Artifact {
     const bytes = Buffer.from(text);
     const path = this.path(facts.relativePath);
-    const [kindFolder = "", callFolder = "", inner] = facts.relativePath.split("/");
-    if (!this.folders.has(kindFolder)) makeFolder(this.dir, kindFolder);
-    this.folders.add(kindFolder);
-    if (inner) makeFolder(this.path(kindFolder), callFolder);
-    createFile(path, bytes);
+    const [kindFolder = "", callFolder, inner] = facts.relativePath.split("/");
+    this.checkFolder(kindFolder);
+    // A plain `mkdir` fails on anything that is already there, a link included, so it needs no check of its own.
+    if (inner && (facts.sequence ?? 1) === 1) mkdirSync(this.path(`${kindFolder}/${callFolder}`), 0o700);
+    (facts.sequence ? createFile : createInCheckedFolder)(path, bytes);
     const artifact = {
       runId: this.folder.runId,
       sha256: sha256(bytes),
@@ -78,15 +83,31 @@ export class Artifacts {
     return artifact;
   }
 
+  flush(): void {
+    this.index.flush();
+  }
+
   close(): Promise<void> {
     return this.index.close();
   }
 
   /** `index.json` is written once: rewriting it for each artifact would make every call dearer than the last. */
   async seal(): Promise<void> {
-    await this.close();
+    try {
+      this.flush();
+    } finally {
+      await this.close();
+    }
     await replaceFile(this.path("index.json"), this.wholeIndex());
     await rm(this.path("index.ndjson"));
+  }
+
+  /** Once per turn of the event loop: looking for links costs as much as writing a file. */
+  private checkFolder(name: string): void {
+    if (this.checked.has(name)) return;
+    makeFolder(this.dir, name);
+    if (this.checked.size === 0) process.nextTick(() => this.checked.clear());
+    this.checked.add(name);
   }
 
   private get indexHead(): string {

@@ -3,13 +3,10 @@ import { randomUUID } from "node:crypto";
 import fs from "node:fs";
 import { open, rename, rm, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { promisify } from "node:util";
 import { codeOf, messageOf } from "../../protocol/errors.js";
 import { STATE_DIR } from "../../protocol/files.js";
 
 const { O_APPEND, O_CREAT, O_NOFOLLOW, O_WRONLY } = fs.constants;
-const SYNC_INTERVAL_MS = 200;
-const fdatasync = promisify(fs.fdatasync);
 
 /** Paths are built from the project's real root, so any difference is a link. */
 export function assertReal(path: string): string {
@@ -39,6 +36,10 @@ export function stateFolder(projectRoot: string, name: string): string {
 
 export function createFile(path: string, data: string | Uint8Array, mode = 0o600): void {
   assertReal(dirname(path));
+  createInCheckedFolder(path, data, mode);
+}
+
+export function createInCheckedFolder(path: string, data: string | Uint8Array, mode = 0o600): void {
   const fd = fs.openSync(path, "wx", mode);
   try {
     fs.writeFileSync(fd, data);
@@ -52,9 +53,9 @@ export function createFile(path: string, data: string | Uint8Array, mode = 0o600
 }
 
 /** False if the file already exists. */
-export function createOnce(path: string, data: string): boolean {
+export function createOnce(path: string, data: string | Uint8Array, mode?: number): boolean {
   try {
-    createFile(path, data);
+    createFile(path, data, mode);
     return true;
   } catch (error) {
     if (codeOf(error) === "EEXIST") return false;
@@ -100,48 +101,4 @@ const ADVICE: Record<string, string> = {
 export function storageProblem(error: unknown): string {
   const advice = ADVICE[codeOf(error) ?? ""];
   return `Evidence cannot be written: ${messageOf(error)}.${advice ? ` ${advice}.` : ""}`;
-}
-
-/** Lines reach the kernel at once, so a killed process loses none, and reach the disk in groups. */
-export class AppendLog {
-  private readonly fd: number;
-  private timer: NodeJS.Timeout | undefined;
-  private syncing: Promise<void> = Promise.resolve();
-  /** A write that failed may have left half a line, so nothing may follow it. */
-  private broken: unknown;
-
-  constructor(path: string) {
-    this.fd = openForAppend(path);
-  }
-
-  /** Returns the bytes written. */
-  append(line: string): number {
-    if (this.broken) throw this.broken;
-    const bytes = Buffer.from(`${line}\n`);
-    try {
-      for (let at = 0; at < bytes.length; ) at += fs.writeSync(this.fd, bytes, at);
-    } catch (error) {
-      this.broken = error;
-      throw error;
-    }
-    this.timer ??= setTimeout(() => void this.sync(), SYNC_INTERVAL_MS);
-    return bytes.length;
-  }
-
-  async sync(): Promise<void> {
-    clearTimeout(this.timer);
-    this.timer = undefined;
-    this.syncing = this.syncing
-      .then(() => fdatasync(this.fd))
-      .catch((error) => {
-        this.broken ??= error;
-      });
-    await this.syncing;
-  }
-
-  async close(): Promise<void> {
-    this.broken ??= new Error("the run has ended");
-    await this.sync();
-    fs.closeSync(this.fd);
-  }
 }

@@ -5,8 +5,9 @@ import { join } from "node:path";
 import { messageOf } from "../../protocol/errors.js";
 import { sha256 } from "../../protocol/files.js";
 import { nonBlank } from "../../protocol/outcome.js";
+import { AppendLog } from "./append-log.js";
 import { Artifacts } from "./artifacts.js";
-import { AppendLog, assertReal, createFile } from "./disk.js";
+import { assertReal, createFile } from "./disk.js";
 import { ErrorLog } from "./error-log.js";
 import { type Entry, type JournalLine, timestamp } from "./journal.js";
 import type { RunFolder } from "./layout.js";
@@ -80,6 +81,12 @@ export class Evidence {
     } catch (error) {
       return { files: new Map(), problem: messageOf(error) };
     }
+  }
+
+  /** Throws if the disk refuses. */
+  flush(): void {
+    this.artifacts.flush();
+    this.journal.flush();
   }
 
   sync(): Promise<void> {

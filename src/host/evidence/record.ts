@@ -4,7 +4,8 @@ import { z } from "zod";
 import { sha256 } from "../../protocol/files.js";
 import { type Turn, turnSchema } from "../../protocol/messages.js";
 import type { Reply, Step } from "../../protocol/thread.js";
-import { AppendLog, assertReal } from "./disk.js";
+import { AppendLog } from "./append-log.js";
+import { assertReal } from "./disk.js";
 import type { RunFolder } from "./layout.js";
 import { Tail } from "./tail.js";
 
@@ -47,6 +48,7 @@ export class RecordWriter {
     this.log = new AppendLog(resuming ? this.draftPath : folder.recordPath);
     try {
       this.add({ v: VERSION });
+      this.flush();
     } catch (error) {
       void this.close();
       throw error;
@@ -65,8 +67,13 @@ export class RecordWriter {
   async commit(): Promise<void> {
     if (this.committed) return;
     await this.log.sync();
+    this.flush();
     if (!this.committed) renameSync(assertReal(this.draftPath), this.folder.recordPath);
     this.committed = true;
+  }
+
+  flush(): void {
+    this.log.flush();
   }
 
   close(): Promise<void> {

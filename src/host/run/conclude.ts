@@ -116,6 +116,7 @@ export async function conclude(closing: Closing, given: Outcome): Promise<Finish
   const tryToWrite = (entry: Entry) => {
     try {
       evidence.write(entry);
+      evidence.flush();
     } catch {
       // The result says the same, and a journal that cannot be written has already failed the run.
     }

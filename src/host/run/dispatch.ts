@@ -58,14 +58,14 @@ export class Dispatch {
         return this.track(this.committing);
       case "log":
         this.turnWasQuiet = false;
-        return execution.write(message, { kind: "log", source: message.source, message: message.message });
+        return execution.write(message.at, { kind: "log", source: message.source, message: message.message });
       case "phase":
         this.turnWasQuiet = false;
-        return execution.write(message, { kind: "phase" });
+        return execution.write(message.at, { kind: "phase" });
       case "groupStart":
         return execution.startGroup(message);
       case "branchFailed":
-        return execution.write(message, { kind: "error", source: "script", message: message.message });
+        return execution.write(message.at, { kind: "error", source: "script", message: message.message });
       case "groupEnd":
         return execution.endGroup(message);
       case "sync":
@@ -100,7 +100,7 @@ export class Dispatch {
     try {
       const prompt = nonBlank(message.prompt);
       if (prompt === undefined) throw new DslError("agent() takes a prompt: text that is not blank.");
-      const call = readCall(execution.evidence, execution.site(message), options, budget);
+      const call = readCall(execution.evidence, execution.site(message.at), options, budget);
       for (const warning of unknownOptions(options)) execution.warn(warning);
       await agents.run(call, prompt, execution.takeSlot(call), (kept) => {
         answer = this.keep(key, kept);
@@ -108,7 +108,7 @@ export class Dispatch {
       execution.freeSlot(call);
     } catch (error) {
       answer = this.keep(key, { reply: plainReply(error) });
-      execution.write(message, {
+      execution.write(message.at, {
         kind: "error",
         source: "script",
         refused: true,
@@ -123,7 +123,7 @@ export class Dispatch {
     const { key, request } = message;
     const recorded = source?.record.answers.get(key);
     if (!source || !recorded) throw new Error("The worker replayed an answer that is not in the record");
-    const call = readCall(execution.evidence, execution.site(message), message.options, budget);
+    const call = readCall(execution.evidence, execution.site(message.at), message.options, budget);
     record.add({ ask: key, request });
     this.keep(key, agents.replay(call, recorded, execution.takeSlot(call), source.folder.runId));
     execution.freeSlot(call);

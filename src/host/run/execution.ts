@@ -59,11 +59,12 @@ export class Execution {
     this.evidence.note(`[workflow:warning] ${message}`);
   }
 
-  startGroup({ id, kind, total, title, keys, group, index, phase }: Message<"groupStart">): void {
+  startGroup({ id, kind, total, title, keys, at }: Message<"groupStart">): void {
+    const { group, phase } = at;
     if (this.groups.has(id) || (group !== undefined && !this.groups.has(group)))
       throw new Error("A group is out of order");
     const fields = { groupId: `${kind}-${id}`, groupKind: kind, groupLabel: title ?? `${kind} ${total}` };
-    const view = { fields, total, keys, place: { group, index, phase }, startedAt: performance.now() };
+    const view = { fields, total, keys, place: at, startedAt: performance.now() };
     const parentGroupId = this.groups.get(group)?.fields.groupId;
     this.groups.set(id, view);
     this.openGroups.add(view);

@@ -134,6 +134,7 @@ async function openRun(
       if (usual && Number(limit) > usual)
         evidence.note(`[workflow:budget] run raised ${axis} from ${usual} to ${limit}`);
     }
+    evidence.flush();
   } catch (error) {
     await evidence.discard();
     throw error;

@@ -70,6 +70,7 @@ export class Run {
     this.thread = new Thread(seat, setup, limits.computeMs, {
       onMessage: (message) => this.guard(() => this.dispatch.take(message)),
       onEnd: (ending) => this.guard(() => this.scriptEnded(ending)),
+      beforeReplies: () => this.guard(() => this.flush()),
       recorded: () => recorded?.next().value ?? "[]",
     });
     this.done = new Promise<void>((resolve) => {
@@ -99,6 +100,7 @@ export class Run {
     this.clock.dispose();
     // A script that came to its end on recorded answers alone never had to close the record.
     if (this.outcome && "result" in this.outcome && !this.outcome.failure) await record.commit().catch(this.onFault);
+    this.guard(() => this.flush());
     await record.close();
     return conclude({ ...this.admitted, recordSum: record.committed ? record.sum : undefined }, this.outcome ?? {});
   }
@@ -129,6 +131,11 @@ export class Run {
     if (stopsTurns) this.clock.after(LAST_TURN_MS, end);
     await this.dispatch.drained();
     if (!this.outcome) this.clock.after(LAST_WORD_MS, end);
+  }
+
+  private flush(): void {
+    this.admitted.record.flush();
+    this.admitted.evidence.flush();
   }
 
   private guard(body: () => void): void {

@@ -16,6 +16,8 @@ export interface Listener {
   onMessage(message: Exclude<WorkerMessage, { t: "end" }>): void;
   /** Called once, unless the host stops the thread first. */
   onEnd(ending: Ending): void;
+  /** Called before replies leave, so that evidence is always ahead of the script. */
+  beforeReplies(): void;
   recorded(): string;
 }
 
@@ -65,6 +67,7 @@ export class Thread {
   }
 
   answerSync(reply: Reply): void {
+    this.listener.beforeReplies();
     this.syncLine.port1.postMessage(reply);
     this.signal(Signal.wake);
   }
@@ -145,7 +148,8 @@ export class Thread {
   }
 
   private flush(): void {
-    if (!this.openExchange) return;
+    if (this.outbox.length > 0) this.listener.beforeReplies();
+    if (!this.openExchange || this.ended) return;
     this.openExchange(JSON.stringify(this.outbox));
     this.openExchange = undefined;
     this.outbox = [];

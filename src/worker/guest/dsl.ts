@@ -4,7 +4,7 @@ import { isLabel } from "../../protocol/text.js";
 import type { Reply, ScriptSetup } from "../../protocol/thread.js";
 import { type clockAndChance, log } from "./globals.js";
 import { Groups } from "./groups.js";
-import { type Context, type Link, rebuild } from "./link.js";
+import { type Context, type Link, parse, rebuild, stringify } from "./link.js";
 import { deepFreeze, show } from "./values.js";
 
 export type Setup = Omit<ScriptSetup, "code">;
@@ -17,12 +17,21 @@ export function createDsl(link: Link, context: Context, setup: Setup, chance: Re
     const site = new Error();
     return new Promise((resolve, reject) => {
       const { id: branch, phase } = context.get();
-      const id = link.listen<Reply>((reply) => {
+      const id = link.listen((text: string | undefined, json: string) => {
         link.forget(id);
+        if (text !== undefined) return resolve(text);
+        const reply: Reply = parse(json);
         if (reply.error) reject(rebuild(reply.error, site));
         else resolve(deepFreeze(reply.value));
       });
-      link.send({ t: "ask", id, branch, phase, prompt, options });
+      // The host refuses a blank prompt, with the message that suits any other bad one.
+      link.bridge.ask(
+        id,
+        branch,
+        typeof prompt === "string" ? prompt : "",
+        phase,
+        options === undefined ? undefined : stringify(options),
+      );
     });
   }
 

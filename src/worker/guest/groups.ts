@@ -3,7 +3,7 @@ import { BUDGET_ERRORS } from "../../protocol/errors.js";
 import { fieldsOf } from "../../protocol/outcome.js";
 import { isLabel } from "../../protocol/text.js";
 import { type Failure, groupFailure, type Problem, returnedProblem, thrownProblem } from "./group-failure.js";
-import type { Branch, Context, GroupEvent, GroupOp } from "./link.js";
+import type { Branch, Context, GroupOp } from "./link.js";
 import { detach } from "./values.js";
 
 type Shape = Pick<GroupOp, "kind" | "limit" | "title" | "keys" | "items">;
@@ -95,7 +95,7 @@ export class Groups {
       };
 
       const advance = (branch: Branch, index: number, stage: number): void => {
-        if (stage === stages) return link.send({ t: "branchEnd", branch: branch.id });
+        if (stage === stages) return link.bridge.endBranch(branch.id);
         const returned = (value: unknown) => {
           values[index] = value;
           const problem = returnedProblem(value);
@@ -119,8 +119,8 @@ export class Groups {
         }
       };
 
-      const id = link.listen<GroupEvent>((start) => {
-        if (start) return advance({ id: start[0], link, phase }, start[1], 0);
+      const id = link.listen((branch: number | undefined, index: number) => {
+        if (branch !== undefined) return advance({ id: branch, link, phase }, index, 0);
         link.forget(id);
         if (failed.size === 0) return resolve(values);
         reject(groupFailure({ groupKind: shape.kind, groupId: `${shape.kind}-${ordinal}`, values, failed }, site));

@@ -1,12 +1,15 @@
-// The guest's line to the scheduler. Only JSON text crosses it, so the same guest runs on any engine.
+// The guest's line to the scheduler. Only text and numbers cross it, so the same guest runs on any engine.
 import type { PlainError } from "../../protocol/errors.js";
 import type { Ending, SyncCall } from "../../protocol/messages.js";
 import type { Reply } from "../../protocol/thread.js";
 
 /** What the engine gives the guest. */
 export interface Bridge {
-  /** Takes comma-separated `Op`s. */
-  post(ops: string): void;
+  /** Takes an `Op`. */
+  post(op: string): void;
+  // JSON is slow in QuickJS, so the two commonest ops go without it.
+  ask(id: number, branch: number, prompt: string, phase: string | undefined, options: string | undefined): void;
+  endBranch(branch: number): void;
   /** Takes a `SyncCall` and blocks for its `Reply`. */
   sync(call: string): string;
   draw(kind: DrawKind): number;
@@ -35,7 +38,7 @@ export interface GroupOp extends From {
 
 /** Ops that wait for an event. */
 export type OpeningOp =
-  | (From & { t: "ask"; id: number; prompt: unknown; options: unknown })
+  | (From & { t: "ask"; id: number; prompt: string; options: unknown })
   | (From & { t: "timer"; id: number; delayMs: number })
   | GroupOp;
 
@@ -47,8 +50,11 @@ export type Op =
   | { t: "clear"; id: number }
   | { t: "end"; ending: Ending };
 
-/** A group hears of each branch start, then of its end. */
-export type GroupEvent = [branch: number, index: number] | null;
+/**
+ * An event is at most two values. A call gets its text, or nothing and the JSON of a `Reply`. A group gets the id and
+ * index of each branch that starts, then nothing for its end.
+ */
+export type Value = string | number | undefined;
 
 export interface Branch {
   readonly id: number;
@@ -65,24 +71,19 @@ export interface Context {
 // Saved before the script can replace them.
 export const { parse, stringify } = JSON;
 
-const FLUSH_CHARS = 65_536;
-
 export class Link {
   /** Counts events, for state that lasts one turn. */
   turn = 0;
-  private outbox = "";
   private lastId = 0;
-  private readonly listeners = new Map<number, (event: never) => void>();
+  private readonly listeners = new Map<number, (first: never, second: never) => void>();
 
   constructor(readonly bridge: Bridge) {}
 
   send(op: Op): void {
-    const json = stringify(op);
-    this.outbox = this.outbox === "" ? json : `${this.outbox},${json}`;
-    if (this.outbox.length > FLUSH_CHARS) this.bridge.post(this.drain());
+    this.bridge.post(stringify(op));
   }
 
-  listen<T>(listener: (event: T) => void): number {
+  listen(listener: (first: never, second: never) => void): number {
     this.listeners.set(++this.lastId, listener);
     return this.lastId;
   }
@@ -92,23 +93,15 @@ export class Link {
   }
 
   sync(call: SyncCall): unknown {
-    this.bridge.post(this.drain());
     const reply: Reply = parse(this.bridge.sync(stringify(call)));
     if (reply.error) throw rebuild(reply.error, new Error());
     return reply.value;
   }
 
-  deliver(json: string): void {
-    const [id, event] = parse(json);
+  readonly deliver = (id: number, first: Value, second: Value): void => {
     this.turn++;
-    this.listeners.get(id)?.(event as never);
-  }
-
-  drain(): string {
-    const ops = this.outbox;
-    this.outbox = "";
-    return ops;
-  }
+    this.listeners.get(id)?.(first as never, second as never);
+  };
 }
 
 /** `site` was made where the script asked, so the error's stack names that line. */

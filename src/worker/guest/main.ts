@@ -38,8 +38,7 @@ export function boot(bridge: SandboxBridge, setupJson: string, rootId: number) {
   watchMemory(bridge.starved);
   return {
     start: (module: Promise<unknown>) => void runEntry(root, context, module, [dsl, setup.input]),
-    deliver: (event: string) => link.deliver(event),
-    drain: () => link.drain(),
+    deliver: link.deliver,
     describe: (error: unknown) => stringify(describe(error)),
   };
 }

@@ -1,0 +1,133 @@
+// Starts the branches of groups, within their limits, and ends the groups.
+import type { Turn } from "../protocol/messages.js";
+import type { Step } from "../protocol/thread.js";
+import type { Channel } from "./channel.js";
+import type { Op } from "./guest/link.js";
+import { digest } from "./keys.js";
+import type { RecordedBranches } from "./recorded.js";
+import { Branch, Group } from "./tree.js";
+import type { Opening, Turns } from "./turns.js";
+
+// What a group and a branch cost outside the VM, for the rest of the run.
+const GROUP_BYTES = 512;
+const BRANCH_BYTES = 128;
+
+export class Branching {
+  /** Set while the record is open: branches then start only as the record says. */
+  recorded: RecordedBranches | undefined;
+  private readonly open = new Map<string, Group>();
+  /** Groups whose end is due, by the key of that event. */
+  private readonly due = new Map<string, Group>();
+
+  constructor(
+    private concurrency: number,
+    private readonly turns: Turns,
+    private readonly channel: Channel,
+    private readonly enqueue: (event: () => void) => void,
+  ) {}
+
+  openGroup({ op, key, branch, bytes }: Opening<"group">): void {
+    const { ordinal: id, kind, total, title, keys, items, phase } = op;
+    const names = (keys ?? items ?? []).map((name) => (name === null ? undefined : this.turns.requests.ofJson(name)));
+    const group = new Group({ ...op, items: undefined }, key, branch, names);
+    this.turns.hold(GROUP_BYTES + total * BRANCH_BYTES - (items ? bytes : 0));
+    this.open.set(key, group);
+    this.channel.send({ t: "groupStart", id, kind, total, title, keys, at: branch.place(phase) });
+    this.advance(group);
+  }
+
+  endBranch(op: Extract<Op, { t: "branchEnd" }>, lastKey: string): void {
+    const branch = this.turns.branch(op.branch);
+    const { group, index = 0 } = branch;
+    if (!group || !(group.active.delete(branch) || group.parked.delete(branch))) return;
+    branch.unpark();
+    group.lastKeys[index] = lastKey;
+    if (op.halt) group.halted = true;
+    if (op.failure === undefined) {
+      group.completed++;
+    } else {
+      group.failed++;
+      this.channel.send({ t: "branchFailed", message: op.failure, at: branch.place(op.phase) });
+    }
+    this.advance(group);
+  }
+
+  endGroup(step: Turn): void {
+    const group = this.due.get(step.key);
+    if (!group) return;
+    const { op, parent, completed, failed } = group;
+    this.due.delete(step.key);
+    parent.toggle(group.key);
+    this.channel.send({ t: "groupEnd", id: op.ordinal, completed, failed, at: parent.place(op.phase) });
+    this.turns.execute(parent, step, op.id);
+    this.turns.finish({ key: step.key });
+  }
+
+  /** For a recorded start. Branches start in order, and no sooner than they must: they may read shared variables. */
+  seek(step: Step, { group: key, name }: NonNullable<Turn["branch"]>): void {
+    const group = this.open.get(key);
+    while (group?.mayStill(name) && !this.recorded?.isClaimed(step)) this.start(group);
+  }
+
+  /** The walk ignored limits, so a group may have more branches open than it allows. */
+  closeRecord(): void {
+    this.recorded = undefined;
+    for (const group of this.open.values()) group.parkBeyond(this.limit(group));
+    for (const key of this.due.keys()) this.enqueue(() => this.endGroup({ key }));
+    this.resize(this.concurrency);
+  }
+
+  resize(concurrency: number): void {
+    this.concurrency = concurrency;
+    for (const group of this.open.values()) this.advance(group);
+  }
+
+  private limit(group: Group): number {
+    return group.op.limit ?? this.concurrency;
+  }
+
+  /** Fills the group's free places, or makes its end due. */
+  private advance(group: Group): void {
+    if (group.finished) {
+      const key = group.endKey;
+      this.open.delete(group.key);
+      this.due.set(key, group);
+      if (!this.recorded) this.enqueue(() => this.endGroup({ key }));
+    } else if (!this.recorded) {
+      group.parent.whenActive(() => this.fill(group));
+    }
+  }
+
+  private fill(group: Group): void {
+    const hasRoom = () => group.active.size + group.starting < this.limit(group);
+    for (const branch of group.parked) {
+      if (!hasRoom()) return;
+      group.parked.delete(branch);
+      group.active.add(branch);
+      branch.unpark();
+    }
+    while (hasRoom() && group.starting < group.unstarted) {
+      group.starting++;
+      this.enqueue(() => {
+        group.starting--;
+        if (group.unstarted > 0) this.start(group);
+      });
+    }
+  }
+
+  private start(group: Group): void {
+    const { turns, recorded } = this;
+    const index = group.next++;
+    const branch = new Branch(turns.branches.length, group.parent.script, group, index);
+    turns.branches.push(branch);
+    group.active.add(branch);
+    const known = group.names[index];
+    turns.execute(branch, recorded?.find(group.key, known, index), group.op.id, branch.id, index);
+
+    const name = known ?? digest(turns.opened.map((each) => (each.branch === branch ? each.request : "")).join());
+    const inherited = recorded?.claim(group.key, name, index)?.branch?.identity;
+    const identity = group.claim(inherited ?? digest(`${group.key} ${name} ${index}`));
+    branch.identity = identity;
+    turns.finish({ key: group.startKey(branch, index), branch: { group: group.key, name, index, identity } });
+  }
+}
