@@ -14,6 +14,8 @@ await Promise.all([
       bridge: "src/extension/bridge.ts",
       cli: "src/cli/main.ts",
       worker: "src/worker/main.ts",
+      schema: "src/host/compute/schema.ts",
+      sample: "src/host/compute/sample.ts",
       analyze: "src/host/source/analyze.ts",
     },
     outdir: "dist",

@@ -2,18 +2,18 @@
 import type { ToolDefinition } from "@mariozechner/pi-coding-agent";
 import type { Pi } from "../host/pi/adapter.js";
 import { fieldsOf } from "../protocol/outcome.js";
+import { removedFromLaunch } from "../protocol/removed.js";
 import { inert } from "../protocol/text.js";
 import { RECEIPT, RESULT_RECEIPT, WORKFLOW_TOOL } from "./shapes.js";
 
 /** Pi coerces arguments to fit their schema, and a workflow's input and items must arrive as they were sent. */
 function refuseCoercion(args: unknown): unknown {
-  const { input = "", items = [], outputDir, budget } = fieldsOf(args);
+  const { input = "", items = [] } = fieldsOf(args);
   if (typeof input !== "string") throw new Error("input must be a string.");
   if (!Array.isArray(items) || items.some((item) => typeof item !== "string"))
     throw new Error("items must be a list of strings.");
-  if (outputDir !== undefined) throw new Error("outputDir does not exist. Use workspaceDir.");
-  if ("answerChars" in fieldsOf(budget))
-    throw new Error("budget.answerChars does not exist. Answers have no size limit.");
+  const removed = removedFromLaunch(args);
+  if (removed) throw new Error(removed);
   return args;
 }
 

@@ -2,6 +2,7 @@
 import { Refusal } from "../protocol/errors.js";
 import { buildRequest, FLAG_NAMES, type Flag, RUN_FLAGS, requireValue } from "../protocol/flags.js";
 import type { LaunchRequest } from "../protocol/launch.js";
+import { removedName } from "../protocol/removed.js";
 import { suggest } from "../protocol/suggest.js";
 
 /** A token is a run of non-whitespace, or a JSON string. `rest` keeps the whitespace that follows it. */
@@ -22,8 +23,8 @@ export function nextToken(line: string): { token: string; rest: string } {
 function flagNamed(name: string): Flag {
   const flag = RUN_FLAGS.find((known) => known.name === name);
   if (flag) return flag;
-  if (name === "--output-dir")
-    throw new Refusal("launch_policy_refused", "--output-dir does not exist. Use --workspace-dir.");
+  const removed = removedName("launch", [name]);
+  if (removed) throw new Refusal("launch_policy_refused", removed);
   const [stem = ""] = name.split("=");
   const hint = FLAG_NAMES.includes(stem) ? ` Write "${name.replace("=", " ")}".` : suggest(stem, FLAG_NAMES);
   throw new Refusal(

@@ -48,7 +48,7 @@ export class Runs {
   ): Promise<RunHandle> {
     if (this.closing)
       throw new Refusal("session_stale", "This Pi session is closing. Start the run from the next one.");
-    const connect: Frontend["connect"] = (needs) => connectToPi(this.pi, ctx, needs);
+    const connect: Frontend["connect"] = (needs) => connectToPi(this.pi, ctx, needs, []);
     const frontend = { cwd: ctx.cwd, headless: isHeadless(ctx), connect, ...extra };
     const launching = launch(request, frontend).then((run) => this.track(run));
     this.launches.add(launching);

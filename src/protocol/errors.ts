@@ -9,6 +9,13 @@ export type FailureCause =
   | "provider-error"
   | "empty-answer"
   | "prompt-not-dispatched"
+  | "unknown-agent"
+  | "workspace-allocation"
+  | "ask-unavailable"
+  | "ask-evidence-persistence"
+  | "output-contract-exhausted"
+  | "output-contract-conflict"
+  | "output-contract-unavailable"
   | "unclassified";
 
 /** An error as it crosses a thread. Scripts test `name` and `code`, so every field is plain data. */

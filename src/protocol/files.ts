@@ -1,7 +1,7 @@
 // File helpers that several folders need.
 import { hash } from "node:crypto";
 import { readFileSync } from "node:fs";
-import { isAbsolute, relative, sep } from "node:path";
+import { dirname, isAbsolute, relative, sep } from "node:path";
 import { codeOf } from "./errors.js";
 
 export const STATE_DIR = ".locus-pi";
@@ -13,6 +13,11 @@ export function sha256(data: string | Uint8Array): string {
 export function isInside(root: string, path: string): boolean {
   const way = relative(root, path);
   return way !== ".." && !way.startsWith(`..${sep}`) && !isAbsolute(way);
+}
+
+/** The folder itself, then each one above it. */
+export function ancestors(dir: string): string[] {
+  return dirname(dir) === dir ? [dir] : [dir, ...ancestors(dirname(dir))];
 }
 
 /** Relative to the project where the path lies in it. */

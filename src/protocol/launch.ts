@@ -1,6 +1,7 @@
 // The one launch request. The slash command, the tool, the CLI and the library all build this.
 import { z } from "zod";
 import { Refusal } from "./errors.js";
+import { removedFromLaunch } from "./removed.js";
 import { check, filledText, positiveInt, text } from "./validate.js";
 
 export const budgetSchema = z
@@ -30,6 +31,8 @@ const requestSchema = z
     target: filledText,
     /** Says which of the two `target` is; by default its form decides. */
     targetKind: z.enum(["name", "scriptPath"]),
+    /** A script itself, in place of a target. */
+    source: filledText,
     input: text,
     items: z.array(text, "must be a list of strings"),
     budget: budgetSchema,
@@ -47,11 +50,16 @@ const requestSchema = z
 export type LaunchRequest = z.infer<typeof requestSchema>;
 
 export function checkRequest(value: unknown): LaunchRequest {
+  const removed = removedFromLaunch(value);
+  if (removed) throw new Refusal("launch_policy_refused", removed);
   const request = check(requestSchema, value, (problem) => new Refusal("invalid_request", `${problem}.`));
   if (request.runName !== undefined && request.workspaceDir !== undefined) {
     throw new Refusal("launch_policy_refused", "A run has one workspace. Give a run name or a workspace folder.");
   }
-  if (request.target === undefined && request.resumeFromRunId === undefined) {
+  if (request.target !== undefined && request.source !== undefined) {
+    throw new Refusal("invalid_request", "Give a workflow or its source, not both.");
+  }
+  if ((request.target ?? request.source) === undefined && request.resumeFromRunId === undefined) {
     throw new Refusal("invalid_request", "Name the workflow to run: a saved name, or the path of a script.");
   }
   // An axis given as `undefined` is not set, so it must not erase a stored or default limit.

@@ -36,6 +36,11 @@ const syncCall = z.discriminatedUnion("name", [
     text: z.unknown().optional(),
     stage: z.unknown().optional(),
   }),
+  z.object({ name: z.literal("promptFile"), path: z.unknown().optional(), variables: z.unknown().optional() }),
+  z.object({ name: z.literal("workspace"), label: z.unknown().optional(), ref: z.unknown().optional() }),
+  z.object({ name: z.literal("identify"), agent: z.string(), handle: z.string() }),
+  z.object({ name: z.literal("openPanel"), request: z.unknown(), phase: z.string().optional() }),
+  z.object({ name: z.literal("closePanel"), id: z.string() }),
 ]);
 
 const call = { key, request: key, options: z.unknown().optional(), at };

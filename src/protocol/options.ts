@@ -1,18 +1,124 @@
+// The options of agent() and fusion().
 import { z } from "zod";
-import { artifactName, label, positiveInt, text } from "./validate.js";
+import { artifactName, filledText, label, positiveInt, text } from "./validate.js";
 
-export const agentOptionsSchema = z.object(
-  {
-    label: text.optional(),
-    title: label.optional(),
-    phase: text.optional(),
-    artifact: artifactName.optional(),
-    timeoutMs: positiveInt.optional(),
-    maxTurns: positiveInt.optional(),
-    maxToolCalls: z.int("must be a whole number").min(0, "must be 0 or more").optional(),
-  },
-  "options must be an object",
-);
+export const THINKING_LEVELS = ["off", "minimal", "low", "medium", "high", "xhigh"] as const;
+export type Thinking = (typeof THINKING_LEVELS)[number];
 
-export type AgentOptions = z.infer<typeof agentOptionsSchema>;
-export const AGENT_OPTION_NAMES = Object.keys(agentOptionsSchema.shape);
+const flag = z.boolean("must be true or false");
+const toolNames = z.array(filledText, "must be a list of tool names");
+const distinct = (values: unknown[]) => new Set(values).size === values.length;
+const mode = z.enum(["tool-free", "agent"]);
+const limits = { timeoutMs: positiveInt, maxTurns: positiveInt, attempts: positiveInt };
+
+const agentFields = z
+  .object(
+    {
+      label: text,
+      title: label,
+      phase: text,
+      artifact: artifactName,
+      agent: filledText,
+      model: filledText,
+      modelRole: filledText,
+      requireModelRole: flag,
+      thinking: z.enum(THINKING_LEVELS),
+      ...limits,
+      maxToolCalls: z.int("must be a whole number").min(0, "must be 0 or more"),
+      workspaceMode: z.enum(["project", "worktree", "temporary-worktree"]),
+      workspaceHandle: filledText,
+      sandbox: z.enum(["read-only", "workspace-write"]),
+      ask: flag,
+      choice: z
+        .array(filledText, "must be a list")
+        .min(2, "needs two or more members")
+        .refine(distinct, "repeats a member"),
+      choiceFallback: text,
+      schema: z.unknown(),
+      result: z.literal("report", 'must be "report"'),
+      readOnly: flag,
+      tools: toolNames,
+      disallowedTools: toolNames,
+      /** Accepted, and without effect: children always have the parent's permissions. */
+      permissionMode: z.unknown(),
+      /** Set by fusion() on its legs. */
+      panel: z.object({ id: text, mode }),
+    },
+    "options must be an object",
+  )
+  .partial();
+
+export type AgentOptions = z.infer<typeof agentFields>;
+export const AGENT_OPTION_NAMES = Object.keys(agentFields.shape);
+
+export function workspaceModeOf({ workspaceHandle, workspaceMode, sandbox }: AgentOptions) {
+  if (workspaceHandle !== undefined) return "worktree";
+  return workspaceMode ?? (sandbox === "workspace-write" ? "worktree" : "project");
+}
+
+function conflict(options: AgentOptions): string | undefined {
+  const { choice, choiceFallback, schema, result, attempts = 1 } = options;
+  if ([choice, schema, result].filter((shape) => shape !== undefined).length > 1)
+    return "give only one of choice, schema and result";
+  if (choiceFallback !== undefined && !choice?.includes(choiceFallback))
+    return "choiceFallback must be a member of choice";
+  if (attempts > 1 && workspaceModeOf(options) !== "project")
+    return "attempts must be 1 in a worktree, where a second would meet the first's changes";
+  return undefined;
+}
+
+export const agentOptionsSchema = agentFields.superRefine((options, context) => {
+  const problem = conflict(options);
+  if (problem) context.addIssue(problem);
+});
+
+const legFields = {
+  model: text.regex(/.\/./, "must be provider/id; use modelRole for a role").optional(),
+  modelRole: filledText.regex(/^[^/]+$/, "must be a role; use model for provider/id").optional(),
+  agent: filledText.optional(),
+};
+const legLabel = label.max(120, "must be at most 120 characters");
+const legLimits = z.strictObject(limits).partial().optional();
+const hasOneModel = (leg: { model?: string; modelRole?: string }) =>
+  (leg.model === undefined) !== (leg.modelRole === undefined);
+const ONE_MODEL = "needs exactly one of model and modelRole";
+
+export const fusionSchema = z
+  .strictObject({
+    question: filledText,
+    mode,
+    members: z
+      .array(
+        z.strictObject({ ...legFields, label: legLabel, lens: filledText.optional() }).refine(hasOneModel, ONE_MODEL),
+      )
+      .min(2, "needs two or more entries"),
+    judge: z.strictObject({ ...legFields, label: legLabel.optional() }).refine(hasOneModel, ONE_MODEL),
+    strategy: z.enum(["replicate", "roles"]).optional(),
+    context: z
+      .discriminatedUnion("mode", [
+        z.strictObject({ mode: z.literal("prompt-only") }),
+        z.strictObject({ mode: z.literal("provided"), text: filledText }),
+      ])
+      .optional(),
+    output: filledText.optional(),
+    memberLimits: legLimits,
+    judgeLimits: legLimits,
+  })
+  .refine(({ members }) => distinct(members.map((member) => member.label)), "members must have different labels")
+  .refine(
+    ({ members, judge }) => distinct([...members, judge].map((leg) => leg.model ?? leg.modelRole)),
+    "the members and the judge must each have a different model or role",
+  )
+  .refine(
+    ({ members, strategy }) => members.every(({ lens }) => (lens !== undefined) === (strategy === "roles")),
+    'each member needs a lens under strategy "roles", and none may have one otherwise',
+  );
+
+export type FusionOptions = z.infer<typeof fusionSchema>;
+
+/** What the guest needs to run a panel. The judge's prompt goes on with the members' answers. */
+export interface Panel {
+  id: string;
+  members: { name: string; prompt: string; options: AgentOptions }[];
+  judge: { prompt: string; options: AgentOptions };
+}

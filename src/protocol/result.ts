@@ -17,11 +17,29 @@ export interface Target {
   path: string;
 }
 
+/** A git worktree that a run made. Its paths are relative to the project. */
+export interface Worktree {
+  id: string;
+  path: string;
+  baseCommit: string;
+  head: string;
+  changed: boolean;
+  /** It was temporary and unchanged. */
+  removed?: boolean;
+  patch?: Ref;
+  patchPath?: string;
+  /** Why its state could not be read. */
+  problem?: string;
+}
+
 export interface Meta {
+  name?: string;
   description?: string;
   profile?: string;
   identityCoverage?: string;
   phases: { title: string; detail?: string }[];
+  /** Every key, literal or not. */
+  keys: string[];
 }
 
 export interface Usage {
@@ -143,6 +161,8 @@ export interface RunResult {
   artifactRefsOmitted?: number;
   resourceEvidence: object[];
   workspaceEvidence: object[];
+  /** The worktrees that are still on disk. */
+  worktrees?: Worktree[];
   resumeFromRunId?: string;
   finalizationErrors?: { stage: "terminal-output" | "lease-release" | "report"; message: string }[];
   resultPersistence:

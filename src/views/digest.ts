@@ -6,6 +6,7 @@ import { headline, spending } from "../protocol/verdict.js";
 import { callRow, title } from "./progress.js";
 
 const MAX_ROWS = 20;
+const MAX_WORKTREES = 5;
 const ENDINGS = { completed: "finished", awaiting_operator: "paused", cancelled: "cancelled", failed: "failed" };
 
 /** Calls without an answer come first when not all fit. */
@@ -22,6 +23,14 @@ function rows(state: RunState): string[] {
 function section(name: string, entries: Record<string, string | false | undefined>): string[] {
   const lines = Object.entries(entries).flatMap(([key, value]) => (value ? [`  ${key}: ${oneLine(value, 1000)}`] : []));
   return lines.length > 0 ? [name, ...lines] : [];
+}
+
+function worktreeRows({ worktrees = [] }: FinishedRun): Record<string, string> {
+  const changed = worktrees.filter((tree) => tree.changed);
+  const rows = changed
+    .slice(0, MAX_WORKTREES)
+    .map(({ id, path, patchPath }) => [id, patchPath ? `${path} (git apply ${patchPath})` : path]);
+  return Object.fromEntries(changed.length > MAX_WORKTREES ? [...rows, ["the rest", "see result.json"]] : rows);
 }
 
 export function firstLine(run: FinishedRun): string {
@@ -44,6 +53,7 @@ export function closingLines(run: FinishedRun, resume: string): string[] {
       transcripts: totals.fresh > 0 && `${run.runDir}/runtime/artifacts/transcripts/`,
       "not saved": !resultPersistence.ok && resultPersistence.message,
     }),
+    ...section("Worktrees with changes", worktreeRows(run)),
     ...section("Commands", { resume: resumable && `${resume} ${run.runId}` }),
     ...section("Failure", {
       stage: failure?.stage,

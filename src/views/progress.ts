@@ -13,7 +13,12 @@ export function title({ header, runId }: Pick<RunState, "header" | "runId">): st
 export function callRow(call: CallState): string {
   const mark = call.replayed && call.status === "completed" ? "↻" : (MARKS[call.status] ?? "■");
   const detail = call.replayed ? "[replayed]" : call.durationMs !== undefined && duration(call.durationMs);
-  return oneLine([`${mark} ${call.name}`, call.phase, detail, call.message].filter(Boolean).join(" · "), 160);
+  return oneLine(
+    [`${mark} ${call.name}`, call.phase, detail, call.corrected && "corrected", call.message]
+      .filter(Boolean)
+      .join(" · "),
+    160,
+  );
 }
 
 export function progressLine(state: RunState, now: number): string {

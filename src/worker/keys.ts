@@ -29,14 +29,14 @@ export class Requests {
   }
 
   /** What an op asks for, whoever asks and whenever. */
-  of(op: OpeningOp): string {
+  of(op: OpeningOp, identity: string): string {
     if (op.t === "timer") return `timer ${op.delayMs}`;
     if (op.t === "group") return op.kind;
     if (op.options === undefined) return this.ofJson(`[${JSON.stringify(op.prompt)},[]]`);
     const options = Object.entries(fieldsOf(op.options))
       .filter(([name]) => name !== "title")
       .sort(([a], [b]) => (a < b ? -1 : 1));
-    return this.ofJson(JSON.stringify([op.prompt, options]));
+    return this.ofJson(JSON.stringify([op.prompt, options]) + identity);
   }
 
   ofJson(json: string): string {

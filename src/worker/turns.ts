@@ -1,5 +1,6 @@
 // Runs a script for one event, until it is idle, and gives a key to everything that it asked for meanwhile.
 import type { Turn } from "../protocol/messages.js";
+import { fieldsOf } from "../protocol/outcome.js";
 import { Signal, type ThreadTask } from "../protocol/thread.js";
 import type { Channel } from "./channel.js";
 import { Draws } from "./draws.js";
@@ -36,6 +37,7 @@ export class Turns {
   private closing: Closing[] = [];
   private draws: Draws | undefined;
   private recorded: Turn | undefined;
+  private readonly identities = new Map<string, string>();
   private heldBytes = 0;
 
   constructor(
@@ -101,6 +103,16 @@ export class Turns {
     for (const op of closing) this.actions.close(op, turn.key);
   }
 
+  /** What a call's persona and workspace handle stand for. */
+  private identify(options: unknown): string {
+    const { agent = "", workspaceHandle: handle = "" } = fieldsOf(options);
+    if (typeof agent !== "string" || typeof handle !== "string" || agent + handle === "") return "";
+    const name = `${agent}\0${handle}`;
+    const reply = this.identities.get(name) ?? JSON.stringify(this.channel.sync({ name: "identify", agent, handle }));
+    this.identities.set(name, reply);
+    return reply;
+  }
+
   private take(op: Op, bytes: number): void {
     if (op.t === "log") {
       this.channel.send({
@@ -113,7 +125,13 @@ export class Turns {
       this.channel.send({ t: "phase", at: this.branch(op.branch).place(op.phase) });
     } else if (op.t === "ask" || op.t === "timer" || op.t === "group") {
       this.hold(bytes);
-      this.opened.push({ op, branch: this.branch(op.branch), request: this.requests.of(op), key: "", bytes });
+      this.opened.push({
+        op,
+        branch: this.branch(op.branch),
+        request: this.requests.of(op, op.t === "ask" ? this.identify(op.options) : ""),
+        key: "",
+        bytes,
+      });
     } else {
       this.closing.push(op);
     }

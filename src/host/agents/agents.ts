@@ -1,39 +1,25 @@
 // Takes calls from request to answer, under the gate and the budgets that a whole run shares.
-import { humanId } from "human-id";
-import type { Clock } from "../../protocol/clock.js";
-import { DslError } from "../../protocol/errors.js";
+import { Gate } from "../../protocol/gate.js";
 import { breathe } from "../../protocol/pace.js";
 import type { CallFailure } from "../../protocol/result.js";
-import { numbered, oneLine } from "../../protocol/text.js";
+import { numbered } from "../../protocol/text.js";
 import { saveAnswer } from "../evidence/call-files.js";
-import type { Entry } from "../evidence/journal.js";
 import type { RecordedAnswer } from "../evidence/record.js";
-import { executionError, saveAttempt } from "./attempt.js";
+import { type Answer, answerOf } from "./answer.js";
+import { Attempt } from "./attempt.js";
 import { type Call, raisedLimits } from "./call.js";
-import { Child } from "./child.js";
-import { Gate } from "./gate.js";
-import type { Ledger } from "./ledger.js";
-import type { ChildRequest, ChildRunner } from "./runner.js";
+import { type Cast, cast } from "./casting.js";
+import { assertSchema, shapeOf } from "./contract.js";
+import type { Shared } from "./shared.js";
 
-export interface Shared {
-  runner: ChildRunner;
-  clock: Clock;
-  ledger: Ledger;
-  project: { root: string; cwd: string };
-  /** Evidence could not be written. */
-  onFault(error: unknown): void;
-}
-
-export interface Answer extends Omit<RecordedAnswer, "answer"> {
-  callId?: string;
-  /** This call's own evidence, for a diagnostic to point at. */
-  evidencePath?: string;
-}
+/** Only silence is worth a new child; any other failure would repeat. */
+const RETRIED = ["call-timeout", "host-turn-timeout"];
 
 export class Agents {
+  /** Only children hold a place, so nesting cannot deadlock. */
   private readonly gate: Gate;
-  private readonly children = new Set<Child>();
-  private readonly html = !["", "0"].includes(process.env.LOCUS_PI_HTML_TRANSCRIPTS ?? "");
+  private readonly running = new Set<Attempt>();
+  private calls = 0;
   private attempts = 0;
   private aborted: CallFailure | undefined;
 
@@ -41,101 +27,127 @@ export class Agents {
     this.gate = new Gate(shared.ledger.budget.concurrency);
   }
 
-  /** Rejects only if evidence cannot be written. `keep` runs before the journal says that the call has ended. */
-  async run(call: Call, prompt: string, round: number | undefined, keep: (answer: Answer) => void): Promise<void> {
-    const { ledger } = this.shared;
-    const { evidence } = call;
-    const callId = numbered("call", ++this.attempts);
-    const fields = { callId, ...call.fields };
-    for (const raise of raisedLimits(call, ledger.budget)) evidence.note(raise, { callId });
-    evidence.write({ kind: "agent_queued", ...fields });
-    await this.gate.enter();
-    try {
-      await breathe();
-      const end: Entry = { kind: "agent_end", ...fields, round, replayed: false, status: "completed" };
-      const admitted = !this.aborted && ledger.charge();
-      const { text, failure, evidencePath } = admitted ? await this.runChild(call, prompt, end) : this.turnAway();
-      if (failure)
-        Object.assign(end, { status: failure.status, failureCause: failure.cause, message: failure.message });
-      const error =
-        failure && (failure.cause === "run-budget" ? ledger.stop?.error : executionError(failure, end, text));
-      keep({
-        reply: error ? { error: error.toPlain() } : { value: text },
-        model: end.executedModel,
-        callId,
-        evidencePath,
-      });
-      evidence.write(end);
-    } catch (error) {
-      // Before the place is given up, so that the next child does not start.
-      this.shared.onFault(error);
-      evidence.write({ kind: "error", source: "runtime", ...fields, message: this.aborted?.message });
-    } finally {
-      this.gate.leave();
+  /** Throws a `DslError` for a call that is refused. `keep` runs before the journal says that the call has ended. */
+  async run(call: Call, prompt: string, keep: (answer: Answer) => void): Promise<void> {
+    const { caller, options } = call;
+    const { attempts = 1 } = options;
+    if (options.schema !== undefined) await assertSchema(options.schema);
+    for (const raise of raisedLimits(call, this.shared.ledger.budget))
+      caller.evidence.note(raise, { label: options.label });
+    const chosen = cast(options, this.shared);
+    const logicalCallId = numbered("logical", ++this.calls);
+    for (let n = 1; ; n++) {
+      const fields = { callId: numbered("call", ++this.attempts), ...call.fields };
+      if (attempts > 1) Object.assign(fields, { attempt: n, attempts, logicalCallId });
+      const attempt = new Attempt(call, fields, this.shared);
+      caller.evidence.write({ kind: "agent_queued", ...fields });
+      if ("cause" in chosen) attempt.abort(chosen);
+      else if (!(await this.admit(attempt, prompt, chosen))) return;
+      if (this.finish(attempt, n < attempts, keep)) return;
     }
   }
 
-  replay(call: Call, recorded: RecordedAnswer, round: number | undefined, sourceRunId: string): Answer {
-    const { evidence, name } = call;
-    const { reply, model } = recorded;
-    if (reply.error) throw new DslError("A failure cannot be replayed.");
-    const fields = { callId: numbered("call", ++this.attempts), ...call.fields, replayed: true, model };
-    const { callId, phase } = fields;
+  replay(call: Call, recorded: RecordedAnswer, sourceRunId: string): Answer {
+    const { caller, name, options, round } = call;
+    const { evidence, worktrees } = caller;
+    const { answer: _key, ...answer } = recorded;
+    const { reply, model, worktree } = answer;
+    const callId = numbered("call", ++this.attempts);
+    const fields = { callId, ...call.fields, replayed: true, model };
     evidence.write({ kind: "agent_start", ...fields });
+    if (worktree && options.workspaceHandle === undefined) worktrees.inherit(worktree);
+    if (reply.error || answer.failed) {
+      evidence.write({
+        kind: "agent_end",
+        ...fields,
+        round,
+        status: "failed",
+        message: reply.error?.message ?? "It failed in an earlier attempt.",
+      });
+      return { ...answer, callId };
+    }
+    const text = answer.text ?? (shapeOf(options) ? JSON.stringify(reply.value) : String(reply.value));
     const { answerArtifact, path } = saveAnswer(
       evidence.artifacts,
-      { callId, name, stage: phase },
-      String(reply.value),
+      { callId, name, stage: fields.phase },
+      text,
       sourceRunId,
     );
     evidence.write({ kind: "agent_end", ...fields, round, status: "completed", answerArtifact });
-    return { reply, model, callId, evidencePath: path };
+    return { ...answer, callId, evidencePath: path };
   }
 
   /** Aborts every child, and turns away every call that has not started. */
   abort(message: string): void {
     this.aborted ??= { status: "cancelled", cause: "cancelled", message };
-    for (const child of this.children) child.abort(this.aborted);
+    for (const attempt of this.running) attempt.abort(this.aborted);
   }
 
-  private turnAway(): { failure: CallFailure; text?: undefined; evidencePath?: undefined } {
-    const message = this.shared.ledger.stop?.error.message ?? "";
-    return { failure: this.aborted ?? { status: "cancelled", cause: "run-budget", message } };
+  /** False if evidence could not be written. */
+  private async admit(attempt: Attempt, prompt: string, chosen: Cast): Promise<boolean> {
+    const { ledger, onFault } = this.shared;
+    const { caller, options } = attempt.call;
+    if (chosen.fallback) caller.warn(chosen.fallback);
+    await this.gate.enter();
+    try {
+      await breathe();
+      this.running.add(attempt);
+      if (this.aborted) attempt.abort(this.aborted);
+      else if (ledger.charge(options.panel?.id)) await attempt.run(prompt, chosen);
+      else attempt.abort({ status: "cancelled", cause: "run-budget", message: ledger.stop?.error.message ?? "" });
+      return true;
+    } catch (error) {
+      // Before the place is given up, so that the next child does not start.
+      onFault(error);
+      caller.evidence.write({
+        kind: "error",
+        source: "runtime",
+        ...attempt.fields,
+        usage: attempt.end.usage,
+        message: this.aborted?.message,
+      });
+      return false;
+    } finally {
+      this.running.delete(attempt);
+      this.gate.leave();
+    }
   }
 
-  private async runChild(call: Call, prompt: string, end: Entry) {
-    const { runner, project } = this.shared;
-    const { evidence, options } = call;
-    const { callId = "" } = end;
-    const petname = humanId({ separator: "-", capitalize: false });
-    const displayName = `${oneLine(options.title ?? options.label ?? call.name, 60)} (${petname})`;
-    const request: ChildRequest = {
-      callId,
-      prompt,
-      label: options.label,
-      displayName,
-      cwd: project.cwd,
-      html: this.html,
-    };
-    const child = new Child(call.limits, this.shared, (tools) => {
-      try {
-        evidence.write({ kind: "agent_turn", callId, tools, usage: child.usage });
-      } catch (error) {
-        this.shared.onFault(error);
-      }
-    });
-    evidence.write({ kind: "agent_start", callId, ...call.fields, model: runner.model, displayName });
-    const startedAt = performance.now();
-    this.children.add(child);
-    const result = await child.run(request);
-    this.children.delete(child);
-    end.durationMs = Math.round(performance.now() - startedAt);
-    const saved = saveAttempt(call, request, child, result, {
-      projectRoot: project.root,
-      parentSessionId: runner.parentSessionId,
-    });
-    Object.assign(end, saved.fields);
-    const { failure } = child;
-    return { text: result.text, failure, evidencePath: failure ? end.resultArtifact : saved.answerPath };
+  /** False if the call goes on with another attempt. */
+  private finish(attempt: Attempt, mayRetry: boolean, keep: (answer: Answer) => void): boolean {
+    const { call, end, failure, contract } = attempt;
+    const { evidence } = call.caller;
+    const { callId, label, phase } = attempt.fields;
+    if (failure) Object.assign(end, { status: failure.status, failureCause: failure.cause, message: failure.message });
+    // A schema call that has begun its work is not started again.
+    if (
+      mayRetry &&
+      RETRIED.includes(failure?.cause ?? "") &&
+      (call.options.schema === undefined || !end.usage?.totalTokens)
+    ) {
+      evidence.write({ ...end, retried: true });
+      evidence.note(`[workflow:retry] ${callId} failed with ${failure?.cause}, so a new child tries again`, {
+        label,
+        phase,
+      });
+      return false;
+    }
+    const answer = answerOf(attempt);
+    const stop = failure?.cause === "run-budget" && this.shared.ledger.stop;
+    if (stop) answer.reply = { error: stop.error.toPlain() };
+    keep(answer);
+    evidence.write(end);
+    if (call.options.choice && !answer.reply.error) {
+      const source = failure ? "fallback" : "validated";
+      const choiceDecision = {
+        value: answer.reply.value,
+        source,
+        returnVia: "tool",
+        attempts: contract?.attempts,
+        reason: failure?.cause,
+      };
+      evidence.note("[workflow:choice]", { callId, label, phase, choiceDecision });
+    }
+    return true;
   }
 }

@@ -1,18 +1,21 @@
-// The evidence of an attempt that has ended, and the error that a failed one gives the script.
+// One try at a call: a child, its worktree if it has one, and the evidence of both.
 import { randomUUID } from "node:crypto";
-import { DslError } from "../../protocol/errors.js";
+import { existsSync } from "node:fs";
+import { join, relative } from "node:path";
+import { humanId } from "human-id";
+import { messageOf } from "../../protocol/errors.js";
 import { nonBlank } from "../../protocol/outcome.js";
-import type { CallFailure } from "../../protocol/result.js";
+import type { CallFailure, Worktree } from "../../protocol/result.js";
+import { oneLine } from "../../protocol/text.js";
 import { saveAnswer, saveChild } from "../evidence/call-files.js";
-import { type Entry, timestamp } from "../evidence/journal.js";
+import { type CallFields, type Entry, timestamp } from "../evidence/journal.js";
 import type { Call } from "./call.js";
-import type { Child } from "./child.js";
-import type { ChildRequest, ChildResult } from "./runner.js";
-
-export interface Surroundings {
-  projectRoot: string;
-  parentSessionId?: string;
-}
+import { allocationFailure, type Cast } from "./casting.js";
+import { Child } from "./child.js";
+import { type Contract, instructions, shapeOf } from "./contract.js";
+import { weighEvidence } from "./personas.js";
+import { type ChildRequest, type ChildResult, RETURN_TOOL } from "./runner.js";
+import type { Shared } from "./shared.js";
 
 function plainTranscript(id: string, { prompt, cwd }: ChildRequest, text = ""): string {
   const now = timestamp();
@@ -28,80 +31,165 @@ function plainTranscript(id: string, { prompt, cwd }: ChildRequest, text = ""): 
   return `${header}\n${entry("user", prompt, null)}\n${entry("assistant", text, "user")}\n`;
 }
 
-/** Writes the attempt's files. Returns their part of its `agent_end`, and the path of the answer. */
-export function saveAttempt(
-  call: Call,
-  request: ChildRequest,
-  child: Child,
-  result: ChildResult,
-  around: Surroundings,
-) {
-  const { artifacts } = call.evidence;
-  const { failure } = child;
-  const named = { callId: request.callId, name: call.name, stage: call.fields.phase };
-  const text = nonBlank(result.text);
-  const answer = text === undefined ? undefined : saveAnswer(artifacts, named, text);
-  const sessionId = result.sessionId ?? randomUUID();
-  const files = saveChild(artifacts, named, {
-    sessionId,
-    displayName: request.displayName,
-    transcript: result.transcript ?? plainTranscript(sessionId, request, text),
-    html: result.html,
-    body: {
+export class Attempt {
+  failure: CallFailure | undefined;
+  /** The child's last message. */
+  text: string | undefined;
+  contract: Contract | undefined;
+  worktree: Worktree | undefined;
+  answerPath: string | undefined;
+  /** Its `agent_end`, filled in as it goes. */
+  readonly end: Entry;
+  private child: Child | undefined;
+
+  constructor(
+    readonly call: Call,
+    readonly fields: CallFields & { callId: string },
+    private readonly shared: Shared,
+  ) {
+    this.end = { kind: "agent_end", ...fields, round: call.round, replayed: false, status: "completed" };
+  }
+
+  abort(failure: CallFailure): void {
+    if (this.child) this.child.abort(failure);
+    else this.failure ??= failure;
+  }
+
+  /** Rejects only if evidence cannot be written. */
+  async run(prompt: string, cast: Cast): Promise<void> {
+    const { workspaceMode, workspaceHandle, callId } = this.fields;
+    const { worktrees } = this.call.caller;
+    if (workspaceMode === "project") return this.runChild(prompt, cast);
+    try {
+      this.worktree = await (workspaceHandle === undefined ? worktrees.add(callId) : worktrees.use(workspaceHandle));
+    } catch (error) {
+      return this.abort(allocationFailure(messageOf(error)));
+    }
+    try {
+      if (!this.failure) await this.runChild(prompt, cast);
+    } finally {
+      const temporary = workspaceMode === "temporary-worktree" || !this.child;
+      if (workspaceHandle === undefined) await worktrees.settle(this.worktree, temporary);
+    }
+  }
+
+  private requestOf(prompt: string, { model, thinking, persona, tools }: Cast): ChildRequest {
+    const { options, name } = this.call;
+    const { root, cwd } = this.shared.project;
+    const worktree = this.worktree && join(root, this.worktree.path);
+    const inTree = worktree && join(worktree, relative(root, cwd));
+    const shape = shapeOf(options);
+    const petname = humanId({ separator: "-", capitalize: false });
+    return {
+      callId: this.fields.callId,
+      prompt: shape ? prompt + instructions(shape) : prompt,
+      label: options.label,
+      displayName: `${oneLine(options.title ?? options.label ?? name, 60)} (${petname})`,
+      cwd: inTree && existsSync(inTree) ? inTree : (worktree ?? cwd),
+      worktree,
+      model,
+      thinking,
+      persona: persona?.prompt,
+      tools,
+      shape,
+      ask: options.ask,
+      html: this.shared.htmlTranscripts,
+    };
+  }
+
+  private async runChild(prompt: string, cast: Cast): Promise<void> {
+    const { call, end } = this;
+    const { options, caller } = call;
+    const request = this.requestOf(prompt, cast);
+    const { displayName, worktree: worktreePath } = request;
+    const child = new Child(request, call, this.shared);
+    const model = cast.model ?? this.shared.runner.model;
+    caller.evidence.write({
+      kind: "agent_start",
+      ...this.fields,
+      model,
+      displayName,
+      worktreePath,
+      readOnly: cast.tools.readOnly,
+      requestedModel: options.model,
+      modelRole: options.modelRole,
+      requireModelRole: options.requireModelRole,
+    });
+    this.child = child;
+    const startedAt = performance.now();
+    const result = await child.run();
+    const { contract } = child;
+    this.failure = child.failure;
+    this.contract = contract;
+    this.text = nonBlank(result.text);
+    for (const warning of result.warnings ?? []) caller.warn(warning);
+
+    end.durationMs = Math.round(performance.now() - startedAt);
+    end.displayName = displayName;
+    end.worktreePath = worktreePath;
+    end.usage = child.usage;
+    end.turns = child.turns;
+    end.toolCalls = child.toolCalls;
+    end.model = model;
+    end.executedModel = result.answeredBy ?? result.model;
+    end.modelRoleFallback = cast.fallback;
+    end.thinking = result.thinking;
+    end.activeToolNames = result.tools;
+    end.evidenceWarnings = result.warnings;
+    end.evidence = cast.persona && weighEvidence(cast.persona, [...child.toolsUsed], result.text);
+    if (contract) {
+      const { attempts, errors } = contract;
+      end.schemaValidation = { status: contract.accepted ? "valid" : "mismatch", attempts, errors };
+      if (!this.failure) end.outputAcceptance = { source: "tool", toolName: RETURN_TOOL, attempts };
+      if (!this.failure && attempts > 1) end.corrected = true;
+    }
+    this.save(request, result, cast);
+  }
+
+  private save(request: ChildRequest, result: ChildResult, cast: Cast): void {
+    const { call, end, failure, contract, text } = this;
+    const { artifacts } = call.caller.evidence;
+    const named = { callId: request.callId, name: call.name, stage: call.fields.phase };
+    const answer = contract?.accepted && !failure ? JSON.stringify(contract.accepted.value) : text;
+    if (answer !== undefined) {
+      const saved = saveAnswer(artifacts, named, answer);
+      end.answerArtifact = saved.answerArtifact;
+      this.answerPath = saved.path;
+    }
+    const sessionId = result.sessionId ?? randomUUID();
+    const body = {
       status: failure?.status ?? "completed",
       reason: failure?.message ?? "The child finished.",
       failureCause: failure?.cause,
-      executionMode: call.fields.executionMode ?? "bare",
-      parentSessionId: around.parentSessionId,
-      projectRoot: around.projectRoot,
+      executionMode: end.executionMode ?? "bare",
+      agentName: end.agent,
+      parentSessionId: this.shared.runner.parentSessionId,
+      projectRoot: this.shared.project.root,
       workingDirectory: request.cwd,
-      worktreePath: request.cwd,
+      worktreePath: request.worktree ?? request.cwd,
+      baseCommit: this.worktree?.baseCommit,
       maxTurns: call.limits.maxTurns ?? "unbounded",
       depth: 0,
       maxDepth: 1,
-      allowedTools: ["*"],
+      allowedTools: cast.tools.bare ? [] : (cast.tools.only ?? ["*"]),
       diagnostics: result.warnings ?? [],
       lifecycleEntryIds: [],
-      metadata: { permissionMode: call.fields.permissionMode, workspaceMode: call.fields.workspaceMode },
+      metadata: { permissionMode: end.permissionMode, workspaceMode: end.workspaceMode },
       text,
-      executedModel: result.model,
-      executedThinking: result.thinking,
-      activeToolNames: result.tools,
-    },
-  });
-  const fields: Partial<Entry> = {
-    ...files,
-    answerArtifact: answer?.answerArtifact,
-    displayName: request.displayName,
-    usage: child.usage,
-    turns: child.turns,
-    toolCalls: child.toolCalls,
-    executedModel: result.model,
-    thinking: result.thinking,
-    activeToolNames: result.tools,
-    evidenceWarnings: result.warnings,
-  };
-  return { fields, answerPath: answer?.path };
-}
-
-export function executionError(failure: CallFailure, end: Entry, text?: string): DslError {
-  return new DslError(failure.message, {
-    name: "WorkflowAgentExecutionError",
-    result: {
-      ok: false,
-      status: failure.status,
-      summary: failure.message,
-      failureCause: failure.cause,
-      diagnostics: [failure.message, ...(end.evidenceWarnings ?? [])],
-      callId: end.callId,
-      label: end.label,
-      executionMode: end.executionMode,
-      text,
-      childSessionId: end.childSessionId,
-      childTrace: end.childTrace,
-      resultArtifact: end.resultArtifact,
       executedModel: end.executedModel,
-      usage: end.usage,
-    },
-  });
+      executedThinking: result.thinking,
+      modelRole: cast.role && { role: cast.role, model: cast.model, thinking: cast.thinking, fallback: !cast.model },
+      modelRoleFallback: cast.fallback,
+      capabilityMode: end.capabilityMode,
+      activeToolNames: result.tools,
+      evidence: end.evidence,
+      outputAcceptance: end.outputAcceptance,
+      rejectedSubmissions: contract?.rejected,
+    };
+    const transcript = result.transcript ?? plainTranscript(sessionId, request, text);
+    Object.assign(
+      end,
+      saveChild(artifacts, named, { sessionId, displayName: request.displayName, transcript, html: result.html, body }),
+    );
+  }
 }

@@ -1,7 +1,7 @@
 // What a script asked for in one agent(), checked.
 import { DslError } from "../../protocol/errors.js";
 import type { Budget } from "../../protocol/launch.js";
-import { AGENT_OPTION_NAMES, type AgentOptions, agentOptionsSchema } from "../../protocol/options.js";
+import { AGENT_OPTION_NAMES, type AgentOptions, agentOptionsSchema, workspaceModeOf } from "../../protocol/options.js";
 import { fieldsOf } from "../../protocol/outcome.js";
 import { suggest } from "../../protocol/suggest.js";
 import { oneLine, slug } from "../../protocol/text.js";
@@ -9,6 +9,15 @@ import { check } from "../../protocol/validate.js";
 import type { Evidence } from "../evidence/evidence.js";
 import type { CallFields, GroupFields } from "../evidence/journal.js";
 import type { Limits } from "./child.js";
+import type { Worktrees } from "./worktrees.js";
+
+/** The script that a call belongs to. */
+export interface Caller {
+  evidence: Evidence;
+  worktrees: Worktrees;
+  /** Tells the user once, however often it is said. */
+  warn(message: string): void;
+}
 
 /** Where in a script a call was made. */
 export interface Site {
@@ -19,32 +28,39 @@ export interface Site {
 }
 
 export interface Call {
-  evidence: Evidence;
+  caller: Caller;
   options: AgentOptions;
   /** The name of its artifacts. */
   name: string;
   fields: CallFields;
   limits: Limits;
+  /** How often its slot has been used, this time included. */
+  round?: number;
 }
 
-export function readCall(evidence: Evidence, site: Site, given: unknown, budget: Budget): Call {
+export function readCall(caller: Caller, site: Site, given: unknown, budget: Budget): Call {
   const options = check(agentOptionsSchema, given ?? {}, (problem) => new DslError(`agent(): ${problem}.`));
-  const { label, title, phase = site.phase } = options;
+  const { label, title, phase = site.phase, agent } = options;
   const branch = site.group.groupId === undefined ? "" : `\x1e${site.group.groupId}\x1f${site.index}`;
   return {
-    evidence,
+    caller,
     options,
-    name: options.artifact ?? (slug(label ?? "", 96) || "sub-agent"),
+    name: options.artifact ?? (slug(label ?? "", 96) || slug(agent ?? "", 96) || "sub-agent"),
     fields: {
-      executionMode: "bare",
+      executionMode: agent === undefined ? "bare" : "named",
+      agent,
       label,
       title,
       phase,
       itemPath: site.itemPath,
       slotKey: label === undefined ? undefined : `${phase ?? ""}\x1f${label}${branch}`,
+      capabilityMode: options.panel?.mode,
       permissionMode: "inherit-parent",
-      workspaceMode: "project",
-      ...site.group,
+      workspaceMode: workspaceModeOf(options),
+      workspaceHandle: options.workspaceHandle,
+      groupId: site.group.groupId,
+      groupKind: site.group.groupKind,
+      groupLabel: site.group.groupLabel,
     },
     limits: {
       timeoutMs: options.timeoutMs ?? budget.timeoutMs,

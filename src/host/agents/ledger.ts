@@ -16,6 +16,7 @@ export interface BudgetStop {
 export class Ledger {
   stop: BudgetStop | undefined;
   private agents = 0;
+  private readonly shares = new Map<string, number>();
 
   constructor(
     readonly budget: Budget,
@@ -30,13 +31,31 @@ export class Ledger {
     });
   }
 
-  /** Pays for one fresh attempt, unless a budget has run out. */
-  charge(): boolean {
-    const cap = this.budget.totalAgents;
-    if (!this.stop && this.agents === cap) {
+  /** Pays for one fresh attempt, out of its panel's share if it has one. False once a budget has run out. */
+  charge(panelId = ""): boolean {
+    const share = this.shares.get(panelId) ?? 0;
+    if (share === 0 || this.stop?.stopsTurns) return this.take(1);
+    this.shares.set(panelId, share - 1);
+    return true;
+  }
+
+  /** Sets attempts aside, so that a panel is not left without its judge. */
+  reserve(panelId: string, attempts: number): void {
+    if (!this.take(attempts)) throw this.stop?.error;
+    this.shares.set(panelId, attempts);
+  }
+
+  release(panelId: string): void {
+    this.agents -= this.shares.get(panelId) ?? 0;
+    this.shares.delete(panelId);
+  }
+
+  private take(attempts: number): boolean {
+    const cap = this.budget.totalAgents ?? Number.POSITIVE_INFINITY;
+    if (!this.stop && this.agents + attempts > cap) {
       this.halt("totalAgents", `The run reached its limit of ${count(cap, "agent")}`, "--max-agents", { cap });
     }
-    if (!this.stop) this.agents++;
+    if (!this.stop) this.agents += attempts;
     return !this.stop;
   }
 

@@ -1,6 +1,21 @@
 // The seam between the host and whatever runs a child. Only plain JSON crosses it, so a test, a benchmark or a
 // remote queue can stand behind it as well as Pi can.
+import type { Thinking } from "../../protocol/options.js";
 import type { Usage } from "../../protocol/result.js";
+
+export const RETURN_TOOL = "workflow_return";
+export const ASK_TOOL = "workflow_ask";
+
+export type Shape = { choice: string[] } | { schema: unknown };
+
+/** Narrows the parent's tools. */
+export interface ToolPolicy {
+  only?: string[];
+  without?: string[];
+  readOnly?: boolean;
+  /** No tools, extensions, skills or context files. */
+  bare?: boolean;
+}
 
 export interface ChildRequest {
   callId: string;
@@ -9,6 +24,18 @@ export interface ChildRequest {
   /** A name for people, such as `review (calm-owls-sing)`. */
   displayName: string;
   cwd: string;
+  /** The root of the worktree that `cwd` is in, if it is in one. */
+  worktree?: string;
+  /** `provider/id`; absent for the runner's own model. */
+  model?: string;
+  thinking?: Thinking;
+  /** A persona's text, for the system prompt. */
+  persona?: string;
+  tools: ToolPolicy;
+  /** The child must answer through `host.submit`. */
+  shape?: Shape;
+  /** The child may use `host.ask`. */
+  ask?: boolean;
   /** Also render the transcript as HTML. */
   html: boolean;
 }
@@ -19,10 +46,50 @@ export type ChildEvent =
   /** A tool is about to run. If the signal is aborted on return, it must not. */
   | { type: "tool"; name: string };
 
+export interface Submission {
+  /** The raw arguments, `{ value }`, of each `workflow_return` in one turn. Empty if the child stopped without one. */
+  calls: unknown[];
+  /** The turn called other tools too. */
+  mixed?: boolean;
+}
+
+export interface Verdict {
+  accepted: boolean;
+  /** For the child. After a refusal it tries again, unless the signal is aborted. */
+  message: string;
+}
+
+export interface Question {
+  id: string;
+  question: string;
+  /** None means free text. */
+  options: string[];
+  recommended?: number;
+  /** Only an option will do. */
+  closed?: boolean;
+}
+
+export interface Response {
+  id: string;
+  question: string;
+  status: "answered" | "skipped" | "declined";
+  answer?: string;
+  kind?: "option" | "custom";
+}
+
+/** A person who can be asked. */
+export interface Operator {
+  /** One response for each question. `from` says who is asking. */
+  ask(questions: Question[], from: string, signal: AbortSignal): Promise<Response[]>;
+}
+
 export interface ChildHost {
   emit(event: ChildEvent): void;
   /** Await this before each model turn. If the signal is aborted afterwards, take no turn. */
   beforeTurn(): Promise<void>;
+  submit(submission: Submission): Promise<Verdict>;
+  /** Rejects, and aborts the child, where nobody can answer. */
+  ask(questions: Question[], toolCallId: string): Promise<Response[]>;
 }
 
 export interface ChildResult {
@@ -36,6 +103,8 @@ export interface ChildResult {
   html?: string;
   /** `provider/id`, as the session reports it. */
   model?: string;
+  /** The model that wrote the last message, where the session's model routes to others. */
+  answeredBy?: string;
   thinking?: string;
   tools?: string[];
   warnings?: string[];
@@ -45,6 +114,21 @@ export interface ChildRunner {
   /** `provider/id` of the model that a child gets by default. */
   readonly model?: string;
   readonly parentSessionId?: string;
+  /** Its one model stands in for every model and role. */
+  readonly rehearsal?: boolean;
+  readonly operator?: Operator;
+  /** Every usable `provider/id`. Without this, any is accepted. */
+  models?(): string[];
+  /** Why children cannot be kept inside a worktree, if they cannot. */
+  worktreeProblem?(tools: ToolPolicy): string | undefined;
   /** Settles soon after `signal` aborts. A rejection means that the child could not start. */
   run(request: ChildRequest, signal: AbortSignal, host: ChildHost): Promise<ChildResult>;
+}
+
+/** What a launch needs of its runner. */
+export interface Needs {
+  projectRoot: string;
+  rehearse: boolean;
+  /** Tools that children must not get. */
+  agentTools: string[];
 }

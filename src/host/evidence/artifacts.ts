@@ -13,7 +13,7 @@ import { Tail } from "./tail.js";
 export const MARKDOWN = "text/markdown; charset=utf-8";
 
 export interface Artifact extends Ref {
-  kind: "answer" | "transcript" | "result" | "published" | "primary" | "input" | "operator-ask";
+  kind: "answer" | "transcript" | "result" | "published" | "primary" | "input" | "operator-ask" | "patch";
   mediaType: string;
   size: number;
   relativePath: string;
@@ -53,8 +53,8 @@ export class Artifacts {
     return `${this.dir}/${relativePath}`;
   }
 
-  add(facts: Omit<Artifact, "runId" | "sha256" | "size" | "createdAt">, text: string): Artifact {
-    const bytes = Buffer.from(text);
+  add(facts: Omit<Artifact, "runId" | "sha256" | "size" | "createdAt">, content: string | Buffer): Artifact {
+    const bytes = typeof content === "string" ? Buffer.from(content) : content;
     const path = this.path(facts.relativePath);
     const [kindFolder = "", callFolder, inner] = facts.relativePath.split("/");
     this.checkFolder(kindFolder);

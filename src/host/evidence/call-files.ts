@@ -1,5 +1,5 @@
 // The files that one attempt leaves: its answer, its transcript and its result envelope.
-import { slug } from "../../protocol/text.js";
+import { numbered, slug } from "../../protocol/text.js";
 import { type Artifacts, MARKDOWN, markdownName, refOf } from "./artifacts.js";
 import { createFile } from "./disk.js";
 import { type Entry, timestamp } from "./journal.js";
@@ -75,8 +75,37 @@ export function saveChild(artifacts: Artifacts, { callId, name, stage }: CallNam
     createdAt,
     sessionId: body.parentSessionId,
     title: child.displayName,
-    metadata: { source: "agent-runner", executionMode: body.executionMode, status: body.status, childSessionId },
+    metadata: {
+      source: "agent-runner",
+      executionMode: body.executionMode,
+      status: body.status,
+      agentName: body.agentName,
+      childSessionId,
+    },
   };
   const resultEnvelopeArtifact = add("result", "application/json", relativePath, JSON.stringify(envelope));
   return { transcriptArtifact, resultEnvelopeArtifact, resultArtifact: envelope.path, childSessionId, childTrace };
+}
+
+export function saveAsk(
+  artifacts: Artifacts,
+  { callId, name, stage }: CallName,
+  sequence: number,
+  body: { toolCallId: string; declined: boolean; entries: object[] },
+): void {
+  const id = numbered("operator-ask", sequence);
+  const relativePath = `operator-asks/${callId}/${id}.json`;
+  const facts = {
+    artifactId: `${callId}-${id}`,
+    name: `${name}.${id}`,
+    relativePath,
+    stage,
+    callId,
+    sequence,
+    toolCallId: body.toolCallId,
+  };
+  artifacts.add(
+    { ...facts, kind: "operator-ask", mediaType: "application/json", provenance: "fresh" },
+    JSON.stringify({ tool: "workflow_ask", ...body }),
+  );
 }

@@ -34,7 +34,10 @@ export class Evidence {
   /** Returns the bytes written. The state moves on even if the disk refuses, so that totals stay true. */
   write(entry: Entry): number {
     const line: JournalLine = { ts: timestamp(), runId: this.folder.runId, ...entry };
-    if (line.kind === "error" || (line.kind === "agent_end" && line.status !== "completed")) {
+    // Stopping a wide fan-out cancels thousands of calls that never started, which would push all else out of the log.
+    const neverStarted = line.status === "cancelled" && line.durationMs === undefined;
+    const failedCall = line.kind === "agent_end" && line.status !== "completed" && !line.replayed && !neverStarted;
+    if (line.kind === "error" || failedCall) {
       line.errorLogPath = this.errors.add(line.kind, line).errorLogPath;
     }
     this.state.apply(line);

@@ -11,6 +11,7 @@ export interface GroupFields {
 export interface CallFields extends GroupFields {
   callId?: string;
   executionMode?: "bare" | "named";
+  agent?: string;
   label?: string;
   title?: string;
   phase?: string;
@@ -21,6 +22,12 @@ export interface CallFields extends GroupFields {
   thinking?: string;
   permissionMode?: "inherit-parent";
   workspaceMode?: string;
+  workspaceHandle?: string;
+  capabilityMode?: "tool-free" | "agent";
+  /** All three or none: written where a call may have several attempts. */
+  attempt?: number;
+  attempts?: number;
+  logicalCallId?: string;
 }
 
 /** Readers skip the kinds and fields that they do not know. */
@@ -57,6 +64,20 @@ export interface Entry extends CallFields {
   usage?: Usage;
   turns?: number;
   toolCalls?: number;
+  readOnly?: boolean;
+  worktreePath?: string;
+  requestedModel?: string;
+  modelRole?: string;
+  requireModelRole?: boolean;
+  modelRoleFallback?: string;
+  /** The attempt failed, but its call goes on with another. */
+  retried?: true;
+  /** The answer was accepted only after one had been refused. */
+  corrected?: true;
+  schemaValidation?: { status: "valid" | "mismatch"; attempts: number; errors: string[] };
+  outputAcceptance?: { source: "tool"; toolName: string; attempts: number };
+  choiceDecision?: { value: unknown; source: string; returnVia: string; attempts?: number; reason?: string };
+  evidence?: { evidence: string; warnings: string[]; missingRequiredTools: string[]; observedTools: string[] };
   executedModel?: string;
   activeToolNames?: string[];
   answerArtifact?: Ref;

@@ -3,6 +3,7 @@ import { renameSync } from "node:fs";
 import { z } from "zod";
 import { sha256 } from "../../protocol/files.js";
 import { type Turn, turnSchema } from "../../protocol/messages.js";
+import type { Worktree } from "../../protocol/result.js";
 import type { Reply, Step } from "../../protocol/thread.js";
 import { AppendLog } from "./append-log.js";
 import { assertReal } from "./disk.js";
@@ -13,6 +14,14 @@ const VERSION = 1;
 const SUM_CHARS = 16;
 const PREFIX_CHARS = '{"sum":"",'.length + SUM_CHARS;
 
+const treeSchema = z.looseObject({
+  id: z.string(),
+  path: z.string(),
+  baseCommit: z.string(),
+  head: z.string(),
+  changed: z.boolean(),
+});
+
 const answerSchema = z.object({
   answer: z.string(),
   reply: z.union([
@@ -21,16 +30,30 @@ const answerSchema = z.object({
   ]),
   /** The model that gave it. */
   model: z.string().optional(),
+  /** The call failed, even if the script was given a value, such as a fallback. */
+  failed: z.literal(true).optional(),
+  /** The child's own words, where the value is not them. */
+  text: z.string().optional(),
+  worktree: treeSchema.optional(),
 });
 
 const lineSchema = z.union([
   z.object({ turn: turnSchema }),
   answerSchema,
+  z.object({ workspace: z.string(), tree: treeSchema }),
   z.object({ ask: z.string(), request: z.string() }),
 ]);
 
-export type RecordedAnswer = Omit<z.infer<typeof answerSchema>, "reply"> & { reply: Reply };
-type Line = { v: number } | { turn: Turn } | RecordedAnswer | { ask: string; request: string };
+export type RecordedAnswer = Omit<z.infer<typeof answerSchema>, "reply" | "worktree"> & {
+  reply: Reply;
+  worktree?: Worktree;
+};
+type Line =
+  | { v: number }
+  | { turn: Turn }
+  | RecordedAnswer
+  | { workspace: string; tree: Worktree }
+  | { ask: string; request: string };
 
 const nextSum = (sum: string, body: string) => sha256(sum + body).slice(0, SUM_CHARS);
 
@@ -38,6 +61,8 @@ export class RecordWriter {
   sum = "";
   /** A resume writes beside the record's place until it has walked its source, which stays in force till then. */
   committed: boolean;
+  /** The worker is still walking the source. */
+  replaying: boolean;
   private readonly log: AppendLog;
 
   constructor(
@@ -45,6 +70,7 @@ export class RecordWriter {
     resuming: boolean,
   ) {
     this.committed = !resuming;
+    this.replaying = resuming;
     this.log = new AppendLog(resuming ? this.draftPath : folder.recordPath);
     try {
       this.add({ v: VERSION });
@@ -65,6 +91,7 @@ export class RecordWriter {
   }
 
   async commit(): Promise<void> {
+    this.replaying = false;
     if (this.committed) return;
     await this.log.sync();
     this.flush();
@@ -91,11 +118,13 @@ export interface StoredRecord {
   answers: Map<string, RecordedAnswer>;
   /** The request behind each key that was asked. */
   asked: Map<string, string>;
+  /** The tree that each workspace() got. */
+  workspaces: Map<string, Worktree>;
   sum: string;
 }
 
 export async function readRecord(folder: RunFolder): Promise<StoredRecord> {
-  const record: StoredRecord = { steps: [], answers: new Map(), asked: new Map(), sum: "" };
+  const record: StoredRecord = { steps: [], answers: new Map(), asked: new Map(), workspaces: new Map(), sum: "" };
   const unplaced = new Set<string>();
   let number = 0;
   for await (const lines of new Tail(folder.recordPath).read()) {
@@ -110,6 +139,8 @@ export async function readRecord(folder: RunFolder): Promise<StoredRecord> {
       if ("turn" in line) {
         unplaced.delete(line.turn.key);
         record.steps.push(line.turn);
+      } else if ("workspace" in line) {
+        record.workspaces.set(line.workspace, line.tree);
       } else if ("ask" in line) {
         record.asked.set(line.ask, line.request);
       } else {

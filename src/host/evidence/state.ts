@@ -16,6 +16,7 @@ export interface CallState {
   tools?: string[];
   usage?: Usage;
   message?: string;
+  corrected?: boolean;
 }
 
 const NAME_CHARS = 120;
@@ -70,7 +71,7 @@ export class RunState {
   }
 
   private add(line: JournalLine, callId: string): CallState {
-    const base = line.title ?? line.label ?? callId;
+    const base = line.title ?? line.label ?? line.agent ?? callId;
     const name = oneLine(line.itemPath && !line.title ? `${base} ${line.itemPath.join("/")}` : base, NAME_CHARS);
     const call = {
       callId,
@@ -111,11 +112,13 @@ export class RunState {
     call.status = line.status ?? "failed";
     call.durationMs = line.durationMs;
     call.tools = undefined;
+    call.corrected = line.corrected;
     totals.longestChildMs = Math.max(totals.longestChildMs, line.durationMs ?? 0);
     totals.mostTurns = Math.max(totals.mostTurns, line.turns ?? 0);
     totals.mostToolCalls = Math.max(totals.mostToolCalls, line.toolCalls ?? 0);
     if (call.status === "completed") return void totals.completed++;
     call.message = oneLine(line.message ?? "", MESSAGE_CHARS);
+    if (line.retried) return;
     this.unanswered.push(call);
     totals[call.status === "cancelled" ? "cancelled" : "lost"]++;
   }

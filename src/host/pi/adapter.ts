@@ -1,10 +1,14 @@
 // Every difference between Pi 0.73 and Pi 1.x, and every private part of Pi that we use, is in this file.
 // It detects features, never versions. Pi's modules arrive from the shim: importing them would load a second copy.
+import { setTimeout } from "node:timers/promises";
 import type { StreamFn } from "@mariozechner/pi-agent-core";
 import type * as Ai from "@mariozechner/pi-ai";
 import type * as Sdk from "@mariozechner/pi-coding-agent";
 import type * as Tui from "@mariozechner/pi-tui";
 import { Refusal } from "../../protocol/errors.js";
+
+/** A little more than 0.73 waits before it goes on. */
+const RESUME_AFTER_COMPACTION_MS = 150;
 
 export interface Pi {
   api: Sdk.ExtensionAPI;
@@ -72,9 +76,61 @@ export function wrapStream({ agent }: Sdk.AgentSession, wrap: (inner: StreamFn) 
   else agent.streamFn = wrap(agent.streamFn);
 }
 
-/** 0.73 records messages, and compacts after an overflow, in a queue that `prompt()` does not wait for. */
-export async function settled(session: Sdk.AgentSession): Promise<void> {
-  await newer<{ _agentEventQueue: Promise<void> }>(session)._agentEventQueue;
+/** 0.73 records messages, and recovers from an overflow, in a queue that `prompt()` does not wait for. */
+export async function promptToEnd(session: Sdk.AgentSession, text: string): Promise<void> {
+  const queue = () => newer<{ _agentEventQueue: Promise<void> }>(session)._agentEventQueue;
+  let resuming = false;
+  const unsubscribe = session.subscribe((event) => {
+    resuming ||= event.type === "compaction_end" && event.willRetry;
+  });
+  await session.prompt(text, { expandPromptTemplates: false });
+  await queue();
+  while (resuming && queue()) {
+    resuming = false;
+    await setTimeout(RESUME_AFTER_COMPACTION_MS);
+    await session.agent.waitForIdle();
+    await queue();
+  }
+  unsubscribe();
+}
+
+/** The context with its tool declarations changed. 1.x keeps them in system messages, and drops inactive ones itself. */
+export function mapTools(
+  session: Sdk.AgentSession,
+  context: Ai.Context,
+  change: (tool: Ai.Tool) => object,
+): Ai.Context {
+  const active = session.getActiveToolNames();
+  const tools = context.tools?.filter(({ name }) => active.includes(name)).map(change) as Ai.Tool[] | undefined;
+  if (tools) return { ...context, tools };
+  const messages = context.messages.map((message) => {
+    const { toolsAdded } = newer<{ toolsAdded: Ai.Tool[] }>(message);
+    return toolsAdded ? { ...message, toolsAdded: toolsAdded.map(change) } : message;
+  });
+  return { ...context, messages };
+}
+
+/** Tools that only other tools can call, as MCP's are by default. */
+export function callableTools(parent: Sdk.AgentSession): string[] {
+  return newer<{ getCallableToolNames(): string[] }>(parent).getCallableToolNames?.() ?? [];
+}
+
+export function declaredReadOnly(tool: Sdk.ToolInfo): boolean {
+  return newer<{ annotations: { readOnlyHint?: boolean } }>(tool).annotations?.readOnlyHint === true;
+}
+
+/** Whether an extension's replacement for a built-in tool works in the child's folder, and not the parent's. */
+export function overridesFollowChild({ sdk }: Pi): boolean {
+  return "ModelRuntime" in sdk;
+}
+
+/** A command can start before MCP servers have connected; Pi waits for them only before a model's turn. */
+export async function awaitMcp({ api }: Pi, parent: Sdk.AgentSession, ctx: Sdk.ExtensionContext): Promise<void> {
+  const pending = newer<{ getPendingNamespaces(): { ready: Promise<unknown> }[] }>(api).getPendingNamespaces?.() ?? [];
+  await Promise.allSettled(pending.map(({ ready }) => ready));
+  const mcp = parent.resourceLoader.getExtensions().extensions.find(({ path }) => path === "builtin:mcp");
+  for (const handler of mcp?.handlers.get("before_agent_start") ?? [])
+    await handler({ systemPromptOptions: { sections: {} } }, ctx);
 }
 
 export function lendUi(session: Sdk.AgentSession, ui: Sdk.ExtensionUIContext, mode: Mode): void {

@@ -4,28 +4,38 @@ const DIALOGS = new Set<unknown>(["select", "confirm", "input", "editor", "custo
 
 let queue: Promise<unknown> = Promise.resolve();
 
-/** One dialog at a time, process-wide: in Pi 0.73 a second replaces the first, and the first child hangs. */
-export function inTurn<T>(show: () => Promise<T>): Promise<T> {
-  const turn = queue.then(show);
-  queue = turn.catch(() => {});
+/**
+ * One dialog at a time, process-wide: in Pi 0.73 a second replaces the first, and the first child hangs.
+ * An abort ends the wait at once; `show` is then called out of turn, and must show nothing.
+ */
+export async function inTurn<T>(show: () => Promise<T>, signal: AbortSignal): Promise<T> {
+  const earlier = queue;
+  const turn = new Promise<void>((resolve) => {
+    const go = () => {
+      signal.removeEventListener("abort", go);
+      resolve();
+    };
+    if (signal.aborted) return resolve();
+    signal.addEventListener("abort", go);
+    void earlier.then(go);
+  }).then(show);
+  queue = Promise.allSettled([earlier, turn]).then(() => {});
   return turn;
 }
 
 /** The parent's UI for one child. Its dialogs queue, and are declined once the child is aborted. */
 export function queuedUi(ui: ExtensionUIContext, signal: AbortSignal): ExtensionUIContext {
-  return new Proxy(ui, {
-    get(target, name) {
-      const member = Reflect.get(target, name);
-      if (!DIALOGS.has(name)) return member;
-      return (...args: unknown[]) =>
-        inTurn(async () => {
-          if (signal.aborted) return undefined;
-          if (name !== "editor" && name !== "custom") {
-            const options = args[2] as { signal?: AbortSignal } | undefined;
-            args[2] = { ...options, signal: options?.signal ? AbortSignal.any([options.signal, signal]) : signal };
-          }
-          return member.apply(target, args);
-        });
-    },
+  // Pi may copy this object's members, so they are its own and not a proxy's.
+  const queued = [...DIALOGS].map((name) => {
+    const show = async (args: unknown[]) => {
+      if (signal.aborted) return undefined;
+      if (name !== "editor" && name !== "custom") {
+        const options = args[2] as { signal?: AbortSignal } | undefined;
+        args[2] = { ...options, signal: options?.signal ? AbortSignal.any([options.signal, signal]) : signal };
+      }
+      return Reflect.get(ui, String(name)).apply(ui, args);
+    };
+    return [name, (...args: unknown[]) => inTurn(() => show(args), signal)];
   });
+  return { ...ui, ...Object.fromEntries(queued) };
 }

@@ -1,23 +1,81 @@
 // Children borrow the parent's loaded extensions: their tools, and their say over every tool call.
 // Nothing is loaded again, so a child has exactly what the parent trusted.
 import type { AgentSession, Extension } from "@mariozechner/pi-coding-agent";
+import type { ToolPolicy } from "../agents/runner.js";
+import { callableTools, declaredReadOnly } from "./adapter.js";
 
 /** Ours start agents; `tool_search` would switch tools on in the parent. */
 const NEVER_LENT = ["workflow", "fusion", "tool_search"];
 const GATES = ["tool_call", "tool_result"];
+const SEARCH_TOOLS = ["grep", "find", "ls"];
+export const FILE_TOOLS = ["read", "bash", "edit", "write", ...SEARCH_TOOLS];
+export const REPOSITORY_CHECK = "repository_check";
 
 function pick<T>(map: Map<string, T>, names: string[]): Map<string, T> {
   return new Map([...map].filter(([name]) => names.includes(name)));
 }
 
-export function lend(parent: AgentSession, agentTools: string[]): { tools: string[]; extensions: Extension[] } {
-  const withheld = [...NEVER_LENT, ...agentTools];
-  const tools = parent.getActiveToolNames().filter((name) => !withheld.includes(name));
-  const extensions = parent.resourceLoader.getExtensions().extensions.map((extension) => ({
-    ...extension,
-    commands: new Map(),
-    tools: pick(extension.tools, tools),
-    handlers: pick(extension.handlers, GATES),
-  }));
-  return { tools, extensions: extensions.filter((extension) => extension.tools.size + extension.handlers.size > 0) };
+export interface Loan {
+  tools: string[];
+  extensions: Extension[];
+  warnings: string[];
+}
+
+export class Lender {
+  private readonly usual: string[];
+  /** Pi leaves these off beside `bash`. They show nothing that `read` could not, so a child may ask for them. */
+  private readonly search: string[];
+  private readonly readOnly: string[];
+  private readonly extensions: Extension[];
+  private readonly loans = new Map<string, Loan>();
+
+  /** `own` are tools of ours that only read. */
+  constructor(parent: AgentSession, agentTools: string[], own: string[]) {
+    const withheld = [...NEVER_LENT, ...agentTools];
+    const registered = parent.getAllTools();
+    const active = [...parent.getActiveToolNames(), ...callableTools(parent)];
+    this.usual = [...active, ...own, REPOSITORY_CHECK].filter((name) => !withheld.includes(name));
+    this.search = SEARCH_TOOLS.filter(
+      (name) => active.includes("read") && registered.some((tool) => tool.name === name),
+    );
+    // `codemode` can only call the other tools that its session has.
+    this.readOnly = [
+      "read",
+      "codemode",
+      ...SEARCH_TOOLS,
+      ...own,
+      ...registered.filter(declaredReadOnly).map(({ name }) => name),
+    ];
+    this.extensions = parent.resourceLoader.getExtensions().extensions;
+  }
+
+  lend(policy: ToolPolicy): Loan {
+    const key = JSON.stringify(policy);
+    const loan = this.loans.get(key) ?? this.makeLoan(policy);
+    this.loans.set(key, loan);
+    return loan;
+  }
+
+  private makeLoan({ only, without = [], readOnly, bare }: ToolPolicy): Loan {
+    if (bare) return { tools: [], extensions: [], warnings: [] };
+    const among = (names: string[], name: string) => names.some((each) => each.toLowerCase() === name.toLowerCase());
+    const offered = [...new Set([...this.usual, ...(only || readOnly ? this.search : [])])];
+    const allowed = offered
+      .filter((name) => (!only || among(only, name)) && !among(without, name))
+      .filter((name) => !readOnly || (this.readOnly.includes(name) && !["bash", "edit", "write"].includes(name)));
+    const tools = allowed.filter((name) => name !== REPOSITORY_CHECK || allowed.includes("bash"));
+    const extensions = this.extensions
+      .map((extension) => ({
+        ...extension,
+        commands: new Map(),
+        tools: pick(extension.tools, tools),
+        handlers: pick(extension.handlers, GATES),
+      }))
+      .filter((extension) => extension.tools.size + extension.handlers.size > 0);
+    const missing = (only ?? []).filter((name) => !among(offered, name));
+    const warnings = missing.map(
+      (name) => `The tool "${name}" was asked for, but this Pi session has no such tool to lend.`,
+    );
+    return { tools, extensions, warnings };
+  }
 }

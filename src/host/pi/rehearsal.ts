@@ -1,8 +1,8 @@
 // A model that lives in this process and costs nothing, so that real child sessions run and leave real evidence.
 import type { StreamFn } from "@mariozechner/pi-agent-core";
 import type { Api, Model } from "@mariozechner/pi-ai";
-import { oneLine } from "../../protocol/text.js";
-import type { ChildRequest } from "../agents/runner.js";
+import { placeholderText, placeholderValue } from "../agents/placeholder.js";
+import { type ChildRequest, RETURN_TOOL } from "../agents/runner.js";
 import type { Pi } from "./adapter.js";
 
 export const REHEARSAL_MODEL: Model<Api> = {
@@ -19,12 +19,16 @@ export const REHEARSAL_MODEL: Model<Api> = {
 };
 
 export function rehearsalStream({ ai }: Pi, request: ChildRequest): StreamFn {
-  return ({ api, provider, id }) => {
+  const { shape } = request;
+  return async ({ api, provider, id }) => {
+    const reason = shape ? "toolUse" : "stop";
+    const content = shape
+      ? ai.fauxToolCall(RETURN_TOOL, { value: await placeholderValue(shape) })
+      : placeholderText(request);
+    const message = { ...ai.fauxAssistantMessage(content, { stopReason: reason }), api, provider, model: id };
     const stream = ai.createAssistantMessageEventStream();
-    const text = `[rehearsal] An answer to: ${oneLine(request.prompt, 100)}`;
-    const message = { ...ai.fauxAssistantMessage(text), api, provider, model: id };
     // Through the event loop: a model that answers in microtasks would starve Pi for a whole fan-out.
-    setImmediate(() => stream.push({ type: "done", reason: "stop", message }));
+    setImmediate(() => stream.push({ type: "done", reason, message }));
     return stream;
   };
 }

@@ -1,126 +1,142 @@
 // Runs children as Pi sessions in this process, with the parent's models, tools and permission gates.
-import type { Api, AssistantMessage, Model } from "@mariozechner/pi-ai";
-import type { AgentSession, ExtensionContext } from "@mariozechner/pi-coding-agent";
+import type { Api, Model } from "@mariozechner/pi-ai";
+import type { AgentSession, ExtensionContext, ToolDefinition } from "@mariozechner/pi-coding-agent";
 import { messageOf, Refusal } from "../../protocol/errors.js";
-import type { Usage } from "../../protocol/result.js";
-import type { ChildHost, ChildRequest, ChildResult, ChildRunner } from "../agents/runner.js";
-import { childSettings, lendUi, modelOptions, modeOf, type Pi, parentSession, settled, wrapStream } from "./adapter.js";
+import type { ChildHost, ChildRequest, ChildResult, ChildRunner, Needs, ToolPolicy } from "../agents/runner.js";
+import {
+  awaitMcp,
+  childSettings,
+  lendUi,
+  modelOptions,
+  modeOf,
+  overridesFollowChild,
+  type Pi,
+  parentSession,
+  promptToEnd,
+  wrapStream,
+} from "./adapter.js";
+import { askTool } from "./ask-tool.js";
 import { queuedUi } from "./dialogs.js";
-import { lend } from "./lend.js";
+import { FILE_TOOLS, Lender } from "./lend.js";
+import { operatorAt } from "./operator.js";
 import { REHEARSAL_MODEL, rehearsalStream } from "./rehearsal.js";
+import { repositoryCheck } from "./repository-check.js";
+import { viewOf } from "./resources.js";
+import { ReturnTool } from "./return-tool.js";
+import { supervise } from "./supervise.js";
 import { HtmlScratch, transcriptOf } from "./transcript.js";
 
-function usageOf({ usage }: AssistantMessage, model: Model<Api>): Usage {
-  // Pi writes zero for a price that it does not know.
-  const priced =
-    model === REHEARSAL_MODEL || usage.cost.total > 0 || Object.values(model.cost).some((rate) => rate > 0);
-  const totalTokens = usage.input + usage.output + usage.cacheRead + usage.cacheWrite;
-  return { input: usage.input, output: usage.output, totalTokens, costTotal: priced ? usage.cost.total : undefined };
-}
+export const idOf = ({ provider, id }: Model<Api>) => `${provider}/${id}`;
 
-function answerOf(session: AgentSession): Pick<ChildResult, "text" | "error"> {
+function answerOf(session: AgentSession): Pick<ChildResult, "text" | "error" | "answeredBy"> {
   const last = session.messages.findLast((message) => message.role === "assistant");
-  const text = last?.content.map((part) => (part.type === "text" ? part.text : "")).join("");
-  if (last?.stopReason === "length")
-    return { text, error: "The model reached its output limit before it had finished." };
-  const failed = last?.stopReason === "error" || last?.stopReason === "aborted";
-  return { text, error: failed ? (last.errorMessage ?? "The model's request failed.") : undefined };
-}
-
-/** Reports the child's turns and tools to the host, and stops it where the host says so. */
-function supervise(session: AgentSession, model: Model<Api>, signal: AbortSignal, host: ChildHost): void {
-  const { agent } = session;
-  wrapStream(session, (inner) => async (...args) => {
-    await host.beforeTurn();
-    signal.throwIfAborted();
-    return inner(...args);
-  });
-  agent.subscribe((event) => {
-    if (event.type === "tool_execution_start") host.emit({ type: "tool", name: event.toolName });
-    if (event.type !== "message_end" || event.message.role !== "assistant") return;
-    const tools = event.message.content.flatMap((part) => (part.type === "toolCall" ? [part.name] : []));
-    host.emit({ type: "turn", usage: usageOf(event.message, model), tools });
-  });
-  const gates = agent.beforeToolCall;
-  agent.beforeToolCall = async (...args) => {
-    const verdict = signal.aborted ? undefined : await gates?.(...args);
-    return signal.aborted ? { block: true, reason: "The call was stopped." } : verdict;
+  if (!last) return {};
+  const text = last.content.map((part) => (part.type === "text" ? part.text : "")).join("");
+  const errors: Record<string, string> = {
+    length: "The model reached its output limit before it had finished.",
+    error: last.errorMessage ?? "The model's request failed.",
+    aborted: last.errorMessage ?? "The model's request was aborted.",
   };
+  return { text, error: errors[last.stopReason], answeredBy: `${last.provider}/${last.model}` };
 }
 
+function defaultModel(ctx: ExtensionContext, rehearse: boolean): Model<Api> {
+  if (rehearse) return REHEARSAL_MODEL;
+  if (ctx.model && ctx.modelRegistry.hasConfiguredAuth(ctx.model)) return ctx.model;
+  const fix = "Log in with /login and choose one with /model, or add --rehearse to try the workflow without one.";
+  throw new Refusal("no_model", `Pi has no model to run agents with. ${fix}`);
+}
+
+/** `readingTools` are tools of ours that every child may have. */
 export async function connectToPi(
   pi: Pi,
   ctx: ExtensionContext,
-  needs: { rehearse: boolean; agentTools: string[] },
+  needs: Needs,
+  readingTools: ToolDefinition[],
 ): Promise<ChildRunner> {
   const { sdk } = pi;
-  const { rehearse } = needs;
+  const { rehearse, projectRoot } = needs;
   const parent = parentSession(pi);
-  const selected = ctx.model;
-  if (!rehearse && !(selected && ctx.modelRegistry.hasConfiguredAuth(selected))) {
-    const fix = "Log in with /login and choose one with /model, or add --rehearse to try the workflow without one.";
-    throw new Refusal("no_model", `Pi has no model to run agents with. ${fix}`);
-  }
-  const model = selected && !rehearse ? selected : REHEARSAL_MODEL;
-  const { thinkingLevel } = parent;
+  const usual = defaultModel(ctx, rehearse);
+  const { thinkingLevel: usualThinking } = parent;
+  const { modelRegistry } = ctx;
   const ui = ctx.hasUI ? ctx.ui : undefined;
   const mode = modeOf(ctx);
   const models = modelOptions(parent, rehearse);
-  const { tools, extensions } = lend(parent, needs.agentTools);
   const agentDir = sdk.getAgentDir();
-  const settingsManager = childSettings(pi, ctx, ctx.cwd);
+  const settings = childSettings(pi, ctx, ctx.cwd);
   const resources = new sdk.DefaultResourceLoader({
     cwd: ctx.cwd,
     agentDir,
-    settingsManager,
+    settingsManager: settings,
     noExtensions: true,
     noPromptTemplates: true,
     noThemes: true,
   });
-  await resources.reload();
+  await Promise.all([resources.reload(), rehearse || awaitMcp(pi, parent, ctx)]);
+  const lender = new Lender(
+    parent,
+    needs.agentTools,
+    readingTools.map(({ name }) => name),
+  );
+  const checkTool = repositoryCheck(projectRoot);
+  let available: Map<string, Model<Api>> | undefined;
+  const usable = () =>
+    (available ??= new Map([usual, ...modelRegistry.getAvailable()].map((model) => [idOf(model), model])));
 
   async function run(request: ChildRequest, signal: AbortSignal, host: ChildHost): Promise<ChildResult> {
-    const { cwd, displayName } = request;
+    const { cwd, displayName, shape } = request;
+    const model = request.model === undefined ? usual : (usable().get(request.model) ?? usual);
+    const loan = lender.lend(request.tools);
+    const returnTool = shape && new ReturnTool(shape, host);
+    const granted = [...(returnTool ? [returnTool.definition] : []), ...(request.ask ? [askTool(host)] : [])];
     const scratch = request.html ? await HtmlScratch.create() : undefined;
     const sessionManager = scratch ? sdk.SessionManager.create(cwd, scratch.dir) : sdk.SessionManager.inMemory(cwd);
     sessionManager.appendSessionInfo(displayName);
-    // Each child needs a runtime of its own: disposing a session makes its runtime stale.
-    const lent = { extensions, errors: [], runtime: sdk.createExtensionRuntime() };
-    const resourceLoader = Object.create(resources, { getExtensions: { value: () => lent } });
-    const options = {
+    const settingsManager: typeof settings = Object.create(settings);
+    const { session } = await sdk.createAgentSession({
+      ...models,
       cwd,
       agentDir,
-      ...models,
       settingsManager,
-      resourceLoader,
       sessionManager,
       model,
-      thinkingLevel,
-      tools,
+      resourceLoader: viewOf(pi, resources, projectRoot, request, loan.extensions),
+      thinkingLevel: request.thinking ?? usualThinking,
+      tools: [...loan.tools, ...granted.map(({ name }) => name)],
+      customTools: [...readingTools, checkTool((): AgentSession => session, request.worktree), ...granted],
+    });
+    settingsManager.getCompactionSettings = (...args) => {
+      // Pi would pay to summarise a long session even after its last answer.
+      const last = session.messages.at(-1);
+      const over = returnTool ? returnTool.accepted : last?.role === "assistant" && last.stopReason === "stop";
+      return { ...settings.getCompactionSettings(...args), ...(over && { enabled: false }) };
     };
-    const { session } = await sdk.createAgentSession(options);
     const abort = () => void session.abort();
     signal.addEventListener("abort", abort);
     try {
+      const tools = session.getActiveToolNames();
       if (ui) lendUi(session, queuedUi(ui, signal), mode);
       if (rehearse) wrapStream(session, () => rehearsalStream(pi, request));
       supervise(session, model, signal, host);
-      await session.prompt(request.prompt, { expandPromptTemplates: false });
-      await settled(session);
-      const result: ChildResult = {
+      returnTool?.attach(session);
+      await promptToEnd(session, request.prompt);
+      await returnTool?.insist(session, signal, () => answerOf(session).error !== undefined);
+      const warnings = [...loan.warnings];
+      const html = await scratch?.render(session, displayName).catch((error) => {
+        warnings.push(`The HTML transcript could not be rendered: ${messageOf(error)}`);
+        return undefined;
+      });
+      return {
         ...answerOf(session),
         sessionId: session.sessionId,
         transcript: transcriptOf(session),
-        model: session.model && `${session.model.provider}/${session.model.id}`,
+        html,
+        model: session.model && idOf(session.model),
         thinking: session.thinkingLevel,
-        tools: session.getActiveToolNames(),
+        tools,
+        warnings: warnings.length > 0 ? warnings : undefined,
       };
-      try {
-        result.html = await scratch?.render(session, displayName);
-      } catch (error) {
-        result.warnings = [`The HTML transcript could not be rendered: ${messageOf(error)}`];
-      }
-      return result;
     } finally {
       signal.removeEventListener("abort", abort);
       session.dispose();
@@ -128,5 +144,19 @@ export async function connectToPi(
     }
   }
 
-  return { model: `${model.provider}/${model.id}`, parentSessionId: parent.sessionId, run };
+  function worktreeProblem(policy: ToolPolicy): string | undefined {
+    const culprit = lender.lend(policy).extensions.find(({ tools }) => FILE_TOOLS.some((name) => tools.has(name)));
+    if (!culprit || overridesFollowChild(pi)) return undefined;
+    return `the extension ${culprit.path} replaces a file or shell tool, which in this Pi would act on the main checkout. Update Pi, or turn that extension off`;
+  }
+
+  return {
+    model: idOf(usual),
+    parentSessionId: parent.sessionId,
+    rehearsal: rehearse,
+    operator: ui && operatorAt(ui),
+    models: () => [...usable().keys()],
+    worktreeProblem,
+    run,
+  };
 }

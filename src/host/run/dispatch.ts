@@ -4,15 +4,18 @@ import type { Budget } from "../../protocol/launch.js";
 import type { Message, SyncCall, WorkerMessage } from "../../protocol/messages.js";
 import { nonBlank } from "../../protocol/outcome.js";
 import type { Reply } from "../../protocol/thread.js";
-import type { Agents, Answer } from "../agents/agents.js";
+import type { Agents } from "../agents/agents.js";
+import type { Answer } from "../agents/answer.js";
 import { readCall, unknownOptions } from "../agents/call.js";
 import type { RecordWriter } from "../evidence/record.js";
 import type { Execution } from "./execution.js";
+import type { Requests } from "./requests.js";
 import type { Source } from "./resume.js";
 
 export interface Wiring {
   execution: Execution;
   agents: Agents;
+  requests: Requests;
   record: RecordWriter;
   budget: Budget;
   source: Source | undefined;
@@ -69,7 +72,7 @@ export class Dispatch {
       case "groupEnd":
         return execution.endGroup(message);
       case "sync":
-        return this.wiring.answerSync(this.sync(message.call));
+        return this.track(this.sync(message.call));
     }
   }
 
@@ -83,12 +86,15 @@ export class Dispatch {
     this.pending.add(tracked);
   }
 
-  private sync(call: SyncCall): Reply {
+  private async sync(call: SyncCall): Promise<void> {
+    const { requests, execution, answerSync } = this.wiring;
+    let reply: Reply;
     try {
-      return { value: this.wiring.execution.publish(call) };
+      reply = { value: await requests.answer(execution, call) };
     } catch (error) {
-      return plainReply(error);
+      reply = plainReply(error);
     }
+    answerSync(reply);
   }
 
   private async call(message: Message<"call">): Promise<void> {
@@ -100,12 +106,13 @@ export class Dispatch {
     try {
       const prompt = nonBlank(message.prompt);
       if (prompt === undefined) throw new DslError("agent() takes a prompt: text that is not blank.");
-      const call = readCall(execution.evidence, execution.site(message.at), options, budget);
+      const call = readCall(execution, execution.site(message.at), options, budget);
       for (const warning of unknownOptions(options)) execution.warn(warning);
-      await agents.run(call, prompt, execution.takeSlot(call), (kept) => {
+      execution.takeSlot(call);
+      const keep = (kept: Answer) => {
         answer = this.keep(key, kept);
-      });
-      execution.freeSlot(call);
+      };
+      await agents.run(call, prompt, keep).finally(() => execution.freeSlot(call));
     } catch (error) {
       answer = this.keep(key, { reply: plainReply(error) });
       execution.write(message.at, {
@@ -123,9 +130,10 @@ export class Dispatch {
     const { key, request } = message;
     const recorded = source?.record.answers.get(key);
     if (!source || !recorded) throw new Error("The worker replayed an answer that is not in the record");
-    const call = readCall(execution.evidence, execution.site(message.at), message.options, budget);
+    const call = readCall(execution, execution.site(message.at), message.options, budget);
     record.add({ ask: key, request });
-    this.keep(key, agents.replay(call, recorded, execution.takeSlot(call), source.folder.runId));
+    execution.takeSlot(call);
+    this.keep(key, agents.replay(call, recorded, source.folder.runId));
     execution.freeSlot(call);
   }
 

@@ -4,10 +4,12 @@ import { DslError } from "../../protocol/errors.js";
 import type { Message, Place, SyncCall } from "../../protocol/messages.js";
 import type { Ref } from "../../protocol/result.js";
 import { artifactName, check, label, text } from "../../protocol/validate.js";
-import type { Call, Site } from "../agents/call.js";
+import type { Call, Caller, Site } from "../agents/call.js";
+import { Worktrees } from "../agents/worktrees.js";
 import { refOf } from "../evidence/artifacts.js";
 import type { Evidence } from "../evidence/evidence.js";
 import type { Entry, GroupFields } from "../evidence/journal.js";
+import type { PromptFiles } from "./prompt-files.js";
 
 interface GroupView {
   fields: GroupFields;
@@ -24,7 +26,8 @@ const MAX_WARNINGS = 100;
 
 const publicationSchema = z.object({ name: artifactName, text, stage: label.optional() });
 
-export class Execution {
+export class Execution implements Caller {
+  readonly worktrees: Worktrees;
   private readonly groups = new Map<number | undefined, GroupView>();
   private readonly openGroups = new Set<GroupView>();
   private readonly rounds = new Map<string, number>();
@@ -36,7 +39,10 @@ export class Execution {
     readonly evidence: Evidence,
     /** Counts bytes that the script itself makes the host write, and throws past their limit. */
     private readonly spend: (bytes: number) => void,
-  ) {}
+    readonly prompts: PromptFiles,
+  ) {
+    this.worktrees = new Worktrees(evidence);
+  }
 
   site({ group, index, phase }: Place): Site {
     const path: string[] = [];
@@ -87,17 +93,16 @@ export class Execution {
     );
   }
 
-  /** Takes the call's slot, and returns how often the slot has been used. */
-  takeSlot({ fields: { slotKey, phase, label } }: Call): number | undefined {
-    if (slotKey === undefined) return undefined;
+  takeSlot(call: Call): void {
+    const { slotKey, phase, label } = call.fields;
+    if (slotKey === undefined) return;
     if (this.busySlots.has(slotKey)) {
       const message = `Two running calls have the label "${label}". Give each its own, or run them with parallel().`;
       throw new DslError(message, { name: "WorkflowAgentSlotConflictError", phase, label });
     }
-    const round = (this.rounds.get(slotKey) ?? 0) + 1;
-    this.rounds.set(slotKey, round);
+    call.round = (this.rounds.get(slotKey) ?? 0) + 1;
+    this.rounds.set(slotKey, call.round);
     this.busySlots.add(slotKey);
-    return round;
   }
 
   freeSlot({ fields: { slotKey } }: Call): void {

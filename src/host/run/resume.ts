@@ -50,8 +50,8 @@ export function* slices({ steps, answers }: StoredRecord): Generator<string> {
   let parts: string[] = [];
   let chars = 0;
   for (const step of steps) {
-    const reply = answers.get(step.key)?.reply;
-    const json = JSON.stringify(reply && !reply.error ? ({ ...step, reply } satisfies Step) : step);
+    const { reply, failed } = answers.get(step.key) ?? {};
+    const json = JSON.stringify(reply && !reply.error && !failed ? ({ ...step, reply } satisfies Step) : step);
     parts.push(json);
     chars += json.length;
     if (chars < SLICE_CHARS) continue;

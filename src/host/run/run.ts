@@ -1,24 +1,26 @@
 // A run from its script's first line to its result. Everything that can end it goes through `end`.
 import { Clock } from "../../protocol/clock.js";
-import { BUDGET_ERRORS } from "../../protocol/errors.js";
-import type { Budget } from "../../protocol/launch.js";
+import { BUDGET_ERRORS, DslError } from "../../protocol/errors.js";
 import type { Ending, Thrown } from "../../protocol/messages.js";
 import type { StopReason } from "../../protocol/outcome.js";
 import type { FinishedRun } from "../../protocol/result.js";
 import type { Reply, ThreadSetup } from "../../protocol/thread.js";
 import { Agents } from "../agents/agents.js";
 import { type BudgetStop, Ledger } from "../agents/ledger.js";
+import { Personas } from "../agents/personas.js";
 import type { ChildRunner } from "../agents/runner.js";
+import type { Shared } from "../agents/shared.js";
 import { storageProblem } from "../evidence/disk.js";
 import type { RecordWriter } from "../evidence/record.js";
-import type { Project } from "../source/catalog.js";
 import { type Closing, conclude } from "./conclude.js";
 import { Dispatch } from "./dispatch.js";
 import { Execution } from "./execution.js";
 import { bytes, type Outcome, outcomeOf, overLimit } from "./outcome.js";
+import type { Plan } from "./plan.js";
 import type { Seat } from "./pool.js";
-import { type Source, slices } from "./resume.js";
-import type { Limits } from "./settings.js";
+import { PromptFiles } from "./prompt-files.js";
+import { Requests } from "./requests.js";
+import { slices } from "./resume.js";
 import { Thread } from "./thread.js";
 
 /** How long running children have to reach the end of their turn once a budget has run out. */
@@ -28,12 +30,9 @@ const LAST_WORD_MS = 1000;
 
 export interface Admitted extends Closing {
   seat: Seat;
-  project: Project;
+  plan: Plan;
   setup: ThreadSetup;
-  budget: Budget;
-  limits: Limits;
   record: RecordWriter;
-  source: Source | undefined;
   runner: ChildRunner;
 }
 
@@ -46,17 +45,38 @@ export class Run {
   private readonly clock = new Clock();
   private readonly ledger: Ledger;
   private readonly agents: Agents;
+  private readonly execution: Execution;
   private readonly dispatch: Dispatch;
   private readonly thread: Thread;
   private outputBytes = 0;
 
   constructor(private readonly admitted: Admitted) {
-    const { seat, project, setup, budget, limits, record, source, runner, evidence } = admitted;
+    const { seat, plan, setup, record, runner, evidence, facts } = admitted;
+    const { project, budget, source, noOperator } = plan;
+    const { limits } = plan.settings;
     const { clock, onFault, spend } = this;
     this.ledger = new Ledger(budget, clock, (stop) => void this.windDown(stop).catch(onFault));
-    this.agents = new Agents({ runner, clock, ledger: this.ledger, project, onFault });
+    const personas = new Personas(project.root);
+    const htmlTranscripts = !["", "0"].includes(process.env.LOCUS_PI_HTML_TRANSCRIPTS ?? "");
+    const shared: Shared = {
+      runner,
+      clock,
+      ledger: this.ledger,
+      personas,
+      project,
+      noOperator,
+      htmlTranscripts,
+      onFault,
+    };
+    this.agents = new Agents(shared);
+    this.execution = new Execution(
+      evidence,
+      spend,
+      new PromptFiles(facts.target?.path ?? "", evidence.folder, limits.messageBytes),
+    );
     this.dispatch = new Dispatch({
-      execution: new Execution(evidence, spend),
+      execution: this.execution,
+      requests: new Requests(shared, record, source),
       agents: this.agents,
       record,
       budget,
@@ -98,6 +118,13 @@ export class Run {
     const { record } = this.admitted;
     await Promise.all([this.dispatch.drained(), this.thread.exited]);
     this.clock.dispose();
+    const { worktrees, prompts } = this.execution;
+    await worktrees.close().catch(this.onFault);
+    Object.assign(this.admitted.facts, {
+      resourceEvidence: prompts.evidence,
+      workspaceEvidence: worktrees.sharedEvidence,
+      worktrees: worktrees.kept.size > 0 ? [...worktrees.kept] : undefined,
+    });
     // A script that came to its end on recorded answers alone never had to close the record.
     if (this.outcome && "result" in this.outcome && !this.outcome.failure) await record.commit().catch(this.onFault);
     this.guard(() => this.flush());
@@ -108,7 +135,7 @@ export class Run {
   private scriptEnded(ending: Ending): void {
     const { failurePaths, lastAnswerPath } = this.dispatch;
     const blame = ({ callId }: Thrown) => (callId === undefined ? lastAnswerPath : failurePaths.get(callId));
-    const outcome = outcomeOf(ending, this.admitted.limits, blame);
+    const outcome = outcomeOf(ending, this.admitted.plan.settings.limits, blame);
     this.end({ ...outcome, ...this.budgetFailure() });
   }
 
@@ -148,15 +175,18 @@ export class Run {
 
   private readonly spend = (size: number): void => {
     this.outputBytes += size;
-    if (this.outputBytes > this.admitted.limits.outputBytes) throw new OutputLimit();
+    if (this.outputBytes > this.admitted.plan.settings.limits.outputBytes) throw new OutputLimit();
   };
 
   private readonly onFault = (error: unknown): void => {
-    const written = `The script wrote over ${bytes(this.admitted.limits.outputBytes)} of logs and artifacts`;
+    const written = `The script wrote over ${bytes(this.admitted.plan.settings.limits.outputBytes)} of logs and artifacts`;
     const failure =
       error instanceof OutputLimit
         ? ({ origin: "script", message: overLimit(written, "outputBytes") } as const)
-        : ({ origin: "runtime", message: storageProblem(error) } as const);
+        : ({
+            origin: "runtime",
+            message: error instanceof DslError ? `The run failed: ${error.message}.` : storageProblem(error),
+          } as const);
     this.end({ failure });
     if (this.outcome) this.outcome.failure ??= failure;
   };

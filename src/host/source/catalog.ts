@@ -4,7 +4,7 @@ import { homedir } from "node:os";
 import { dirname, join, relative, resolve, sep } from "node:path";
 import { fileURLToPath } from "node:url";
 import { messageOf, Refusal } from "../../protocol/errors.js";
-import { displayPath, ifPresent, isInside, STATE_DIR } from "../../protocol/files.js";
+import { ancestors, displayPath, ifPresent, isInside, STATE_DIR } from "../../protocol/files.js";
 import type { Target } from "../../protocol/result.js";
 import { suggest } from "../../protocol/suggest.js";
 
@@ -27,10 +27,6 @@ interface Shelf {
 export function findProject(workingDirectory: string): Project {
   const cwd = realpathSync.native(workingDirectory);
   return { cwd, root: ancestors(cwd).find((dir) => existsSync(join(dir, ".git"))) ?? cwd };
-}
-
-export function ancestors(dir: string): string[] {
-  return dirname(dir) === dir ? [dir] : [dir, ...ancestors(dirname(dir))];
 }
 
 export function isSavedName(ref: string): boolean {

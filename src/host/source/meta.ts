@@ -48,6 +48,8 @@ export function readMeta(program: Program): Meta {
     detail: nonBlank(detail),
   }));
   return {
+    name: nonBlank(fields.name),
+    keys: Object.keys(fields),
     description: nonBlank(fields.description),
     profile: nonBlank(fields.profile),
     identityCoverage: nonBlank(fields.identityCoverage),

@@ -1,6 +1,7 @@
 import { readFileSync, statSync } from "node:fs";
 import { messageOf, Refusal } from "../../protocol/errors.js";
 import { decodeText, sha256 } from "../../protocol/files.js";
+import { removedName } from "../../protocol/removed.js";
 import { count } from "../../protocol/text.js";
 import { SCRIPT_FILE } from "../../protocol/thread.js";
 import { compute } from "../compute/pool.js";
@@ -16,18 +17,18 @@ export interface Script extends Analysis {
   sha256: string;
 }
 
-/** Reads and rewrites a script without running it. `shown` is its path in messages. */
-export async function loadScript(path: string, shown: string, maxBytes: number): Promise<Script> {
+/** Reads and rewrites a script without running it. `from` is its path or its bytes; `shown` is its name in messages. */
+export async function loadScript(from: string | Buffer, shown: string, maxBytes: number): Promise<Script> {
   const refuse = (problem: string) => new Refusal("script_refused", `${shown}${problem}`);
   let bytes: Buffer;
   let source: string;
   try {
-    const { size } = statSync(path);
+    const size = typeof from === "string" ? statSync(from).size : from.length;
     if (size > maxBytes) {
       const fix = "pass its data as items or input, or raise limits.scriptBytes";
       throw new Error(`it has ${count(size, "byte")}, over the limit of ${count(maxBytes, "byte")}; ${fix}`);
     }
-    bytes = readFileSync(path);
+    bytes = typeof from === "string" ? readFileSync(from) : from;
     source = decodeText(bytes);
   } catch (error) {
     throw refuse(` cannot be read: ${messageOf(error)}.`);
@@ -36,11 +37,13 @@ export async function loadScript(path: string, shown: string, maxBytes: number):
     source.length <= INLINE_CHARS
       ? analyze(source)
       : await compute<Analysis | SyntaxProblem>("analyze", "analyze", source, ANALYSIS_LIMIT_MS).catch((error) => {
-          throw refuse(` cannot be parsed: ${messageOf(error.cause ?? error)}. Pass its data as items or input.`);
+          throw refuse(` cannot be parsed: ${messageOf(error)}. Pass its data as items or input.`);
         });
   if ("problem" in analysis) {
     throw refuse(`${analysis.line ? `:${analysis.line}:${analysis.column}` : ""}: ${analysis.problem}.`);
   }
+  const removed = removedName("meta", analysis.meta.keys);
+  if (removed) throw refuse(`: ${removed}`);
   if (analysis.imports.length > 0 || analysis.meta.identityCoverage === "entry-only") {
     const needs = analysis.imports.slice(0, 3).join(", ") || 'identityCoverage: "entry-only"';
     throw refuse(

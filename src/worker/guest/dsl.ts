@@ -1,13 +1,28 @@
 // The `dsl` argument of a script. Scripts destructure it, so nothing here uses `this`.
 
+import { REMOVED, removedName } from "../../protocol/removed.js";
 import { isLabel } from "../../protocol/text.js";
 import type { Reply, ScriptSetup } from "../../protocol/thread.js";
+import { createFusion } from "./fusion.js";
 import { type clockAndChance, log } from "./globals.js";
 import { Groups } from "./groups.js";
-import { type Context, type Link, parse, rebuild, stringify } from "./link.js";
-import { deepFreeze, show } from "./values.js";
+import { type Context, type Link, parse, rebuild } from "./link.js";
+import { frozen, optionsJson, refuseRemoved, show } from "./values.js";
 
 export type Setup = Omit<ScriptSetup, "code">;
+
+const REMOVED_METHODS = Object.fromEntries(
+  Object.keys(REMOVED.dsl).map((name) => {
+    const fields = name === "runWorkspaceDir" && {
+      name: "WorkflowRunWorkspaceRemovedError",
+      code: "WORKFLOW_RUN_WORKSPACE_REMOVED",
+    };
+    const stub = () => {
+      throw Object.assign(new Error(removedName("dsl", [name])), fields);
+    };
+    return [name, stub];
+  }),
+);
 
 export function createDsl(link: Link, context: Context, setup: Setup, chance: ReturnType<typeof clockAndChance>) {
   const groups = new Groups(context);
@@ -17,21 +32,16 @@ export function createDsl(link: Link, context: Context, setup: Setup, chance: Re
     const site = new Error();
     return new Promise((resolve, reject) => {
       const { id: branch, phase } = context.get();
-      const id = link.listen((text: string | undefined, json: string) => {
+      const json = options === undefined ? undefined : optionsJson(options);
+      const id = link.listen((text: string | undefined, replyJson: string) => {
         link.forget(id);
         if (text !== undefined) return resolve(text);
-        const reply: Reply = parse(json);
+        const reply: Reply = parse(replyJson);
         if (reply.error) reject(rebuild(reply.error, site));
-        else resolve(deepFreeze(reply.value));
+        else resolve(frozen(reply.value));
       });
       // The host refuses a blank prompt, with the message that suits any other bad one.
-      link.bridge.ask(
-        id,
-        branch,
-        typeof prompt === "string" ? prompt : "",
-        phase,
-        options === undefined ? undefined : stringify(options),
-      );
+      link.bridge.ask(id, branch, typeof prompt === "string" ? prompt : "", phase, json);
     });
   }
 
@@ -55,11 +65,16 @@ export function createDsl(link: Link, context: Context, setup: Setup, chance: Re
   }
 
   function publish(primary: boolean, artifact: unknown, text: unknown, stage: unknown = context.get().phase): unknown {
+    refuseRemoved("publishPrimaryArtifact", text);
     return Object.freeze(link.sync({ name: "publish", primary, artifact, text, stage }));
   }
 
   const dsl = Object.freeze({
+    ...REMOVED_METHODS,
     agent,
+    fusion: createFusion(context, groups, agent),
+    promptFile: async (path: unknown, variables?: unknown) => link.sync({ name: "promptFile", path, variables }),
+    workspace: async (label: unknown, ref: unknown) => link.sync({ name: "workspace", label, ref }),
     workflow,
     phase,
     parallel: (thunks: unknown, options?: unknown) => groups.parallel(thunks, options),

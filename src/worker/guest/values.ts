@@ -2,6 +2,7 @@
 import { GROUP_FAILURE } from "../../protocol/errors.js";
 import type { Thrown } from "../../protocol/messages.js";
 import { fieldsOf } from "../../protocol/outcome.js";
+import { REMOVED, removedName } from "../../protocol/removed.js";
 import { cut } from "../../protocol/text.js";
 import { stringify } from "./link.js";
 import { screen } from "./memory.js";
@@ -51,7 +52,26 @@ export function describe(error: unknown): Thrown {
   }
 }
 
-export function deepFreeze<T>(value: T): T {
-  if (typeof value === "object" && value !== null) Object.values(Object.freeze(value)).forEach(deepFreeze);
-  return value;
+/** A frozen copy with sorted keys, so that what a script derives from it does not depend on the model's order. */
+export function frozen(value: unknown): unknown {
+  if (typeof value !== "object" || value === null) return value;
+  if (Array.isArray(value)) return Object.freeze(value.map(frozen));
+  const entries = Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1));
+  return Object.freeze(Object.fromEntries(entries.map(([key, inner]) => [key, frozen(inner)])));
+}
+
+/** Checked in here, because a key whose value is `undefined` counts too, and JSON would drop it. */
+export function refuseRemoved(where: keyof typeof REMOVED, options: unknown): void {
+  const refusal = removedName(where, Object.keys(fieldsOf(options)));
+  if (refusal) throw new Error(refusal);
+}
+
+/** JSON would drop a function silently, and with it whatever the option was meant to restrict. */
+export function optionsJson(options: unknown): string {
+  const fields = fieldsOf(options);
+  for (const name of Object.keys(fields)) {
+    if (name in REMOVED.agent) refuseRemoved("agent", options);
+    if (typeof fields[name] === "function") throw new Error(`agent(): ${name} must be data, not a function.`);
+  }
+  return stringify(options);
 }

@@ -1,6 +1,6 @@
 import Queue from "yocto-queue";
 
-/** A first-come, first-served limit on children. Only children hold a place, so nesting cannot deadlock. */
+/** A first-come, first-served limit on how much runs at once. */
 export class Gate {
   private held = 0;
   private readonly waiting = new Queue<() => void>();
@@ -25,6 +25,15 @@ export class Gate {
       this.waiting.enqueue(resolve);
       this.limit = this.places;
     });
+  }
+
+  async within<T>(work: () => Promise<T>): Promise<T> {
+    await this.enter();
+    try {
+      return await work();
+    } finally {
+      this.leave();
+    }
   }
 
   leave(): void {

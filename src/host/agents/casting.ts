@@ -1,0 +1,50 @@
+// Who a call's child will be: its persona, model and tools. Decided before it queues, so a mistake costs nothing.
+import { messageOf } from "../../protocol/errors.js";
+import { type AgentOptions, workspaceModeOf } from "../../protocol/options.js";
+import type { CallFailure } from "../../protocol/result.js";
+import { type Routing, route } from "./models.js";
+import type { Persona } from "./personas.js";
+import type { ToolPolicy } from "./runner.js";
+import type { Shared } from "./shared.js";
+
+export interface Cast extends Routing {
+  persona?: Persona;
+  tools: ToolPolicy;
+}
+
+/** A call and its persona can each only narrow the tools. */
+function toolPolicy(options: AgentOptions, persona: Persona | undefined): ToolPolicy {
+  const [first, second] = [options.tools, persona?.tools]
+    .filter((names) => names !== undefined && !names.includes("*"))
+    .map((names) => names?.map((name) => name.toLowerCase()));
+  return {
+    only: first?.filter((name) => !second || second.includes(name)),
+    without: [...(options.disallowedTools ?? []), ...(persona?.disallowedTools ?? [])],
+    readOnly: options.readOnly || persona?.readOnly,
+    bare: options.panel?.mode === "tool-free" || undefined,
+  };
+}
+
+export function cast(options: AgentOptions, { personas, runner, noOperator }: Shared): Cast | CallFailure {
+  const persona = options.agent === undefined ? undefined : personas.find(options.agent);
+  if (options.agent !== undefined && !persona) {
+    return { status: "failed", cause: "unknown-agent", message: personas.explainMissing(options.agent) };
+  }
+  if (options.ask && noOperator && !runner.rehearsal) {
+    const message =
+      "The call has ask: true, but nobody can answer in this run. Run it in Pi's TUI or over RPC, or remove ask.";
+    return { status: "failed", cause: "ask-unavailable", message };
+  }
+  const tools = toolPolicy(options, persona);
+  const problem = workspaceModeOf(options) !== "project" && runner.worktreeProblem?.(tools);
+  if (problem) return allocationFailure(problem);
+  try {
+    return { ...route(options, persona, runner), persona, tools };
+  } catch (error) {
+    return { status: "failed", cause: "unclassified", message: messageOf(error) };
+  }
+}
+
+export function allocationFailure(problem: string): CallFailure {
+  return { status: "failed", cause: "workspace-allocation", message: `The call cannot have its worktree: ${problem}.` };
+}

@@ -1,0 +1,101 @@
+// A shaped answer: what the child must submit through `workflow_return`, and the judging of what it does submit.
+import { DslError, messageOf } from "../../protocol/errors.js";
+import type { AgentOptions } from "../../protocol/options.js";
+import { fieldsOf } from "../../protocol/outcome.js";
+import type { CallFailure } from "../../protocol/result.js";
+import { count } from "../../protocol/text.js";
+import { compute } from "../compute/pool.js";
+import { RETURN_TOOL, type Shape, type Submission, type Verdict } from "./runner.js";
+
+const SUBMISSIONS = 2;
+const CHECK_LIMIT_MS = 3000;
+const MAX_KNOWN_SCHEMAS = 200;
+
+const schemaProblems = new Map<string, Promise<string | undefined>>();
+
+export function shapeOf({ choice, schema }: AgentOptions): Shape | undefined {
+  return choice ? { choice } : schema === undefined ? undefined : { schema };
+}
+
+/** Refuses a schema that is not valid, before any child. */
+export async function assertSchema(schema: unknown): Promise<void> {
+  const json = JSON.stringify(schema);
+  if (schemaProblems.size > MAX_KNOWN_SCHEMAS) schemaProblems.clear();
+  const checking =
+    schemaProblems.get(json) ??
+    compute<string | undefined>("schema", "checkSchema", json, CHECK_LIMIT_MS).catch((error) => {
+      schemaProblems.delete(json);
+      return `/: ${messageOf(error)}`;
+    });
+  schemaProblems.set(json, checking);
+  const problem = await checking;
+  if (problem) throw new DslError(`agent(): unsupported-schema at ${problem}.`);
+}
+
+export function instructions(shape: Shape): string {
+  const value =
+    "choice" in shape
+      ? `exactly one of these strings:\n${shape.choice.map((member) => `- ${JSON.stringify(member)}`).join("\n")}`
+      : "your answer, in the shape that the tool's schema describes.";
+  return `\n\nWhen your work is done, call the ${RETURN_TOOL} tool, with no other tool in that turn. Its "value" must be ${value}`;
+}
+
+export class Contract {
+  accepted: { value: unknown } | undefined;
+  failure: CallFailure | undefined;
+  /** The arguments of each refused submission, as the model sent them. */
+  readonly rejected: { payloads: unknown[]; errors: string[] }[] = [];
+
+  constructor(
+    private readonly shape: Shape,
+    private readonly allowed = SUBMISSIONS,
+  ) {}
+
+  get attempts(): number {
+    return this.rejected.length + (this.accepted ? 1 : 0);
+  }
+
+  get errors(): string[] {
+    return this.rejected.at(-1)?.errors ?? [];
+  }
+
+  async submit({ calls, mixed }: Submission): Promise<Verdict> {
+    const seen = this.accepted ? [this.accepted, ...calls] : calls;
+    const same = seen.length < 2 || new Set(seen.map((call) => JSON.stringify(call))).size === 1;
+    const errors = this.accepted ? [] : await this.check(calls, mixed);
+    if (errors.length === 0 && same) {
+      this.accepted ??= { value: fieldsOf(calls[0]).value };
+      return { accepted: true, message: "Accepted." };
+    }
+    if (errors.length === 0) {
+      errors.push("different values were submitted");
+      this.failure ??= {
+        status: "failed",
+        cause: "output-contract-conflict",
+        message: "The child submitted two different answers.",
+      };
+    }
+    this.rejected.push({ payloads: calls, errors });
+    if (this.rejected.length >= this.allowed) {
+      const message = `The child gave no valid answer in ${count(this.allowed, "submission")}: ${errors.join("; ")}`;
+      this.failure ??= { status: "failed", cause: "output-contract-exhausted", message };
+    }
+    return { accepted: false, message: `No answer was accepted: ${errors.join("; ")}.${instructions(this.shape)}` };
+  }
+
+  private async check(calls: unknown[], mixed: boolean | undefined): Promise<string[]> {
+    if (calls.length === 0) return [`${RETURN_TOOL} was not called`];
+    if (mixed) return [`${RETURN_TOOL} was called beside other tools, so none of them ran`];
+    const { value, ...rest } = fieldsOf(calls[0]);
+    if (value === undefined || Object.keys(rest).length > 0) return ['the arguments must have the one key "value"'];
+    const { shape } = this;
+    if ("choice" in shape)
+      return shape.choice.some((member) => member === value) ? [] : ["the value is not one of the choices"];
+    try {
+      const json = { schema: JSON.stringify(shape.schema), value: JSON.stringify(value) };
+      return await compute<string[]>("schema", "checkValue", json, CHECK_LIMIT_MS);
+    } catch (error) {
+      return [`the value could not be checked: ${messageOf(error)}`];
+    }
+  }
+}

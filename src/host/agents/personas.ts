@@ -1,0 +1,133 @@
+// Personas: Markdown files whose body joins a child's system prompt.
+import { existsSync, readdirSync } from "node:fs";
+import { createRequire } from "node:module";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import type * as Yaml from "yaml";
+import { z } from "zod";
+import { messageOf } from "../../protocol/errors.js";
+import { ancestors, ifPresent, readText } from "../../protocol/files.js";
+import { fieldsOf } from "../../protocol/outcome.js";
+import { suggest } from "../../protocol/suggest.js";
+import { check, filledText } from "../../protocol/validate.js";
+import type { Entry } from "../evidence/journal.js";
+
+const list = z
+  .union([z.string().transform((names) => names.split(",")), z.array(z.string())], "must be a name or a list of names")
+  .transform((names) => names.map((name) => name.trim()).filter(Boolean));
+/** YAML 1.2 reads `yes` as text. */
+const flag = z.union([z.boolean(), z.stringbool()], "must be true or false");
+
+// Keys are matched in lower case: a restriction must not be lost to `readonly` for `readOnly`.
+const headerSchema = z.object({
+  name: filledText,
+  description: filledText,
+  model: list.nullish(),
+  tools: list.nullish(),
+  disallowedtools: list.nullish(),
+  readonly: flag.nullish(),
+  evidence: z
+    .object({
+      mode: z.enum(["none", "warn", "require"]).default("warn"),
+      requireAnyToolCall: flag.optional(),
+      requireAnyOf: list.optional(),
+      claimsWithoutEvidence: z.enum(["off", "warn"]).optional(),
+    })
+    .optional(),
+});
+
+export interface Persona {
+  name: string;
+  prompt: string;
+  model?: string;
+  tools?: string[];
+  disallowedTools?: string[];
+  readOnly?: boolean;
+  evidence?: z.infer<typeof headerSchema>["evidence"];
+}
+
+function readPersona(path: string): Persona {
+  const [, header, body = ""] = readText(path).match(/^\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|$)(.*)$/s) ?? [];
+  if (header === undefined) throw new Error("it does not start with frontmatter between --- lines");
+  // Loaded here, because most runs have no persona and the parser is slow to load.
+  const yaml: typeof Yaml = createRequire(import.meta.url)("yaml");
+  const entries = Object.entries(fieldsOf(yaml.parse(header, { logLevel: "error" })));
+  const lowered = Object.fromEntries(entries.map(([key, value]) => [key.toLowerCase().replace(/[-_]/g, ""), value]));
+  const fields = check(headerSchema, lowered, (problem) => new Error(problem));
+  return {
+    name: fields.name.trim().normalize(),
+    prompt: body.trim(),
+    model: fields.model?.[0],
+    tools: fields.tools ?? undefined,
+    disallowedTools: fields.disallowedtools ?? undefined,
+    readOnly: fields.readonly ?? undefined,
+    evidence: fields.evidence,
+  };
+}
+
+/** Read once a run, so that every call of a run, and its key in the record, sees the same text. */
+export class Personas {
+  private loaded: { all: Persona[]; skipped: string[] } | undefined;
+
+  constructor(private readonly projectRoot: string) {}
+
+  find(name: string): Persona | undefined {
+    const { all } = this.load();
+    const wanted = name.normalize();
+    return (
+      all.find((each) => each.name === wanted) ?? all.find((each) => each.name.toLowerCase() === wanted.toLowerCase())
+    );
+  }
+
+  explainMissing(name: string): string {
+    const { all, skipped } = this.load();
+    const hint =
+      suggest(
+        name,
+        all.map((persona) => persona.name),
+      ) || ` Add .agents/agents/${name}.md with a name and a description.`;
+    return `No persona is named "${name}".${hint}${skipped.slice(0, 3).join("")}`;
+  }
+
+  private load(): { all: Persona[]; skipped: string[] } {
+    if (this.loaded) return this.loaded;
+    const folder = (dir: string) => join(dir, ".agents", "agents");
+    const nearest = ancestors(this.projectRoot).map(folder).find(existsSync);
+    const all: Persona[] = [];
+    const skipped: string[] = [];
+    for (const dir of new Set([nearest ?? [], folder(homedir())].flat())) {
+      for (const file of ifPresent(() => readdirSync(dir).sort()) ?? []) {
+        try {
+          if (/\.md$/i.test(file)) all.push(readPersona(join(dir, file)));
+        } catch (error) {
+          skipped.push(` ${join(dir, file)} was skipped: ${messageOf(error).split("\n")[0]}.`);
+        }
+      }
+    }
+    this.loaded = { all, skipped };
+    return this.loaded;
+  }
+}
+
+const CLAIM = /\bI (?:have )?(?:ran|run|read|checked|verified|tested|inspected)\b|\btests? pass(?:ed|es)?\b/i;
+
+/** Whether the tools that a child used back its answer, as its persona expects. */
+export function weighEvidence({ evidence: rule }: Persona, observedTools: string[], text = ""): Entry["evidence"] {
+  if (!rule) return undefined;
+  const wanted = rule.mode === "none" ? [] : (rule.requireAnyOf ?? []);
+  const missingRequiredTools = wanted.some((tool) => observedTools.includes(tool)) ? [] : wanted;
+  const idle = observedTools.length === 0;
+  const verdict = (evidence: string, ...warnings: string[]) => ({
+    evidence,
+    warnings,
+    missingRequiredTools,
+    observedTools,
+  });
+  if (missingRequiredTools.length > 0 || (idle && rule.mode !== "none" && rule.requireAnyToolCall)) {
+    return verdict("missing_expected_evidence", `The persona expects the use of ${wanted.join(" or ") || "a tool"}.`);
+  }
+  if (idle && rule.claimsWithoutEvidence === "warn" && CLAIM.test(text)) {
+    return verdict("claims_without_evidence", "The answer claims work, but the child used no tool.");
+  }
+  return verdict(idle ? "reasoning_only" : "evidence_backed");
+}

@@ -1,0 +1,89 @@
+// The calls that block a script until the host has answered.
+import { z } from "zod";
+import { DslError, messageOf } from "../../protocol/errors.js";
+import { sha256 } from "../../protocol/files.js";
+import type { SyncCall } from "../../protocol/messages.js";
+import { fusionSchema, type Panel } from "../../protocol/options.js";
+import { numbered } from "../../protocol/text.js";
+import { check, filledText } from "../../protocol/validate.js";
+import { cast } from "../agents/casting.js";
+import { packetOf, planPanel } from "../agents/fusion.js";
+import type { Shared } from "../agents/shared.js";
+import type { RecordWriter } from "../evidence/record.js";
+import type { Execution } from "./execution.js";
+import type { Source } from "./resume.js";
+
+const workspaceSchema = z.object({ label: filledText, ref: filledText });
+
+export class Requests {
+  private panels = 0;
+  private readonly workspaces = new Map<string, number>();
+
+  constructor(
+    private readonly shared: Shared,
+    private readonly record: RecordWriter,
+    private readonly source: Source | undefined,
+  ) {}
+
+  /** Throws a `DslError` for the script. */
+  answer(execution: Execution, call: SyncCall): unknown {
+    switch (call.name) {
+      case "publish":
+        return execution.publish(call);
+      case "promptFile":
+        return execution.prompts.render(call);
+      case "workspace":
+        return this.workspace(execution, call);
+      case "identify":
+        // What a name stands for is part of a call's key, so that a changed persona or another tree runs it again.
+        return sha256(
+          JSON.stringify([this.shared.personas.find(call.agent), execution.worktrees.find(call.handle)?.path]),
+        );
+      case "openPanel":
+        return this.openPanel(execution, call);
+      case "closePanel":
+        return this.shared.ledger.release(call.id);
+    }
+  }
+
+  private async workspace({ worktrees }: Execution, given: unknown): Promise<string> {
+    const { label, ref } = check(workspaceSchema, given, (problem) => new DslError(`workspace(): ${problem}.`));
+    const name = JSON.stringify([label, ref]);
+    const nth = (this.workspaces.get(name) ?? 0) + 1;
+    this.workspaces.set(name, nth);
+    const workspace = `${name}${nth}`;
+    const { handle, tree } = await worktrees
+      .share(label, ref, this.source?.record.workspaces.get(workspace))
+      .catch((error) => {
+        throw new DslError(`workspace(): ${messageOf(error)}.`);
+      });
+    this.record.add({ workspace, tree });
+    return handle;
+  }
+
+  /** Everything that could stop a panel halfway is checked before its first child. */
+  private openPanel(execution: Execution, { request, phase }: Extract<SyncCall, { name: "openPanel" }>): Panel {
+    const fusion = check(fusionSchema, request, (problem) => new DslError(`fusion(): ${problem}.`));
+    const panel = planPanel(numbered("fusion", this.panels + 1), fusion);
+    const legs = [...panel.members, panel.judge].map(({ options }) => options);
+    for (const options of legs) {
+      const chosen = cast(options, this.shared);
+      if ("cause" in chosen) throw new DslError(`fusion(): ${chosen.message}`);
+    }
+    this.panels++;
+    const attempts = legs.reduce((sum, leg) => sum + (leg.attempts ?? 1), 0);
+    // While a resume is still walking its record, the panel may need no child at all.
+    if (!this.record.replaying) this.shared.ledger.reserve(panel.id, attempts);
+    execution.evidence.note(`[fusion:start] ${panel.id} mode=${fusion.mode} members=${panel.members.length}`, {
+      phase,
+    });
+    execution.publish({
+      name: "publish",
+      primary: false,
+      artifact: `${panel.id}-packet.md`,
+      text: packetOf(fusion),
+      stage: phase,
+    });
+    return panel;
+  }
+}

@@ -1,0 +1,36 @@
+import type { Panel } from "../../protocol/options.js";
+import { fieldsOf } from "../../protocol/outcome.js";
+import type { Groups } from "./groups.js";
+import type { Context } from "./link.js";
+import { refuseRemoved } from "./values.js";
+
+const escapeXml = (text: unknown) =>
+  String(text).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;").replaceAll('"', "&quot;");
+
+export function createFusion(
+  context: Context,
+  groups: Groups,
+  agent: (prompt: string, options: object) => Promise<unknown>,
+) {
+  return async (question: unknown, options: unknown): Promise<unknown> => {
+    const given = fieldsOf(options);
+    refuseRemoved("fusion", given);
+    for (const limits of [given.memberLimits, given.judgeLimits]) {
+      refuseRemoved("fusion", limits);
+      refuseRemoved("agent", limits);
+    }
+    const branch = context.get();
+    const { link, phase } = branch;
+    const { id, members, judge } = link.sync({ name: "openPanel", request: { ...given, question }, phase }) as Panel;
+    try {
+      const legs = members.map((member) => () => agent(member.prompt, member.options));
+      const answers = await groups.parallel(legs, { title: id, keys: members.map(({ name }) => name) });
+      const quoted = members.map(
+        ({ name }, n) => `<answer member="${escapeXml(name)}">\n${escapeXml(answers[n])}\n</answer>`,
+      );
+      return await context.run(branch, () => agent([judge.prompt, ...quoted].join("\n\n"), judge.options));
+    } finally {
+      link.sync({ name: "closePanel", id });
+    }
+  };
+}
