@@ -121,7 +121,7 @@ export class Attempt {
     const { contract } = child;
     this.failure = child.failure;
     this.contract = contract;
-    this.text = nonBlank(result.text);
+    this.text = nonBlank(result.text) ?? contract?.text;
     for (const warning of result.warnings ?? []) caller.warn(warning);
 
     end.durationMs = Math.round(performance.now() - startedAt);

@@ -1,9 +1,11 @@
 // A shaped answer: what the child must submit through `workflow_return`, and the judging of what it does submit.
+import { isDeepStrictEqual } from "node:util";
 import { DslError, messageOf } from "../../protocol/errors.js";
 import type { AgentOptions } from "../../protocol/options.js";
-import { fieldsOf } from "../../protocol/outcome.js";
+import { fieldsOf, nonBlank } from "../../protocol/outcome.js";
 import type { CallFailure } from "../../protocol/result.js";
 import { count } from "../../protocol/text.js";
+import { TOO_DEEP, tooDeep } from "../compute/depth.js";
 import { compute } from "../compute/pool.js";
 import { RETURN_TOOL, type Shape, type Submission, type Verdict } from "./runner.js";
 
@@ -40,11 +42,16 @@ export function instructions(shape: Shape): string {
   return `\n\nWhen your work is done, call the ${RETURN_TOOL} tool, with no other tool in that turn. Its "value" must be ${value}`;
 }
 
+export interface SpokenSubmission extends Submission {
+  /** What the child said in the same turn. */
+  text?: string;
+}
+
 export class Contract {
   accepted: { value: unknown } | undefined;
   failure: CallFailure | undefined;
   /** The arguments of each refused submission, as the model sent them. */
-  readonly rejected: { payloads: unknown[]; errors: string[] }[] = [];
+  readonly rejected: { payloads: unknown[]; errors: string[]; text?: string }[] = [];
 
   constructor(
     private readonly shape: Shape,
@@ -59,9 +66,15 @@ export class Contract {
     return this.rejected.at(-1)?.errors ?? [];
   }
 
-  async submit({ calls, mixed }: Submission): Promise<Verdict> {
+  /** A child that is stopped ends on an empty message, so its last words are kept here. */
+  get text(): string | undefined {
+    return this.rejected.findLast(({ text }) => text !== undefined)?.text;
+  }
+
+  async submit({ calls: sent, mixed, text }: SpokenSubmission): Promise<Verdict> {
+    const calls = sent.map((call) => (tooDeep(call) ? TOO_DEEP : call));
     const seen = this.accepted ? [this.accepted, ...calls] : calls;
-    const same = seen.length < 2 || new Set(seen.map((call) => JSON.stringify(call))).size === 1;
+    const same = seen.every((call) => isDeepStrictEqual(call, seen[0]));
     const errors = this.accepted ? [] : await this.check(calls, mixed);
     if (errors.length === 0 && same) {
       this.accepted ??= { value: fieldsOf(calls[0]).value };
@@ -75,7 +88,7 @@ export class Contract {
         message: "The child submitted two different answers.",
       };
     }
-    this.rejected.push({ payloads: calls, errors });
+    this.rejected.push({ payloads: calls, errors, text: nonBlank(text) });
     if (this.rejected.length >= this.allowed) {
       const message = `The child gave no valid answer in ${count(this.allowed, "submission")}: ${errors.join("; ")}`;
       this.failure ??= { status: "failed", cause: "output-contract-exhausted", message };
@@ -86,6 +99,7 @@ export class Contract {
   private async check(calls: unknown[], mixed: boolean | undefined): Promise<string[]> {
     if (calls.length === 0) return [`${RETURN_TOOL} was not called`];
     if (mixed) return [`${RETURN_TOOL} was called beside other tools, so none of them ran`];
+    if (calls.includes(TOO_DEEP)) return [TOO_DEEP];
     const { value, ...rest } = fieldsOf(calls[0]);
     if (value === undefined || Object.keys(rest).length > 0) return ['the arguments must have the one key "value"'];
     const { shape } = this;

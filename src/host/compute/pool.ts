@@ -7,19 +7,32 @@ const THREADS = 2;
 /** Tasks wait here and not in the pool, so that one slow task does not use up the time of those behind it. */
 const places = new Gate(THREADS);
 
-let pool: Piscina | undefined;
+/** A pool of one thread each, so that a task runs in the thread that was readied for it. */
+const idle: Piscina[] = [];
+const all = new Set<Piscina>();
+/** The modules that a thread has loaded. */
+const loaded = new WeakMap<object, Set<string>>();
+
+/** On a busy machine a start can take seconds, which must not count against the user's input. */
+async function ready(pool: Piscina, filename: string): Promise<void> {
+  const modules = () => loaded.get(pool.threads[0] ?? pool);
+  if (modules()?.has(filename)) return;
+  // Piscina loads the module before it finds that there is no such export. The real task reports any real fault.
+  await pool.run(null, { filename, name: "none" }).catch(() => {});
+  const [thread] = pool.threads;
+  if (thread) loaded.set(thread, new Set(modules()).add(filename));
+}
 
 /** Runs the export `name` of the built module `entry`, and kills it once `limitMs` is up. */
 export function compute<T>(entry: string, name: string, input: unknown, limitMs: number): Promise<T> {
   return places.within(async () => {
-    pool ??= new Piscina({
-      minThreads: 0,
-      maxThreads: THREADS,
-      atomics: "disabled",
-      idleTimeout: 60_000,
-      execArgv: [],
-    });
+    const pool =
+      idle.pop() ??
+      new Piscina({ minThreads: 0, maxThreads: 1, atomics: "disabled", idleTimeout: 60_000, execArgv: [] });
+    all.add(pool);
     const filename = new URL(`./${entry}.js`, import.meta.url).href;
+    await ready(pool, filename);
+    if (!all.has(pool)) throw new Error("it was stopped");
     const overdue = new AbortController();
     const timer = setTimeout(() => overdue.abort(), limitMs);
     try {
@@ -28,12 +41,14 @@ export function compute<T>(entry: string, name: string, input: unknown, limitMs:
       throw overdue.signal.aborted ? new Error(`it took over ${duration(limitMs)}`) : error;
     } finally {
       clearTimeout(timer);
+      if (all.has(pool)) idle.push(pool);
     }
   });
 }
 
 export async function closeCompute(): Promise<void> {
-  const closing = pool;
-  pool = undefined;
-  await closing?.destroy();
+  const closing = [...all];
+  all.clear();
+  idle.length = 0;
+  await Promise.all(closing.map((pool) => pool.destroy()));
 }

@@ -5,27 +5,21 @@ import { Ajv2020 } from "ajv/dist/2020.js";
 import { messageOf } from "../../protocol/errors.js";
 import { fieldsOf } from "../../protocol/outcome.js";
 import { oneLine } from "../../protocol/text.js";
+import { TOO_DEEP, tooDeep } from "./depth.js";
 
 const MAX_ERRORS = 10;
 const MAX_CACHED = 200;
-/** The script's engine walks a value by recursion. */
-const MAX_DEPTH = 200;
 // No loader is given, so a remote `$ref` is an error and never a request.
 const OPTIONS = {
   strict: false,
   allErrors: true,
   validateFormats: false,
-  addUsedSchema: false,
   ownProperties: true,
   logger: false,
 } as const;
 
 const engines = new Map<unknown, Ajv>();
 const compiled = new Map<string, ValidateFunction>();
-
-function tooDeep(value: unknown, depth = 0): boolean {
-  return depth > MAX_DEPTH || Object.values(fieldsOf(value)).some((inner) => tooDeep(inner, depth + 1));
-}
 
 function describe({ instancePath, message, params }: ErrorObject): string {
   const detail = params.additionalProperty ?? params.allowedValues ?? params.allowedValue;
@@ -40,7 +34,7 @@ function compile(json: string): ValidateFunction {
   if (known) return known;
   const given: unknown = JSON.parse(json);
   if (typeof given !== "object" || given === null || Array.isArray(given)) throw new Error("/: must be an object");
-  if (tooDeep(given)) throw new Error(`/: nested more than ${MAX_DEPTH} levels deep`);
+  if (tooDeep(given)) throw new Error(TOO_DEEP);
   // `$async` is ajv's own keyword, and would turn every verdict into a truthy promise.
   const { $schema = "", $async: _, ...schema } = fieldsOf(given);
   const Engine = /draft-0\d/.test(String($schema)) ? Ajv : String($schema).includes("2019-09") ? Ajv2019 : Ajv2020;
@@ -53,6 +47,9 @@ function compile(json: string): ValidateFunction {
     compiled.set(json, ajv.compile(schema));
   } catch (cause) {
     throw new Error(`/: ${messageOf(cause)}`);
+  } finally {
+    // One call's `$id` must neither clash with another's nor be found by it.
+    ajv.removeSchema();
   }
   return compile(json);
 }
@@ -70,7 +67,6 @@ export function checkSchema(json: string): string | undefined {
 /** What is wrong with a value, as it was sent: nothing is coerced, defaulted or stripped. */
 export function checkValue(json: { schema: string; value: string }): string[] {
   const value: unknown = JSON.parse(json.value);
-  if (tooDeep(value)) return [`/: nested more than ${MAX_DEPTH} levels deep`];
   const validate = compile(json.schema);
   return validate(value) ? [] : (validate.errors ?? []).slice(0, MAX_ERRORS).map(describe);
 }

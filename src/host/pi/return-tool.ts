@@ -1,13 +1,17 @@
 // `workflow_return`, through which a child gives a shaped answer.
 // Pi would coerce its arguments and check them on its own thread, so Pi sees an open schema and no arguments. The model
 // is shown the real schema, and the host judges what the model really sent.
-import type { ToolCall } from "@mariozechner/pi-ai";
+import type { AssistantMessage, ToolCall } from "@mariozechner/pi-ai";
 import type { AgentSession, ToolDefinition } from "@mariozechner/pi-coding-agent";
 import { fieldsOf } from "../../protocol/outcome.js";
+import type { SpokenSubmission } from "../agents/contract.js";
 import { type ChildHost, RETURN_TOOL, type Shape, type Verdict } from "../agents/runner.js";
+import { TOO_DEEP, tooDeep } from "../compute/depth.js";
 import { mapTools, promptToEnd, wrapStream } from "./adapter.js";
 
 const OPEN = { type: "object", properties: {} };
+
+const isReturn = (part: AssistantMessage["content"][number]) => part.type === "toolCall" && part.name === RETURN_TOOL;
 
 function parametersOf(shape: Shape): object {
   const {
@@ -22,6 +26,7 @@ function parametersOf(shape: Shape): object {
 
 export class ReturnTool {
   private verdict: Verdict | undefined;
+  private last: AssistantMessage | undefined;
 
   constructor(
     private readonly shape: Shape,
@@ -48,14 +53,18 @@ export class ReturnTool {
     const { agent } = session;
     const parameters = parametersOf(this.shape);
     wrapStream(session, (inner) => (model, context, options) => {
+      // Pi would let the model try again, and nothing would count those tries.
+      if (this.last?.stopReason === "length" && this.last.content.some(isReturn))
+        throw new Error("The model reached its output limit in the middle of its answer.");
       const shown = mapTools(session, context, (tool) => (tool.name === RETURN_TOOL ? { ...tool, parameters } : tool));
       return inner(model, shown, options);
     });
     agent.subscribe(async (event) => {
       if (event.type !== "message_end" || event.message.role !== "assistant") return;
+      this.last = event.message;
       const { content, stopReason } = event.message;
       const calls = content.filter((part) => part.type === "toolCall");
-      const returns = calls.filter(({ name }) => name === RETURN_TOOL);
+      const returns = calls.filter(isReturn);
       if (returns.length === 0 || !["stop", "toolUse"].includes(stopReason)) return;
       await this.submit(session, returns.map(storable), calls.length > returns.length);
     });
@@ -76,7 +85,9 @@ export class ReturnTool {
   }
 
   private async submit(session: AgentSession, calls: unknown[], mixed: boolean): Promise<Verdict> {
-    this.verdict = await this.host.submit({ calls, mixed });
+    const text = this.last?.content.map((part) => (part.type === "text" ? part.text : "")).join("");
+    const submission: SpokenSubmission = { calls, mixed, text };
+    this.verdict = await this.host.submit(submission);
     if (!this.verdict.accepted) session.setActiveToolsByName([RETURN_TOOL]);
     return this.verdict;
   }
@@ -84,10 +95,7 @@ export class ReturnTool {
 
 /** Arguments too deep to be written out would take the transcript and the next request down with them. */
 function storable(call: ToolCall): unknown {
-  try {
-    JSON.stringify([[[[[[[[call.arguments]]]]]]]]);
-  } catch {
-    call.arguments = { dropped: "The arguments were nested too deeply to keep." };
-  }
-  return call.arguments;
+  const sent = call.arguments;
+  if (tooDeep(sent)) call.arguments = { dropped: TOO_DEEP };
+  return sent;
 }

@@ -1,0 +1,10 @@
+// The script's engine, JSON.stringify and validators all walk a value by recursion.
+import { fieldsOf } from "../../protocol/outcome.js";
+
+const MAX_DEPTH = 200;
+
+export const TOO_DEEP = `/: nested more than ${MAX_DEPTH} levels deep`;
+
+export function tooDeep(value: unknown, depth = 0): boolean {
+  return depth > MAX_DEPTH || Object.values(fieldsOf(value)).some((inner) => tooDeep(inner, depth + 1));
+}

@@ -1,0 +1,120 @@
+import { readFileSync } from "node:fs";
+import { describe, expect, test } from "vitest";
+import { journalOf, SCRIPT, storedResult, verifiedArtifacts, workflow } from "../support/library.js";
+import { PIS, piProject } from "../support/pi.js";
+import { SCHEMAS } from "./shaped-schemas.js";
+
+const DENY = 'export default (pi) => pi.on("tool_call", () => ({ block: true, reason: "Nothing is allowed." }));';
+const choice = ["yes", "no"];
+const schema = {
+  type: "object",
+  properties: { n: { $ref: "#/$defs/count" } },
+  required: ["n"],
+  $defs: { count: { type: "integer" } },
+};
+const give = (...values) => ({ calls: values.map((value) => ["workflow_return", { value }]) });
+const mixed = { calls: [...give("yes").calls, ["bash", { command: "true" }]] };
+
+/** Each call's options, then the model's turns. */
+const CALLS = {
+  first: [{ schema }, give({ n: 1 })],
+  coerced: [{ schema }, give({ n: "2" }), give({ n: 3 })],
+  deep: [{ schema: {} }, give(JSON.parse("[".repeat(1000) + "]".repeat(1000))), give(1)],
+  null: [{ schema: { type: "null" } }, give(null)],
+  mixed: [{ choice }, mixed, give("no")],
+  reminded: [{ choice }, "I think so.", give("yes")],
+  repeated: [{ choice }, give("yes", "yes")],
+  conflict: [{ choice, choiceFallback: "no" }, give("yes", "no")],
+  exhausted: [{ schema }, { text: "About two.", ...give({ n: "2" }) }, { text: "Still two.", ...give({ n: "two" }) }],
+  prose: [{ choice }, "It is yes.", give("Yes")],
+  silent: [{ choice }, "Hm.", "Hm, hm."],
+  fallback: [{ choice, choiceFallback: "no" }, give(" yes"), give(["yes"])],
+  readOnly: [{ choice, readOnly: true }, { calls: [["read", { path: "deny.ts" }]] }, give("yes")],
+  toolless: [{ choice, maxToolCalls: 0, maxTurns: 1, tools: [] }, give("yes")],
+  turns: [{ choice, maxTurns: 1 }, give("maybe"), give("yes")],
+  cut: [{ choice, choiceFallback: "no" }, { ...give("yes"), finish: "length" }, give("yes")],
+  refused: [{ choice, choiceFallback: "no" }, { status: 400 }],
+};
+
+const EACH = `const entries = await parallel(Object.entries(CALLS).map(([label, options]) => async () => [label,
+  await agent(label, { label, ...options }).catch((error) => ({ ...error, name: error.name }))]));
+  return Object.fromEntries(entries);`;
+const scriptOf = (calls) => workflow(`const CALLS = ${JSON.stringify(calls)}; ${EACH}`);
+const labelOf = ({ prompt }) => prompt.split("\n")[0];
+const mapValues = (object, change) => Object.fromEntries(Object.entries(object).map(([k, v]) => [k, change(v)]));
+
+describe.each(PIS)("$name", (pi) => {
+  test("shaped answers are judged as the model sent them, under a gate that denies everything", async () => {
+    const files = { [SCRIPT]: scriptOf(mapValues(CALLS, ([options]) => options)), "deny.ts": DENY };
+    const script = (request) => CALLS[labelOf(request)][request.turn + 1] ?? "One turn too many.";
+    const project = await piProject(pi, { files, script });
+    const { end } = await project.headless(`/workflows run ${SCRIPT}`, ["-e", "./deny.ts"]);
+    const { result } = storedResult(end);
+    const failed = (failureCause) => ({ name: "WorkflowAgentExecutionError", result: { failureCause } });
+    const spent = (text) => ({ name: "SchemaValidationError", attempts: 2, result: { text } });
+    expect.soft(result).toMatchObject({
+      first: { n: 1 },
+      coerced: { n: 3 },
+      deep: 1,
+      null: null,
+      mixed: "no",
+      reminded: "yes",
+      repeated: "yes",
+      conflict: failed("output-contract-conflict"),
+      exhausted: { ...spent("Still two."), errors: ["/n: must be integer"] },
+      prose: spent("It is yes."),
+      silent: spent("Hm, hm."),
+      fallback: "no",
+      readOnly: "yes",
+      toolless: "yes",
+      turns: failed("assistant-turn-budget"),
+      cut: failed("provider-error"),
+      refused: failed("provider-error"),
+    });
+
+    const seen = (label) => project.model.requests.filter((request) => labelOf(request) === label);
+    const shown = (request) => request.body.tools.find((tool) => tool.function.name === "workflow_return").function;
+    const moved = { ...schema, properties: { n: { $ref: "#/properties/value/$defs/count" } } };
+    for (const request of seen("coerced")) expect.soft(shown(request).parameters.properties.value).toEqual(moved);
+    expect.soft(seen("coerced")[1].toolResults[0]).toContain("/n: must be integer");
+    expect.soft(seen("mixed")[0].prompt).toContain('- "yes"\n- "no"');
+    expect.soft(seen("mixed")[1].toolResults[1]).toContain("Only workflow_return");
+    expect.soft(seen("reminded")[1].userTexts[1]).toContain("workflow_return was not called");
+    expect.soft(seen("readOnly")[1].toolResults).toEqual(["Nothing is allowed."]);
+    for (const label of ["coerced", "mixed", "reminded"])
+      expect.soft(seen(label)[1].tools, label).toEqual(["workflow_return"]);
+    const turns = ["first", "conflict", "exhausted", "silent", "turns", "cut"].map((label) => seen(label).length);
+    expect.soft(turns).toEqual([1, 1, 2, 2, 1, 1]);
+
+    const ends = journalOf(end, "agent_end");
+    const corrected = ends.filter((line) => line.corrected).map(({ label }) => label);
+    expect.soft(corrected.sort()).toEqual(["coerced", "deep", "mixed", "reminded"]);
+    const payloads = [[{ value: { n: "2" } }], [{ value: { n: "two" } }]];
+    expect.soft(result.exhausted.rejected.map((each) => each.payloads)).toEqual(payloads);
+    const kept = readFileSync(result.exhausted.result.resultArtifact, "utf8");
+    for (const part of ["Still two.", "rejectedSubmissions", "must be integer"]) expect.soft(kept).toContain(part);
+    expect(verifiedArtifacts(end).map(({ text }) => text)).toContain('{"n":3}');
+  });
+
+  test("a rehearsal fits every schema at once, and stands in for every model and role", async () => {
+    const calls = {
+      ...mapValues(SCHEMAS, (schema) => ({ schema })),
+      choice: { choice },
+      model: { model: "absent/model:high" },
+      role: { modelRole: "smol", requireModelRole: true, result: "report" },
+    };
+    const project = await piProject(pi, { files: { [SCRIPT]: scriptOf(calls) } });
+    const { end } = await project.headless(`/workflows run ${SCRIPT} --rehearse`);
+    const ends = journalOf(end, "agent_end");
+    const unfit = ends.filter(({ status, corrected }) => status !== "completed" || corrected);
+    expect(unfit.map(({ label, message }) => `${label}: ${message}`)).toEqual([]);
+    expect(ends.map((line) => line.executedModel)).toEqual(Object.keys(calls).map(() => "rehearsal/placeholder"));
+    expect(storedResult(end).result).toMatchObject({
+      choice: "yes",
+      review: { verdict: "pass", findings: [{ line: 1, note: expect.any(String) }] },
+      model: expect.stringContaining("[rehearsal]"),
+      role: expect.stringContaining("Agent answer:\n[rehearsal]"),
+    });
+    expect(project.model.requests).toEqual([]);
+  });
+});
