@@ -2,7 +2,7 @@
 import { existsSync, readdirSync } from "node:fs";
 import { createRequire } from "node:module";
 import { homedir } from "node:os";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import type * as Yaml from "yaml";
 import { z } from "zod";
 import { messageOf } from "../../protocol/errors.js";
@@ -33,8 +33,10 @@ const headerSchema = z.object({
       requireAnyOf: list.optional(),
       claimsWithoutEvidence: z.enum(["off", "warn"]).optional(),
     })
-    .optional(),
+    .nullish(),
 });
+/** People write a description as prose, in which YAML would take `: ` or a backtick for syntax. */
+const PROSE = /^(description:)[ \t]+(?=[^\s"'|>])/im;
 
 export interface Persona {
   name: string;
@@ -51,7 +53,7 @@ function readPersona(path: string): Persona {
   if (header === undefined) throw new Error("it does not start with frontmatter between --- lines");
   // Loaded here, because most runs have no persona and the parser is slow to load.
   const yaml: typeof Yaml = createRequire(import.meta.url)("yaml");
-  const entries = Object.entries(fieldsOf(yaml.parse(header, { logLevel: "error" })));
+  const entries = Object.entries(fieldsOf(yaml.parse(header.replace(PROSE, "$1 >-\n "), { logLevel: "error" })));
   const lowered = Object.fromEntries(entries.map(([key, value]) => [key.toLowerCase().replace(/[-_]/g, ""), value]));
   const fields = check(headerSchema, lowered, (problem) => new Error(problem));
   return {
@@ -65,9 +67,14 @@ function readPersona(path: string): Persona {
   };
 }
 
+interface Loaded {
+  all: Persona[];
+  skipped: { path: string; reason: string }[];
+}
+
 /** Read once a run, so that every call of a run, and its key in the record, sees the same text. */
 export class Personas {
-  private loaded: { all: Persona[]; skipped: string[] } | undefined;
+  private loaded: Loaded | undefined;
 
   constructor(private readonly projectRoot: string) {}
 
@@ -86,24 +93,30 @@ export class Personas {
         name,
         all.map((persona) => persona.name),
       ) || ` Add .agents/agents/${name}.md with a name and a description.`;
-    return `No persona is named "${name}".${hint}${skipped.slice(0, 3).join("")}`;
+    const own = skipped.filter(({ path }) => basename(path).toLowerCase() === `${name}.md`.toLowerCase());
+    const notes = (own.length > 0 ? own : skipped.slice(0, 3)).map(
+      ({ path, reason }) => ` ${path} was skipped: ${reason}.`,
+    );
+    return `No persona is named "${name}".${own.length > 0 ? "" : hint}${notes.join("")}`;
   }
 
-  private load(): { all: Persona[]; skipped: string[] } {
+  private load(): Loaded {
     if (this.loaded) return this.loaded;
     const folder = (dir: string) => join(dir, ".agents", "agents");
     const nearest = ancestors(this.projectRoot).map(folder).find(existsSync);
-    const all: Persona[] = [];
-    const skipped: string[] = [];
-    for (const dir of new Set([nearest ?? [], folder(homedir())].flat())) {
-      for (const file of ifPresent(() => readdirSync(dir).sort()) ?? []) {
-        try {
-          if (/\.md$/i.test(file)) all.push(readPersona(join(dir, file)));
-        } catch (error) {
-          skipped.push(` ${join(dir, file)} was skipped: ${messageOf(error).split("\n")[0]}.`);
-        }
+    const skipped: Loaded["skipped"] = [];
+    const orSkip = <T>(path: string, read: () => T[]): T[] => {
+      try {
+        return ifPresent(read) ?? [];
+      } catch (error) {
+        skipped.push({ path, reason: messageOf(error).replace(/:?\n.*/s, "") });
+        return [];
       }
-    }
+    };
+    const all = [...new Set([nearest ?? [], folder(homedir())].flat())]
+      .flatMap((dir) => orSkip(dir, () => readdirSync(dir).sort()).map((file) => join(dir, file)))
+      .filter((path) => /\.md$/i.test(path))
+      .flatMap((path) => orSkip(path, () => [readPersona(path)]));
     this.loaded = { all, skipped };
     return this.loaded;
   }

@@ -28,7 +28,7 @@ const fileSchema = z.looseObject({
 });
 const assignmentSchema = z.union([
   z.string(),
-  z.object({ model: z.string(), thinking: z.enum(THINKING_LEVELS).optional() }),
+  z.object({ model: z.string(), thinking: z.enum(THINKING_LEVELS).nullish() }),
 ]);
 
 export interface Selector {
@@ -74,7 +74,8 @@ export function readRole(role: string): Selector | undefined {
   const selector = data && parseSelector(typeof data === "string" ? data : data.model);
   if (!selector || !/.\/./.test(selector.name))
     throw new Error(`The role "${role}" in ${rolesPath()} must be "provider/id" or null.`);
-  return { ...selector, thinking: selector.thinking ?? (typeof data === "object" ? data.thinking : undefined) };
+  const level = typeof data === "object" ? data.thinking : undefined;
+  return { ...selector, thinking: selector.thinking ?? level ?? undefined };
 }
 
 /** `null` unassigns. Everything else in the file is kept. */

@@ -1,0 +1,131 @@
+import { describe, expect, test } from "vitest";
+import { fakeRunner, journalOf, runBody, SCRIPT, storedResult, workflow } from "../support/library.js";
+import { PIS, piProject, until } from "../support/pi.js";
+import { writeFiles } from "../support/scratch.js";
+
+const ROLES = ".pi/agent/model-roles/config.json";
+const each = (cases) =>
+  `return parallel(${JSON.stringify(cases)}.map(([options], n) => () => agent("x", { label: "" + n, ...options })
+    .catch((error) => error.result.failureCause + ": " + error.message)));`;
+const persona = (name, more = "") => `---\nname: ${name}\ndescription: d\n${more}\n---\nYou are ${name}.`;
+
+function routingRunner(answer = ({ model, thinking }) => `${model ?? "parent"} ${thinking ?? "-"}`) {
+  return Object.assign(fakeRunner(answer), { models: () => ["acme/big", "acme/tiny", "acme/org/llama:8b"] });
+}
+
+test("a call gets its model, else its role's, else its persona's, else the parent's", async () => {
+  const roles = {
+    smol: "acme/tiny:low",
+    slow: { model: "acme/big", thinking: "high" },
+    plain: { model: "acme/big", thinking: null },
+    plan: null,
+    agent: "acme/tiny",
+    default: "acme/big",
+    gone: "acme/gone",
+    broken: 7,
+  };
+  writeFiles(process.env.HOME, {
+    [ROLES]: `\uFEFF${JSON.stringify({ version: 1, roles }, null, 2).replaceAll("\n", "\r\n")}`,
+    ".agents/agents/a.md": persona("picky", "model: slow, acme/tiny"),
+    ".agents/agents/b.md": persona("easy"),
+  });
+  const routed = [
+    [{}, "parent -"],
+    [{ thinking: "low" }, "parent low"],
+    [{ model: "acme/big:xhigh", modelRole: "smol" }, "acme/big xhigh"],
+    [{ model: "Acme/BIG:Off" }, "acme/big off"],
+    [{ model: "acme/org/llama:8b" }, "acme/org/llama:8b -"],
+    [{ model: "smol" }, "acme/tiny low"],
+    [{ modelRole: "smol:medium", requireModelRole: true }, "acme/tiny medium"],
+    [{ modelRole: "Slow" }, "acme/big high"],
+    [{ modelRole: "plain" }, "acme/big -"],
+    [{ modelRole: "plan:low" }, "parent low"],
+    [{ modelRole: "constructor" }, "parent -"],
+    [{ agent: "picky" }, "acme/big high"],
+    [{ agent: "picky", modelRole: "smol" }, "acme/tiny low"],
+    [{ agent: "easy" }, "acme/tiny -"],
+  ];
+  const refused = [
+    [{ model: "acme/bgi" }, "acme/bgi.*acme/big"],
+    [{ modelRole: "gone" }, 'the role "gone"'],
+    [{ modelRole: "broken" }, "config.json must be"],
+    [{ requireModelRole: true }, "needs modelRole"],
+    [{ requireModelRole: true, modelRole: "smol", model: "acme/big" }, "excludes model"],
+    [{ requireModelRole: true, modelRole: "plan" }, "unassigned.*/workflows roles plan"],
+  ];
+  const run = await runBody(each([...routed, ...refused]), { runner: routingRunner() });
+  expect(run.result).toEqual([
+    ...routed.map(([, model]) => model),
+    ...refused.map(([, pattern]) => expect.stringMatching(`^unclassified: .*${pattern}`)),
+  ]);
+  expect(run.runner.prompts).toHaveLength(routed.length);
+  const fallbacks = journalOf(run, "agent_end").flatMap((line) => line.modelRoleFallback ?? []);
+  expect(fallbacks.map((text) => text.split('"')[1]).sort()).toEqual(["constructor", "plan"]);
+});
+
+test("roles are read for each call, a damaged file is named, and a session on another model fails", async () => {
+  const saved = [{ roles: { smol: "acme/tiny" } }, "{ roles:", "", ""];
+  const runner = routingRunner(({ model = "parent" }) => {
+    writeFiles(process.env.HOME, { [ROLES]: saved.shift() });
+    return { text: model, model: "acme/tiny" };
+  });
+  const body = `const call = (options = { modelRole: "smol" }) => agent("x", options).catch((error) => error.message);
+    return [await call(), await call(), await call(), await call({ model: "acme/big" }), await call()];`;
+  expect((await runBody(body, { runner })).result).toEqual([
+    "parent",
+    "acme/tiny",
+    expect.stringMatching(/^Fix or remove .*config\.json/),
+    "The call asked for acme/big, but its session ran acme/tiny.",
+    "parent",
+  ]);
+});
+
+describe.each(PIS)("$name", (pi) => {
+  test("children use the model selected now, roles, thinking levels and other extensions' providers", async () => {
+    const cases = [
+      [{}, "deep medium", "mock/deep"],
+      [{ model: "mock/m" }, "m -", "mock/m"],
+      [{ model: "mock/deep:high" }, "deep high", "mock/deep"],
+      [{ modelRole: "smol" }, "deep low", "mock/deep"],
+      [{ modelRole: "plan" }, "deep medium", "mock/deep"],
+      [{ model: "added/extra" }, "extra -", "added/extra"],
+      [{ agent: "poet" }, "m - poet", "mock/m"],
+      [{ model: "mock/absent" }, expect.stringMatching(/^unclassified: Pi has no model/), undefined],
+    ];
+    const project = await piProject(pi, {
+      files: { [SCRIPT]: workflow(each(cases)), ".agents/agents/poet.md": persona("poet", "model: mock/m") },
+      home: { "elsewhere/model-roles/config.json": { version: 1, roles: { smol: "mock/deep:low" } } },
+      models: [{ id: "m" }, { id: "deep", reasoning: true }],
+      script: ({ model, body, system }) =>
+        `${model} ${body.reasoning_effort ?? "-"}${system.includes("You are poet.") ? " poet" : ""}`,
+    });
+    project.env.PI_MODEL_ROLES_HOME = `${project.home}/elsewhere`;
+    const cost = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
+    const extra = { id: "extra", name: "extra", reasoning: false, input: ["text"], contextWindow: 1e5, maxTokens: 1e3 };
+    const provider = {
+      baseUrl: project.model.url,
+      apiKey: "k",
+      api: "openai-completions",
+      models: [{ ...extra, cost }],
+    };
+    writeFiles(project.cwd, {
+      "added.ts": `export default (pi) => pi.registerProvider("added", ${JSON.stringify(provider)});`,
+    });
+    const rpc = project.rpc(["-e", "./added.ts"]);
+    for (const command of [
+      { type: "set_model", provider: "mock", modelId: "deep" },
+      { type: "set_thinking_level", level: "medium" },
+    ]) {
+      rpc.send(command);
+      await until(() => rpc.events.some((event) => event.command === command.type));
+    }
+    rpc.prompt(`/workflows run ${SCRIPT}`);
+    const end = await until(() => rpc.receipts.find(({ eventKind }) => eventKind === "workflow_end"));
+    rpc.child.stdin.end();
+    await rpc;
+    expect(storedResult(end).result).toEqual(cases.map(([, answer]) => answer));
+    const ends = journalOf(end, "agent_end").sort((a, b) => a.label - b.label);
+    expect(ends.map((line) => line.executedModel)).toEqual(cases.map(([, , model]) => model));
+    expect(ends[2].thinking).toBe("high");
+  });
+});
