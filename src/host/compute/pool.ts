@@ -13,6 +13,12 @@ const all = new Set<Piscina>();
 /** The modules that a thread has loaded. */
 const loaded = new WeakMap<object, Set<string>>();
 
+function start(): Piscina {
+  const pool = new Piscina({ minThreads: 0, maxThreads: 1, atomics: "disabled", idleTimeout: 60_000, execArgv: [] });
+  // Without a listener, the death of an idle thread would be thrown in Pi's.
+  return pool.on("error", () => {});
+}
+
 /** On a busy machine a start can take seconds, which must not count against the user's input. */
 async function ready(pool: Piscina, filename: string): Promise<void> {
   const modules = () => loaded.get(pool.threads[0] ?? pool);
@@ -26,9 +32,7 @@ async function ready(pool: Piscina, filename: string): Promise<void> {
 /** Runs the export `name` of the built module `entry`, and kills it once `limitMs` is up. */
 export function compute<T>(entry: string, name: string, input: unknown, limitMs: number): Promise<T> {
   return places.within(async () => {
-    const pool =
-      idle.pop() ??
-      new Piscina({ minThreads: 0, maxThreads: 1, atomics: "disabled", idleTimeout: 60_000, execArgv: [] });
+    const pool = idle.pop() ?? start();
     all.add(pool);
     const filename = new URL(`./${entry}.js`, import.meta.url).href;
     await ready(pool, filename);
