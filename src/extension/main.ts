@@ -1,10 +1,14 @@
 // Registers the commands and tools. Everything behind them loads on first use, to keep Pi's start quick.
+import { existsSync } from "node:fs";
+import { join } from "node:path";
 import type { ToolDefinition } from "@mariozechner/pi-coding-agent";
 import type { Pi } from "../host/pi/adapter.js";
+import { ancestors } from "../protocol/files.js";
 import { fieldsOf } from "../protocol/outcome.js";
 import { removedFromLaunch } from "../protocol/removed.js";
 import { inert } from "../protocol/text.js";
-import { RECEIPT, RESULT_RECEIPT, WORKFLOW_TOOL } from "./shapes.js";
+import { setToolActive } from "./active-tools.js";
+import { FUSION_CONFIG, FUSION_RESULT, FUSION_TOOL, RECEIPT, RESULT_RECEIPT, WORKFLOW_TOOL } from "./shapes.js";
 
 /** Pi coerces arguments to fit their schema, and a workflow's input and items must arrive as they were sent. */
 function refuseCoercion(args: unknown): unknown {
@@ -26,15 +30,16 @@ export function activate(pi: Pi): void {
   let opened: ReturnType<typeof open> | undefined;
   const load = () => (opened ??= open());
 
-  for (const [name, prefix, description] of [
-    ["workflows", "", "Run and manage workflows"],
-    ["workflow-stop", "stop ", "Stop a running workflow"],
+  for (const [name, command, prefix, description] of [
+    ["workflows", "WORKFLOWS", "", "Run and manage workflows"],
+    ["workflow-stop", "WORKFLOWS", "stop ", "Stop a running workflow"],
+    ["fusion", "FUSION", "", "Ask a panel of models, or set one up"],
   ] as const) {
     api.registerCommand(name, {
       description,
       async handler(args, ctx) {
-        const { runCommand, runs } = await load();
-        await runCommand(runs, prefix + args, ctx);
+        const session = await load();
+        await session.dispatch(session[command], session.runs, prefix + args, ctx);
       },
     });
   }
@@ -48,13 +53,27 @@ export function activate(pi: Pi): void {
     },
   } as ToolDefinition);
 
+  api.registerTool({
+    ...FUSION_TOOL,
+    async execute(_id, params, signal, onUpdate, ctx) {
+      const { fusionTool, runs } = await load();
+      return fusionTool(runs, { params: fieldsOf(params), signal, onUpdate, ctx });
+    },
+  } as ToolDefinition);
+
+  // Pi activates every registered tool. Only a project with a panel pays for loading the code that checks it.
+  api.on("session_start", async (_event, ctx) => {
+    setToolActive(api, FUSION_TOOL.name, false);
+    if (ancestors(ctx.cwd).some((dir) => existsSync(join(dir, FUSION_CONFIG)))) (await load()).syncFusionTool(api, ctx);
+  });
+
   // A tool that throws loses its details, and Pi 0.73 ignores a returned `isError`.
   api.on("tool_result", ({ details }) => {
     const { owner, isError } = fieldsOf(details);
-    return owner === "workflows" && isError === true ? { isError } : undefined;
+    return (owner === "workflows" || owner === "fusion") && isError === true ? { isError } : undefined;
   });
 
-  for (const type of [RECEIPT, RESULT_RECEIPT]) {
+  for (const type of [RECEIPT, RESULT_RECEIPT, FUSION_RESULT]) {
     api.registerMessageRenderer(type, ({ content }) => new pi.tui.Text(inert(String(content)), 1, 0));
   }
 

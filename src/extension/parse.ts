@@ -69,3 +69,9 @@ export function parseRun(line: string, cwd: string, onTarget: (target: string) =
     rest = value.rest;
   }
 }
+
+export function tokensOf(line: string): string[] {
+  if (line.trim() === "") return [];
+  const { token, rest } = nextToken(line);
+  return [token, ...tokensOf(rest)];
+}

@@ -11,7 +11,7 @@ import { inert } from "../protocol/text.js";
 import { digest } from "../views/digest.js";
 import { banner } from "../views/progress.js";
 import type { Runs } from "./runs.js";
-import { RECEIPT, RESULT_RECEIPT } from "./shapes.js";
+import { INFO, RECEIPT, RESULT_RECEIPT } from "./shapes.js";
 
 const IDLE_POLL_MS = 50;
 
@@ -40,6 +40,12 @@ export class Receipts {
     private readonly ctx: ExtensionContext,
   ) {
     this.mode = modeOf(ctx);
+  }
+
+  /** Says something that is not about a run's course. With a UI it stays out of the model's context. */
+  async tell(text: string, level: "info" | "warning" = "info"): Promise<void> {
+    if (this.ctx.hasUI) this.ctx.ui.notify(inert(text), level);
+    else await this.send(INFO, inert(text), { eventKind: "workflow_info" });
   }
 
   rejected({ code, message }: Refusal, target: string): Promise<void> {
@@ -74,7 +80,7 @@ export class Receipts {
     return { runId, runDir: dir, journalPath, resultPath };
   }
 
-  private async send(customType: string, content: string, details: object): Promise<void> {
+  async send(customType: string, content: string, details: object): Promise<void> {
     const { runs, ctx, mode } = this;
     const message = { customType, content, display: true, details };
     // Plain `-p` shows no messages, and a Pi that was told to terminate has stopped forwarding them.

@@ -1,6 +1,10 @@
 // What Pi must know at start-up. It is plain data, so that loading the extension loads nothing else.
 export const RECEIPT = "locus-workflow-run";
 export const RESULT_RECEIPT = "locus-workflow-result";
+export const INFO = "locus-workflow-info";
+export const FUSION_RESULT = "fusion-result";
+/** From the project's root. */
+export const FUSION_CONFIG = ".locus-pi/fusion/config.json";
 
 const text = (description: string) => ({ type: "string", description });
 const closed = (properties: object) => ({ type: "object", additionalProperties: false, properties });
@@ -33,4 +37,23 @@ export const WORKFLOW_TOOL = {
       turns: positive,
     }),
   }),
+};
+
+const filled = (description: string) => ({ ...text(description), minLength: 1 });
+
+export const FUSION_TOOL = {
+  name: "fusion",
+  label: "Fusion",
+  approval: "exec",
+  description:
+    "Put one hard question to the user's panel of models, and get a judge's answer drawn from theirs. " +
+    "It costs one call for each of them. They see nothing of this conversation, so pass what they need as context.",
+  parameters: {
+    ...closed({
+      question: filled("A question that stands on its own"),
+      context: filled("Material that every member gets verbatim"),
+      output: filled("The form that the judge's answer should take"),
+    }),
+    required: ["question"],
+  },
 };

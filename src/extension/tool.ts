@@ -15,9 +15,9 @@ const RESULT_CHARS = 8000;
 const JOURNAL_LINES = 50;
 const AGENT_ROWS = 20;
 
-type Result = AgentToolResult<Record<string, unknown>>;
+export type Result = AgentToolResult<Record<string, unknown>>;
 
-function reply(text: string, details: Record<string, unknown>): Result {
+export function reply(text: string, details: Record<string, unknown>): Result {
   return { content: [{ type: "text", text }], details: { owner: "workflows", ...details } };
 }
 
@@ -105,7 +105,33 @@ export interface ToolCall {
   ctx: ExtensionContext;
 }
 
-export function runTool(runs: Runs, { params, signal, onUpdate, ctx }: ToolCall): Promise<Result> {
+/** Waits for a tool call's run, reporting its progress and passing on an abort. */
+export async function follow(
+  run: RunHandle,
+  { signal, onUpdate }: ToolCall,
+  owner = "workflows",
+): Promise<FinishedRun> {
+  const stop = () => run.stop("aborted");
+  if (signal?.aborted) stop();
+  signal?.addEventListener("abort", stop);
+  const update = () =>
+    onUpdate?.(
+      reply(`${title(run.state)} · ${progressLine(run.state, Date.now())}`, {
+        owner,
+        status: "running",
+        runId: run.folder.runId,
+      }),
+    );
+  const timer = setInterval(update, UPDATE_MS);
+  update();
+  const finished = await run.done;
+  clearInterval(timer);
+  signal?.removeEventListener("abort", stop);
+  return finished;
+}
+
+export function runTool(runs: Runs, call: ToolCall): Promise<Result> {
+  const { params, ctx } = call;
   return runs.hold(ctx, async () => {
     const journal: JournalLine[] = [];
     const onLine = (line: JournalLine) => {
@@ -119,21 +145,6 @@ export function runTool(runs: Runs, { params, signal, onUpdate, ctx }: ToolCall)
       const { code, message } = Refusal.from(error);
       return reply(inert(message), { isError: true, status: "failed", code, error: message });
     }
-    const stop = () => run.stop("aborted");
-    if (signal?.aborted) stop();
-    signal?.addEventListener("abort", stop);
-    const update = () =>
-      onUpdate?.(
-        reply(`${title(run.state)} · ${progressLine(run.state, Date.now())}`, {
-          status: "running",
-          runId: run.folder.runId,
-        }),
-      );
-    const timer = setInterval(update, UPDATE_MS);
-    update();
-    const finished = await run.done;
-    clearInterval(timer);
-    signal?.removeEventListener("abort", stop);
-    return finalReply(run, finished, journal);
+    return finalReply(run, await follow(run, call), journal);
   });
 }

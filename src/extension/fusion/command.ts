@@ -1,0 +1,155 @@
+// The verbs of `/fusion`.
+import { modeOf } from "../../host/pi/adapter.js";
+import { Refusal } from "../../protocol/errors.js";
+import { EXIT } from "../../protocol/outcome.js";
+import { oneLine } from "../../protocol/text.js";
+import { availableModels, pickModel } from "../models.js";
+import { tokensOf } from "../parse.js";
+import { showProgress } from "../run-verb.js";
+import { FUSION_CONFIG, FUSION_RESULT, FUSION_TOOL } from "../shapes.js";
+import { type Command, columns, type Invocation, inBackground, type Outcome } from "../verbs.js";
+import {
+  checkLineup,
+  type Lineup,
+  MAX_MEMBERS,
+  MIN_MEMBERS,
+  MODES,
+  readConfig,
+  SET_USAGE,
+  saveConfig,
+  withdrawApproval,
+} from "./config.js";
+import { enabledLineup, startPanel, syncFusionTool, verdictOf } from "./tool.js";
+
+const SET_FLAGS = ["--mode", "--members", "--judge"];
+const UNAPPROVED = `${FUSION_CONFIG} turns on a panel that you have not enabled. If you want it, use /fusion enable.`;
+
+function status({ runs, ctx }: Invocation): string {
+  const { lineup, enabled, unapproved, problem = unapproved && UNAPPROVED } = readConfig(ctx);
+  return [
+    `Fusion: ${enabled ? "enabled" : "disabled"}`,
+    `Mode: ${lineup.mode}`,
+    `Tool active: ${runs.pi.api.getActiveTools().includes(FUSION_TOOL.name) ? "yes" : "no"}`,
+    `Members (${lineup.members.length}): ${lineup.members.join(", ") || "none"}`,
+    `Judge: ${lineup.judge ?? "none"}`,
+    ...(problem ? [`Problem: ${problem}`] : []),
+  ]
+    .map((line) => oneLine(line, 2000))
+    .join("\n");
+}
+
+function applied(invocation: Invocation): string {
+  syncFusionTool(invocation.runs.pi.api, invocation.ctx);
+  return status(invocation);
+}
+
+async function replaceLineup(invocation: Invocation, lineup: Lineup): Promise<string> {
+  const { ctx } = invocation;
+  await saveConfig(ctx, checkLineup(ctx, lineup), readConfig(ctx).enabled);
+  return applied(invocation);
+}
+
+function set(invocation: Invocation): Promise<string> {
+  const refuse = (problem: string) => new Error(`${problem}. Use /fusion set ${SET_USAGE}.`);
+  const tokens = tokensOf(invocation.rest.replace(/\s*,\s*(?!\s|--)/g, ","));
+  const given = new Map<string, string | undefined>();
+  for (let at = 0; at < tokens.length; at += 2) {
+    const [flag = "", value] = tokens.slice(at);
+    if (!SET_FLAGS.includes(flag)) throw refuse(`Unknown option ${oneLine(flag, 80)}`);
+    if (given.has(flag)) throw refuse(`${flag} is given twice`);
+    if (!value || value.startsWith("--")) throw refuse(`${flag} needs a value`);
+    given.set(flag, value);
+  }
+  const missing = SET_FLAGS.find((flag) => !given.has(flag));
+  if (missing) throw refuse(`${missing} is missing`);
+  const mode = MODES.find((each) => each === given.get("--mode")?.toLowerCase());
+  if (!mode) throw refuse(`--mode must be ${MODES.join(" or ")}`);
+  const members = given.get("--members")?.split(",").filter(Boolean) ?? [];
+  return replaceLineup(invocation, { mode, members, judge: given.get("--judge") });
+}
+
+async function configure(invocation: Invocation): Promise<Outcome> {
+  const { ctx } = invocation;
+  if (!ctx.hasUI) throw new Error(`/fusion configure needs dialogs. Here, use /fusion set ${SET_USAGE}.`);
+  const models = availableModels(ctx);
+  if (models.length <= MIN_MEMBERS) {
+    throw new Error(
+      `A panel needs ${MIN_MEMBERS + 1} models, and Pi has ${models.length}. Add a provider with /login.`,
+    );
+  }
+  const chosenMode = await ctx.ui.select("Mode: tool-free models only answer; agents have your tools", [...MODES]);
+  const mode = MODES.find((each) => each === chosenMode);
+  if (!mode) return undefined;
+  const most = Math.min(MAX_MEMBERS, models.length - 1);
+  const sizes = Array.from({ length: most - MIN_MEMBERS + 1 }, (_, index) => String(MIN_MEMBERS + index));
+  const size = Number(await ctx.ui.select("How many members?", sizes));
+  if (!size) return undefined;
+  const picked: string[] = [];
+  while (picked.length <= size) {
+    const title = picked.length < size ? `Member ${picked.length + 1} of ${size}` : "Judge";
+    const model = await pickModel(
+      ctx,
+      title,
+      models.filter((id) => !picked.includes(id)),
+    );
+    if (model === undefined) return undefined;
+    picked.push(model);
+  }
+  return replaceLineup(invocation, { mode, members: picked.slice(0, size), judge: picked[size] });
+}
+
+async function enable(invocation: Invocation): Promise<string> {
+  const { lineup, problem } = readConfig(invocation.ctx);
+  if (problem) throw new Error(problem);
+  await saveConfig(invocation.ctx, lineup, true);
+  return applied(invocation);
+}
+
+async function disable(invocation: Invocation): Promise<string> {
+  const { ctx } = invocation;
+  const { lineup, enabled, unapproved } = readConfig(ctx);
+  // This alone turns Fusion off, so a file that cannot be read is left for its owner to repair.
+  withdrawApproval(ctx);
+  if (enabled || unapproved) await saveConfig(ctx, lineup, false);
+  return applied(invocation);
+}
+
+async function run(invocation: Invocation): Promise<Outcome> {
+  const { runs, ctx, receipts, rest } = invocation;
+  const lineup = enabledLineup(ctx);
+  const question = rest.trim() || (modeOf(ctx) === "tui" ? await ctx.ui.editor("Question for the panel") : "");
+  if (question === undefined) return undefined;
+  if (question.trim() === "") throw new Error("Give the question: /fusion run <question>.");
+  return inBackground(invocation, async () => {
+    const handle = await startPanel(runs, ctx, lineup, { question }).catch((error) =>
+      receipts.rejected(Refusal.from(error), FUSION_TOOL.name),
+    );
+    if (!handle) return EXIT.refused;
+    if (ctx.hasUI) showProgress(runs, ctx, handle);
+    const finished = await handle.done;
+    const { text, details } = verdictOf(lineup, handle, finished);
+    await receipts.send(FUSION_RESULT, text, details);
+    return finished.exitCode;
+  });
+}
+
+async function menu(invocation: Invocation): Promise<Outcome> {
+  if (modeOf(invocation.ctx) !== "tui") return status(invocation);
+  const verbs = FUSION.verbs.filter(({ handler }) => handler !== set);
+  const rows = columns(verbs.map(({ verb, description }) => [verb, description]));
+  const chosen = await invocation.ctx.ui.select("Fusion", rows);
+  return verbs.find((_, index) => rows[index] === chosen)?.handler(invocation);
+}
+
+export const FUSION: Command = {
+  name: "fusion",
+  bare: menu,
+  verbs: [
+    { verb: "status", usage: "", description: "Show the panel, and whether it can run", handler: status },
+    { verb: "configure", usage: "", description: "Pick the mode, the members and the judge", handler: configure },
+    { verb: "set", usage: SET_USAGE, description: "Set them without dialogs", handler: set },
+    { verb: "enable", usage: "", description: "Give the model the fusion tool in this project", handler: enable },
+    { verb: "disable", usage: "", description: "Take the tool away", handler: disable },
+    { verb: "run", usage: "<question>", description: "Ask the panel yourself", handler: run },
+  ],
+};

@@ -1,0 +1,83 @@
+// A slash command as a table of verbs: finding the verb, its help, and where its output and refusals go.
+import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
+import { messageOf, Refusal } from "../protocol/errors.js";
+import { EXIT } from "../protocol/outcome.js";
+import { suggest } from "../protocol/suggest.js";
+import { oneLine } from "../protocol/text.js";
+import { Receipts } from "./receipts.js";
+import { isHeadless, type Runs } from "./runs.js";
+
+export interface Invocation {
+  runs: Runs;
+  ctx: ExtensionContext;
+  receipts: Receipts;
+  /** The line after the verb, untrimmed. */
+  rest: string;
+}
+
+/** Text to show, an exit code, or nothing. */
+export type Outcome = string | number | undefined;
+
+export interface Verb {
+  verb: string;
+  /** What follows the verb. */
+  usage: string;
+  description: string;
+  /** Throws to refuse. */
+  handler(invocation: Invocation): Promise<Outcome> | Outcome;
+}
+
+export interface Command {
+  name: string;
+  verbs: Verb[];
+  /** The end of its help. */
+  notes?: string[];
+  /** What it does without a verb. By default it shows its help. */
+  bare?: Verb["handler"];
+}
+
+export function columns(rows: [string, string][]): string[] {
+  const width = Math.max(...rows.map(([left]) => left.length));
+  return rows.map(([left, right]) => `${left.padEnd(width)}  ${right}`);
+}
+
+function helpOf({ name, verbs, notes = [] }: Command): string {
+  const entries = verbs.flatMap(({ verb, usage, description }) => [
+    `/${name} ${verb} ${usage}`.trimEnd(),
+    `  ${description}`,
+  ]);
+  return [...entries, ...notes].join("\n");
+}
+
+/** For work as long as a run. Only a headless Pi waits: while a handler is awaited, Pi takes no other command. */
+export function inBackground({ runs, ctx }: Invocation, work: () => Promise<number>): Promise<number> | undefined {
+  const exitCode = runs.hold(ctx, work);
+  if (isHeadless(ctx)) return exitCode;
+  exitCode.catch((error) => console.error(error));
+  return undefined;
+}
+
+function handle(command: Command, typed: string, invocation: Invocation): Promise<Outcome> | Outcome {
+  if (typed === "") return command.bare ? command.bare(invocation) : helpOf(command);
+  const found = command.verbs.find(({ verb }) => verb === typed);
+  if (found) return found.handler(invocation);
+  const known = command.verbs.map(({ verb }) => verb);
+  throw new Error(`Unknown command "${oneLine(typed, 80)}".${suggest(typed, known)}\n${helpOf(command)}`);
+}
+
+export async function dispatch(command: Command, runs: Runs, args: string, ctx: ExtensionContext): Promise<void> {
+  const [, typed = "", rest = ""] = args.match(/^\s*(\S*)(.*)$/s) ?? [];
+  const receipts = new Receipts(runs, ctx);
+  const headless = isHeadless(ctx);
+  let outcome: Outcome;
+  try {
+    outcome = await handle(command, typed, { runs, ctx, receipts, rest });
+  } catch (error) {
+    const refusal = error instanceof Refusal ? error : new Refusal("invalid_request", messageOf(error));
+    await (headless ? receipts.rejected(refusal, "") : receipts.tell(refusal.message, "warning"));
+    outcome = EXIT.refused;
+  }
+  if (typeof outcome === "string") await receipts.tell(outcome);
+  // Pi takes several prompts; the first that went wrong decides.
+  else if (headless && outcome) process.exitCode ||= outcome;
+}
