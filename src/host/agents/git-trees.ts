@@ -1,6 +1,6 @@
 // Adding, reading and removing git worktrees.
 import { randomUUID } from "node:crypto";
-import { copyFile, rm } from "node:fs/promises";
+import { cp, rm } from "node:fs/promises";
 import { resolve } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { messageOf } from "../../protocol/errors.js";
@@ -60,7 +60,8 @@ export async function patchOf(path: string, base: string): Promise<Buffer> {
   const index = resolve(path, await git(path, "rev-parse", "--git-path", "index"));
   const env = { GIT_INDEX_FILE: `${index}.${randomUUID()}` };
   try {
-    await copyFile(index, env.GIT_INDEX_FILE);
+    // Git rereads files that are as new as the index. A newer copy would hide an edit made just after the checkout.
+    await cp(index, env.GIT_INDEX_FILE, { preserveTimestamps: true });
     await gitBytes(path, ["add", "--all"], env);
     // Plumbing, so that the user's diff settings cannot change the format.
     return await gitBytes(path, ["diff-index", "--cached", "--patch", "--binary", base], env);

@@ -1,0 +1,27 @@
+import { execFileSync } from "node:child_process";
+import { scratch } from "./scratch.js";
+
+export function git(cwd, ...args) {
+  return execFileSync("git", args, { cwd, encoding: "utf8", stdio: "pipe" }).trimEnd();
+}
+
+/** Commits all that is in a repository or worktree, and returns the commit. */
+export function commitAll(cwd, message = "Change") {
+  git(cwd, "add", "--all");
+  git(cwd, "commit", "--quiet", "--allow-empty", "--message", message);
+  return git(cwd, "rev-parse", "HEAD");
+}
+
+/** Makes an existing folder a repository with its files in one commit, and returns the folder. */
+export function initRepository(cwd) {
+  git(cwd, "init", "--quiet", "--initial-branch=main");
+  git(cwd, "config", "user.name", "Test");
+  git(cwd, "config", "user.email", "test@example.invalid");
+  commitAll(cwd, "Start");
+  return cwd;
+}
+
+/** A new repository with `files` committed. */
+export function repository(files = { "a.txt": "one\n" }) {
+  return initRepository(scratch(files));
+}
