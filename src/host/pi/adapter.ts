@@ -115,6 +115,29 @@ export function callableTools(parent: Sdk.AgentSession): string[] {
   return newer<{ getCallableToolNames(): string[] }>(parent).getCallableToolNames?.() ?? [];
 }
 
+/**
+ * Pi's own `codemode` is bound to the parent: it would describe the parent's tools and store values in its session.
+ * A child gets one that is bound to `runtime`, its own. Any other extension is returned as it is.
+ */
+export function rebindCodemode({ api, sdk }: Pi, lent: Sdk.Extension, runtime: Sdk.ExtensionRuntime): Sdk.Extension {
+  if (lent.path !== "builtin:codemode") return lent;
+  const tools = new Map();
+  const handlers = new Map();
+  const childApi: object = {
+    ...api,
+    registerTool: (definition: Sdk.ToolDefinition) =>
+      tools.set(definition.name, { ...lent.tools.get(definition.name), definition }),
+    on: (event: string, handler: unknown) => handlers.set(event, [handler]),
+    getAllTools: () => runtime.getAllTools(),
+    getActiveTools: () => runtime.getActiveTools(),
+    getPendingNamespaces: () => [],
+    appendEntry: (type: string, data: unknown) => runtime.appendEntry(type, data),
+  };
+  const factory = newer<{ createCodemodeExtension(): (api: object) => void }>(sdk).createCodemodeExtension?.();
+  factory?.(childApi);
+  return factory ? { ...lent, tools, handlers } : lent;
+}
+
 export function declaredReadOnly(tool: Sdk.ToolInfo): boolean {
   return newer<{ annotations: { readOnlyHint?: boolean } }>(tool).annotations?.readOnlyHint === true;
 }

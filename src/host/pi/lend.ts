@@ -26,6 +26,8 @@ export class Lender {
   /** Pi leaves these off beside `bash`. They show nothing that `read` could not, so a child may ask for them. */
   private readonly search: string[];
   private readonly readOnly: string[];
+  /** The parent can call these, but its model is not shown them. */
+  private readonly undeclared: Set<string>;
   private readonly extensions: Extension[];
   private readonly loans = new Map<string, Loan>();
 
@@ -33,7 +35,9 @@ export class Lender {
   constructor(parent: AgentSession, agentTools: string[], own: string[]) {
     const withheld = [...NEVER_LENT, ...agentTools];
     const registered = parent.getAllTools();
-    const active = [...parent.getActiveToolNames(), ...callableTools(parent)];
+    const declared = parent.getActiveToolNames();
+    this.undeclared = new Set(callableTools(parent).filter((name) => !declared.includes(name)));
+    const active = [...declared, ...this.undeclared];
     this.usual = [...active, ...own, REPOSITORY_CHECK].filter((name) => !withheld.includes(name));
     this.search = SEARCH_TOOLS.filter(
       (name) => active.includes("read") && registered.some((tool) => tool.name === name),
@@ -56,6 +60,12 @@ export class Lender {
     return loan;
   }
 
+  /** Pi declares every tool that a session is given. A child with `codemode` is spared a large server's tokens. */
+  keepUndeclared(child: AgentSession): void {
+    const active = child.getActiveToolNames();
+    if (active.includes("codemode")) child.setActiveToolsByName(active.filter((name) => !this.undeclared.has(name)));
+  }
+
   private makeLoan({ only, without = [], readOnly, bare }: ToolPolicy): Loan {
     if (bare) return { tools: [], extensions: [], warnings: [] };
     const among = (names: string[], name: string) => names.some((each) => each.toLowerCase() === name.toLowerCase());
@@ -76,6 +86,8 @@ export class Lender {
     const warnings = missing.map(
       (name) => `The tool "${name}" was asked for, but this Pi session has no such tool to lend.`,
     );
+    if (only && allowed.length > tools.length)
+      warnings.push(`The tool "${REPOSITORY_CHECK}" was left out, as it needs bash. Add "bash" to tools.`);
     return { tools, extensions, warnings };
   }
 }

@@ -3,10 +3,10 @@ import { join, relative } from "node:path";
 import type { Extension, ResourceLoader } from "@mariozechner/pi-coding-agent";
 import { isInside } from "../../protocol/files.js";
 import type { ChildRequest } from "../agents/runner.js";
-import type { Pi } from "./adapter.js";
+import { type Pi, rebindCodemode } from "./adapter.js";
 
 export function viewOf(
-  { sdk }: Pi,
+  pi: Pi,
   shared: ResourceLoader,
   projectRoot: string,
   request: ChildRequest,
@@ -14,7 +14,8 @@ export function viewOf(
 ): ResourceLoader {
   const { persona, worktree, tools } = request;
   // Each child needs a runtime of its own: disposing a session makes its runtime stale.
-  const lent = { extensions, errors: [], runtime: sdk.createExtensionRuntime() };
+  const runtime = pi.sdk.createExtensionRuntime();
+  const lent = { extensions: extensions.map((each) => rebindCodemode(pi, each, runtime)), errors: [], runtime };
   const view: ResourceLoader = Object.create(shared);
   view.getExtensions = () => lent;
   if (persona) view.getAppendSystemPrompt = () => [...shared.getAppendSystemPrompt(), persona];

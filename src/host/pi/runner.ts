@@ -115,6 +115,7 @@ export async function connectToPi(
     const abort = () => void session.abort();
     signal.addEventListener("abort", abort);
     try {
+      lender.keepUndeclared(session);
       const tools = session.getActiveToolNames();
       if (ui) lendUi(session, queuedUi(ui, signal), mode);
       if (rehearse) wrapStream(session, () => rehearsalStream(pi, request));
