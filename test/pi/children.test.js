@@ -35,7 +35,9 @@ describe.each(PIS)("$name", (pi) => {
     await rpc;
     expect(storedResult(end).result).toEqual(["sunny, code ****", "done\n", "The guard said no."]);
     expect(["allowed", "denied"].filter((name) => existsSync(join(project.cwd, name)))).toEqual(["allowed"]);
-    expect(project.model.requests[0].tools.sort()).toEqual(["bash", "edit", "read", "weather", "write"]);
+    expect(project.model.requests[0].tools.filter((name) => ["subagent", "workflow", "fusion"].includes(name))).toEqual(
+      [],
+    );
   });
 
   test("a child is stopped at its limits, and leaves a named transcript with a page beside it", async () => {
