@@ -17,6 +17,7 @@ await Promise.all([
       schema: "src/host/compute/schema.ts",
       sample: "src/host/compute/sample.ts",
       analyze: "src/host/source/analyze.ts",
+      check: "src/host/source/check/main.ts",
     },
     outdir: "dist",
     bundle: true,

@@ -7,6 +7,8 @@ import type { FinishedRun } from "./protocol/result.js";
 
 export type * from "./host/agents/runner.js";
 export type { JournalLine } from "./host/evidence/journal.js";
+export { checkFile, checkSource } from "./host/source/check/file.js";
+export type { CheckMode, CheckReport, Diagnostic } from "./protocol/diagnostics.js";
 export { Refusal, type RefusalCode } from "./protocol/errors.js";
 export type { LaunchRequest } from "./protocol/launch.js";
 export { statusOf } from "./protocol/outcome.js";

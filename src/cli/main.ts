@@ -1,5 +1,6 @@
 #!/usr/bin/env node
-import { Command, CommanderError } from "commander";
+import { Command, CommanderError, Option } from "commander";
+import { CHECK_MODES } from "../protocol/diagnostics.js";
 import { codeOf, Refusal } from "../protocol/errors.js";
 import { buildRequest, type Flag, RUN_FLAGS } from "../protocol/flags.js";
 import { EXIT } from "../protocol/outcome.js";
@@ -37,6 +38,18 @@ runCommand.action(async (target: string | undefined, input: string[], options) =
   const code = await run(buildRequest(target, given, input.join(" "), process.cwd()), options);
   process.exitCode ||= code;
 });
+
+program
+  .command("check")
+  .description("check scripts without running them")
+  .argument("<workflows...>", "saved names, or paths from the project root")
+  .addOption(new Option("--mode <mode>", "apply the strict grammar").choices(CHECK_MODES))
+  .option("--json", "print the diagnostics as JSON")
+  .action(async (targets: string[], options) => {
+    const { check } = await import("./check.js");
+    const code = await check(targets, options);
+    process.exitCode ||= code;
+  });
 
 try {
   await program.parseAsync();

@@ -1,5 +1,6 @@
 // The verbs of `/workflows`. `/workflow-stop` is its `stop`.
 import { RUN_FLAGS } from "../protocol/flags.js";
+import { check } from "./check.js";
 import { roles } from "./roles-verb.js";
 import { runToEnd } from "./run-verb.js";
 import { type Command, columns, inBackground } from "./verbs.js";
@@ -18,6 +19,12 @@ export const WORKFLOWS: Command = {
       usage: "[run|last]",
       description: "Stop a run of this session",
       handler: ({ runs, rest }) => runs.stop(rest.trim()),
+    },
+    {
+      verb: "check",
+      usage: "<name|path>... [--mode compatibility|orchestration-only]",
+      description: "Check scripts without running them",
+      handler: check,
     },
     {
       verb: "roles",

@@ -8,6 +8,7 @@ import { fieldsOf } from "../protocol/outcome.js";
 import { removedFromLaunch } from "../protocol/removed.js";
 import { inert } from "../protocol/text.js";
 import { setToolActive } from "./active-tools.js";
+import { CHECK_TOOL } from "./check-tool.js";
 import { FUSION_CONFIG, FUSION_RESULT, FUSION_TOOL, RECEIPT, RESULT_RECEIPT, WORKFLOW_TOOL } from "./shapes.js";
 
 /** Pi coerces arguments to fit their schema, and a workflow's input and items must arrive as they were sent. */
@@ -60,6 +61,8 @@ export function activate(pi: Pi): void {
       return fusionTool(runs, { params: fieldsOf(params), signal, onUpdate, ctx });
     },
   } as ToolDefinition);
+
+  api.registerTool(CHECK_TOOL);
 
   // Pi activates every registered tool. Only a project with a panel pays for loading the code that checks it.
   api.on("session_start", async (_event, ctx) => {

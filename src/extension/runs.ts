@@ -6,6 +6,7 @@ import { type Frontend, launch, type RunHandle } from "../host/run/launch.js";
 import { Refusal } from "../protocol/errors.js";
 import { EXIT, type StopReason } from "../protocol/outcome.js";
 import { shortId } from "../protocol/text.js";
+import { CHECK_TOOL } from "./check-tool.js";
 
 /** After an interrupt, how long Pi has to flush its output and leave by itself. */
 const EXIT_GRACE_MS = 1000;
@@ -48,7 +49,7 @@ export class Runs {
   ): Promise<RunHandle> {
     if (this.closing)
       throw new Refusal("session_stale", "This Pi session is closing. Start the run from the next one.");
-    const connect: Frontend["connect"] = (needs) => connectToPi(this.pi, ctx, needs, []);
+    const connect: Frontend["connect"] = (needs) => connectToPi(this.pi, ctx, needs, [CHECK_TOOL]);
     const frontend = { cwd: ctx.cwd, headless: isHeadless(ctx), connect, ...extra };
     const launching = launch(request, frontend).then((run) => this.track(run));
     this.launches.add(launching);

@@ -1,0 +1,73 @@
+// Collects what the rules report, and turns it into ordered diagnostics.
+import type { Diagnostic, Span, Verdict } from "../../../protocol/diagnostics.js";
+import { oneLine } from "../../../protocol/text.js";
+import type { Extent, Report } from "./subject.js";
+
+/** The list crosses to Pi's thread, so it must not grow with the script. */
+const MAX_DIAGNOSTICS = 1000;
+
+type Finding = Extent & Pick<Diagnostic, "code" | "severity" | "message"> & { first?: Extent };
+
+const byText = (a: string, b: string) => Number(a > b) - Number(a < b);
+const inOrder = (a: Finding, b: Finding) =>
+  a.start - b.start ||
+  a.end - b.end ||
+  byText(a.severity, b.severity) ||
+  byText(a.code, b.code) ||
+  byText(a.message, b.message);
+
+/** The script's own text, fit for a message. */
+export const quote = (text: string) => `"${oneLine(text, 80)}"`;
+
+export class Findings {
+  private readonly found: Finding[] = [];
+  private readonly lineStarts: number[];
+  readonly reporters = { error: this.reporter("error"), warning: this.reporter("warning") };
+
+  constructor(source: string) {
+    this.lineStarts = [0, ...Array.from(source.matchAll(/\n/g), ({ index }) => index + 1)];
+  }
+
+  private reporter(severity: Diagnostic["severity"]): Report {
+    return (code, { start, end }, message, first) => this.found.push({ code, severity, message, start, end, first });
+  }
+
+  private position(offset: number): [line: number, column: number] {
+    let [low, high] = [0, this.lineStarts.length];
+    while (high - low > 1) {
+      const middle = (low + high) >> 1;
+      if (Number(this.lineStarts[middle]) <= offset) low = middle;
+      else high = middle;
+    }
+    return [low + 1, offset - Number(this.lineStarts[low]) + 1];
+  }
+
+  private span({ start, end }: Extent): Span {
+    const [line, column] = this.position(start);
+    const [endLine, endColumn] = this.position(end);
+    return { line, column, endLine, endColumn };
+  }
+
+  verdict(kind: Verdict["kind"]): Verdict {
+    const all = this.found.sort(inOrder).filter((each, n, list) => n === 0 || inOrder(list[n - 1] as Finding, each));
+    const errors = all.filter(({ severity }) => severity === "error");
+    // A cut list must still show why the check failed.
+    const kept = all.length > MAX_DIAGNOSTICS && errors.length > 0 ? errors : all;
+    const diagnostics = kept.slice(0, MAX_DIAGNOSTICS).map(
+      ({ code, severity, message, first, ...extent }): Diagnostic => ({
+        code,
+        severity,
+        message: oneLine(message, 600),
+        ...this.span(extent),
+        ...(first && { related: [{ message: "The first one is here.", ...this.span(first) }] }),
+      }),
+    );
+    return {
+      kind,
+      errorCount: new Set(errors.map(({ message }) => message)).size,
+      warningCount: all.length - errors.length,
+      diagnostics,
+      omitted: all.length - diagnostics.length,
+    };
+  }
+}

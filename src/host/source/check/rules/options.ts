@@ -1,0 +1,87 @@
+// The options of DSL calls, where they are written in the call itself.
+import { agentOptionsSchema } from "../../../../protocol/options.js";
+import { removedName } from "../../../../protocol/removed.js";
+import { suggest } from "../../../../protocol/suggest.js";
+import { checkSchema } from "../../../compute/schema.js";
+import { literal, NOT_LITERAL } from "../../meta.js";
+import { quote } from "../findings.js";
+import { AGENT_OPTIONS, CLAUDE_AGENT_OPTIONS, CLOSED_OPTIONS } from "../methods.js";
+import { fieldsIn, type Maybe, memo, stringOf } from "../nodes.js";
+import type { Rule } from "../subject.js";
+
+export const optionNames: Rule = ({ tree, values, error, warning }) => {
+  const claude = tree.dialect === "claude";
+  const agentOptions = claude ? CLAUDE_AGENT_OPTIONS : AGENT_OPTIONS;
+  for (const call of tree.all("CallExpression")) {
+    const method = values.methodOf(call) ?? "";
+    const closed = claude ? undefined : CLOSED_OPTIONS.get(method);
+    const [position, known] = closed ?? [1, method === "agent" ? agentOptions : []];
+    const hasRemoved = !claude && (method === "agent" || method === "fusion" || method === "publishPrimaryArtifact");
+    for (const [name, { key }] of fieldsIn(call.arguments[position])) {
+      const removed = hasRemoved && removedName(method, [name]);
+      if (removed) error("WF_POLICY", key, removed);
+      if (removed || known.length === 0 || known.includes(name)) continue;
+      const near = suggest(name, known);
+      const fix = near || (closed ? ` It takes: ${known.join(", ")}.` : " It has no effect; remove it.");
+      (near || closed ? error : warning)("WF_OPTION_UNKNOWN", key, `${method}() has no option ${quote(name)}.${fix}`);
+    }
+  }
+};
+
+/** Whatever is spelt out goes through the same validation as at run time. */
+export const optionValues: Rule = ({ tree, values, error }) => {
+  if (tree.dialect === "claude") return;
+  for (const call of values.callsOf("agent")) {
+    const options = call.arguments[1];
+    if (options?.type !== "ObjectExpression") continue;
+    const fields = fieldsIn(options);
+    const spread = options.properties.findLast(({ type }) => type === "SpreadElement");
+    const given = new Map(
+      [...fields]
+        .filter(([, { start }]) => start > (spread?.start ?? 0))
+        .map(([name, { value }]) => [name, literal(value)] as const)
+        .filter(([, value]) => value !== NOT_LITERAL),
+    );
+    if (!given.has("choice") && (spread || fields.has("choice"))) given.delete("choiceFallback");
+    for (const { path, message } of agentOptionsSchema.safeParse(Object.fromEntries(given)).error?.issues ?? []) {
+      const at = fields.get(String(path[0])) ?? options;
+      error("WF_POLICY", at, `agent() would refuse this: ${path.length > 0 ? `${path.join(".")}: ` : ""}${message}.`);
+    }
+  }
+};
+
+export const schemas: Rule = ({ tree, values, error }) => {
+  const problemOf = memo((schema: unknown) => {
+    return schema === NOT_LITERAL ? undefined : checkSchema(JSON.stringify(schema));
+  }, undefined);
+  for (const call of values.callsOf("agent")) {
+    const schema = fieldsIn(call.arguments[1]).get("schema")?.value;
+    const problem = schema && problemOf(tree.data(schema));
+    if (problem) error("WF_POLICY", schema, `The schema is invalid at ${problem}. Make it standard JSON Schema.`);
+  }
+};
+
+/** What the standard grammar asks of a call with `result` or `schema`. */
+export const shapedCalls: Rule = ({ tree, values, error }) => {
+  const isLiteral = memo((node: Maybe) => literal(node) !== NOT_LITERAL, false);
+  for (const call of values.callsOf("agent")) {
+    const options = call.arguments[1];
+    if (options?.type !== "ObjectExpression") continue;
+    const fields = fieldsIn(options);
+    const [result, schema] = [fields.get("result"), fields.get("schema")];
+    if (result && !isLiteral(result.value)) error("WF_POLICY", result, 'Write result: "report", or leave it out.');
+    const rival = fields.get("choice") ?? fields.get("choiceFallback") ?? (schema && result);
+    if (rival && (schema ?? result)) error("WF_POLICY", rival, "Keep only one of choice, schema and result.");
+    if (!schema) continue;
+    if (fields.size < options.properties.length || [...fields.values()].some(({ shorthand }) => shorthand)) {
+      error("WF_POLICY", options, "Write each option of a schema call once, as key: value, with no spread.");
+    }
+    const atTop = tree.variableOf(schema.value)?.scope.type === "module";
+    if (!isLiteral(atTop ? tree.definition(schema.value) : schema.value)) {
+      error("WF_POLICY", schema.value, "Write the schema as literal JSON, here or in a top-level constant.");
+    }
+    if (!stringOf(fields.get("label")?.value)?.trim()) {
+      error("WF_POLICY", fields.get("label") ?? options, 'Give a schema call a literal label, as in label: "plan".');
+    }
+  }
+};

@@ -1,0 +1,82 @@
+// Promises that are used as if they were their values, or started where a function belongs.
+import type { AnyNode } from "acorn";
+import { isNamed, keyOf, receiverOf, stringOf } from "../nodes.js";
+import type { Rule, Subject } from "../subject.js";
+import { sourcesIn, type Use, usesIn } from "../uses.js";
+
+const NEEDS_VALUE: Use[] = ["text", "group", "iterated", "tested", "spread"];
+
+/** Only what cannot be meant: promises may be stored, raced, returned and passed around. */
+function needsValue({ tree, values }: Subject, node: AnyNode, use: Use): boolean {
+  const parent = tree.parent(node);
+  switch (parent.type) {
+    case "ExpressionStatement":
+      return values.methodOf(node) !== undefined;
+    case "MemberExpression": {
+      const outer = tree.parent(parent);
+      const tagged = outer.type === "AssignmentExpression" && outer.left === parent;
+      return node !== parent.object || !(tagged || (keyOf(parent) ?? "") in Promise.prototype);
+    }
+    case "VariableDeclarator": {
+      if (parent.id.type !== "Identifier") return true;
+      return values.methodOf(node) !== undefined && tree.variableOf(parent.id)?.references.length === 1;
+    }
+    case "BinaryExpression":
+      if (!/^[!=]==?$/.test(parent.operator)) return parent.operator !== "instanceof" && parent.operator !== "in";
+      return stringOf(node === parent.left ? parent.right : parent.left) !== undefined;
+    case "Property": {
+      const holder = tree.parent(tree.parent(parent));
+      return holder.type === "ReturnStatement" && tree.functionOf(holder) === tree.entry;
+    }
+    case "ConditionalExpression":
+      return node === parent.test;
+    case "LogicalExpression":
+      return false;
+    case "CallExpression":
+      return (
+        NEEDS_VALUE.includes(use) || ["parse", "stringify"].some((name) => isNamed(receiverOf(parent, name), "JSON"))
+      );
+    case "TemplateLiteral":
+      return tree.parent(parent).type !== "TaggedTemplateExpression";
+    default:
+      return NEEDS_VALUE.includes(use);
+  }
+}
+
+export const missingAwait: Rule = (subject) => {
+  const { tree, values, error } = subject;
+  const useOf = usesIn(subject);
+  for (const node of sourcesIn(subject)) {
+    if (!values.of(node).pending) continue;
+    const use = useOf(node);
+    if (!needsValue(subject, node, use)) continue;
+    const fix = use === "read" ? "Write (await …) around it" : "Put await before the call";
+    error("WF_AWAIT_MISSING", node, `This is a promise that nothing waits for. ${fix}.`);
+  }
+  for (const { argument } of tree.all("AwaitExpression")) {
+    if (!values.of(argument).element?.pending || values.of(argument).pending) continue;
+    error(
+      "WF_AWAIT_MISSING",
+      argument,
+      "Awaiting a list waits for none of its promises. Use parallel() with functions.",
+    );
+  }
+};
+
+export const thunks: Rule = ({ values, error }) => {
+  const started = (node: AnyNode, fix: string) =>
+    error("WF_THUNK", node, `A function belongs here, but this starts the work at once. Write ${fix}.`);
+  for (const call of values.callsOf("parallel")) {
+    const [list] = call.arguments;
+    if (list?.type === "ArrayExpression") {
+      for (const each of list.elements) if (each && values.of(each).pending) started(each, "() => agent(…)");
+    } else if (list && values.of(list).element?.pending) {
+      started(list, "list.map((item) => () => agent(…))");
+    } else if (list && values.of(list).kind === "function") {
+      error("WF_THUNK", list, "parallel() takes one list of functions. Write parallel([() => …, () => …]).");
+    }
+  }
+  for (const call of values.callsOf("pipeline")) {
+    for (const stage of call.arguments.slice(1)) if (values.of(stage).pending) started(stage, "(value) => agent(…)");
+  }
+};
