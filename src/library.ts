@@ -1,18 +1,24 @@
 import type { ChildRunner } from "./host/agents/runner.js";
 import type { JournalLine } from "./host/evidence/journal.js";
+import { readRun, resolveRun, type StoredStatus } from "./host/evidence/stored.js";
+import type { Controls } from "./host/run/controls.js";
 import { launch } from "./host/run/launch.js";
+import { findProject } from "./host/source/catalog.js";
 import { Refusal } from "./protocol/errors.js";
 import type { LaunchRequest } from "./protocol/launch.js";
 import type { FinishedRun } from "./protocol/result.js";
 
 export type * from "./host/agents/runner.js";
 export type { JournalLine } from "./host/evidence/journal.js";
+export type { Controls } from "./host/run/controls.js";
+export { answerHandoff } from "./host/run/handoff.js";
+export { planResume } from "./host/run/launch.js";
 export { checkFile, checkSource } from "./host/source/check/file.js";
 export type { CheckMode, CheckReport, Diagnostic } from "./protocol/diagnostics.js";
 export { Refusal, type RefusalCode } from "./protocol/errors.js";
 export type { LaunchRequest } from "./protocol/launch.js";
 export { statusOf } from "./protocol/outcome.js";
-export type { FinishedRun, Ref, RunResult, Usage } from "./protocol/result.js";
+export type { FinishedRun, Ref, ResumePlan, RunResult, Usage } from "./protocol/result.js";
 
 export interface RunOptions extends LaunchRequest {
   /** Runs each child. */
@@ -21,6 +27,8 @@ export interface RunOptions extends LaunchRequest {
   cwd?: string;
   /** Aborting it ends the run as `cancelled`. */
   signal?: AbortSignal;
+  /** Called once the script has started, with the means to steer the run. */
+  onStart?(run: Controls & { runId: string }): void;
   /** Called with each journal line as it is written. */
   onLine?(line: JournalLine): void;
 }
@@ -31,6 +39,7 @@ export async function runWorkflow({
   cwd = process.cwd(),
   signal,
   onLine,
+  onStart,
   ...request
 }: RunOptions): Promise<FinishedRun> {
   if (typeof runner?.run !== "function") {
@@ -40,5 +49,11 @@ export async function runWorkflow({
   const stop = () => run.stop("aborted");
   if (signal?.aborted) stop();
   signal?.addEventListener("abort", stop);
+  if (run.controls) onStart?.({ ...run.controls, runId: run.folder.runId });
   return run.done.finally(() => signal?.removeEventListener("abort", stop));
+}
+
+/** Takes a run's id, the end of it, or `last`. A run whose process died reads as `interrupted`. */
+export function runStatus(runId: string, cwd = process.cwd()): StoredStatus {
+  return readRun(resolveRun(findProject(cwd).root, runId)).status;
 }

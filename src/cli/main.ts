@@ -2,11 +2,10 @@
 import { Command, CommanderError, Option } from "commander";
 import { CHECK_MODES } from "../protocol/diagnostics.js";
 import { codeOf, Refusal } from "../protocol/errors.js";
-import { buildRequest, type Flag, RUN_FLAGS } from "../protocol/flags.js";
 import { EXIT } from "../protocol/outcome.js";
 import { inert } from "../protocol/text.js";
+import { addLaunchVerbs } from "./launch-verbs.js";
 import { printJson } from "./print.js";
-import { run } from "./run.js";
 
 // A reader that has left, such as `head` or a closed terminal, must not end a run halfway.
 process.stderr.on("error", () => {});
@@ -21,23 +20,7 @@ const program = new Command("pi-workflows")
   .configureOutput({ outputError: (text, write) => write(inert(text)) })
   .exitOverride();
 
-const runCommand = program
-  .command("run")
-  .description("run a workflow through your own pi")
-  .argument("[workflow]", "a saved name, or a script's path from the project root")
-  .argument("[input...]", "the script's input")
-  .option("--model <model>", "the model for children, as pi takes it")
-  .option("--json", "print the whole result as JSON");
-
-const given: [Flag, string][] = [];
-for (const flag of RUN_FLAGS) {
-  runCommand.option(flag.value ? `${flag.name} <${flag.value}>` : flag.name, flag.help);
-  runCommand.on(`option:${flag.name.slice(2)}`, (value = "") => given.push([flag, value]));
-}
-runCommand.action(async (target: string | undefined, input: string[], options) => {
-  const code = await run(buildRequest(target, given, input.join(" "), process.cwd()), options);
-  process.exitCode ||= code;
-});
+addLaunchVerbs(program);
 
 program
   .command("check")

@@ -1,7 +1,7 @@
 // Live progress on stderr, folded from the journal.
-import type { JournalLine } from "../host/evidence/journal.js";
+import { type JournalLine, WARNING } from "../host/evidence/journal.js";
+import { JournalReader } from "../host/evidence/journal-reader.js";
 import { RunState } from "../host/evidence/state.js";
-import { Tail } from "../host/evidence/tail.js";
 import type { Start } from "../protocol/result.js";
 import { cut, oneLine } from "../protocol/text.js";
 import { banner, callRow, progressLine } from "../views/progress.js";
@@ -13,14 +13,15 @@ const CLEAR_LINE = "\r\x1b[2K";
 
 export class Progress implements Watcher {
   start: Start | undefined;
-  private readonly state = new RunState();
-  private journal: Tail | undefined;
+  private state = new RunState();
+  private journal: JournalReader | undefined;
 
   constructor(private readonly out: NodeJS.WriteStream) {}
 
   started(start: Start, journalPath: string): void {
     this.start = start;
-    this.journal = new Tail(journalPath);
+    this.journal = new JournalReader(journalPath);
+    this.state = this.journal.state;
     this.out.write(`${banner(start)}\n`);
   }
 
@@ -28,13 +29,10 @@ export class Progress implements Watcher {
     if (!this.journal) return;
     const rows: string[] = [];
     try {
-      for await (const lines of this.journal.read()) {
-        for (const line of lines.map((text): JournalLine => JSON.parse(text))) {
-          this.state.apply(line);
-          const row = rows.length < ROWS_PER_POLL && this.row(line);
-          if (row) rows.push(`${row}\n`);
-        }
-      }
+      await this.journal.read((line) => {
+        const row = rows.length < ROWS_PER_POLL && this.row(line);
+        if (row) rows.push(`${row}\n`);
+      });
     } catch {
       // The run finds out for itself that its folder is gone or damaged, and its result says so.
       this.journal = undefined;
@@ -51,9 +49,10 @@ export class Progress implements Watcher {
   private row({ kind, callId = "", phase = "", message = "", source, refused }: JournalLine): string | undefined {
     const call = this.state.calls.get(callId);
     if (kind === "agent_end" && call) return `  ${callRow(call)}`;
+    if (kind === "agent_retry" && call) return `  … ${call.name} · trying again: ${oneLine(message, 200)}`;
     if (kind === "phase") return `▸ ${oneLine(phase, 160)}`;
     if (refused) return `  ✗ ${oneLine(message, 400)}`;
-    const told = kind === "log" && (source === "script" || message.startsWith("[workflow:warning]"));
+    const told = kind === "log" && (source === "script" || message.startsWith(WARNING));
     return told ? `  ${oneLine(message, 400)}` : undefined;
   }
 }

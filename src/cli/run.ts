@@ -7,16 +7,19 @@ import { printJson, printResult } from "./print.js";
 import { Progress } from "./progress.js";
 import { runThroughPi } from "./through-pi.js";
 
-const RESUME = "pi-workflows run --resume";
+export interface RunOptions {
+  json?: boolean;
+  model?: string;
+}
 
 /** Progress goes to stderr and the result to stdout. Resolves to the exit code. */
-export async function run(request: LaunchRequest, options: { json?: boolean; model?: string }): Promise<number> {
+export async function run(request: LaunchRequest, options: RunOptions): Promise<number> {
   const progress = new Progress(process.stderr);
   const piArgs = [...(options.model ? ["--model", options.model] : []), ...(request.rehearse ? ["--offline"] : [])];
   const { finished, signal, stderr } = await runThroughPi(request, piArgs, progress).finally(() => progress.clear());
   const signalled = signal && (signal === "SIGINT" ? EXIT.cancelled : EXIT.terminated);
   if (finished) {
-    console.error([firstLine(finished), ...closingLines(finished, RESUME)].join("\n"));
+    console.error([firstLine(finished), ...closingLines(finished, "pi-workflows")].join("\n"));
     if (options.json) printJson(finished);
     else if (!finished.error) printResult(finished.result);
     return signalled ?? finished.exitCode;
@@ -25,7 +28,7 @@ export async function run(request: LaunchRequest, options: { json?: boolean; mod
   const said = stderr.trim().slice(-2000);
   if (!progress.start) throw new Refusal("runner_prestart_failed", `Pi ended before the run started.\n${said}`);
   const { runId, runDir } = progress.start;
-  const error = `Pi ended during the run. Go on with: ${RESUME} ${runId}\n${said}`.trimEnd();
+  const error = `Pi ended during the run. Go on with: pi-workflows resume ${runId}\n${said}`.trimEnd();
   console.error(inert(error));
   if (options.json) printJson({ ok: false, runId, runDir, error, exitCode: EXIT.failed });
   return EXIT.failed;

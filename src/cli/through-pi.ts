@@ -7,8 +7,9 @@ import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { Tail } from "../host/evidence/tail.js";
-import { BRIDGE, type BridgeEvent } from "../protocol/bridge.js";
+import { BRIDGE, type BridgeEvent, type BridgeRequest } from "../protocol/bridge.js";
 import { codeOf, messageOf, Refusal } from "../protocol/errors.js";
+import { outputInodes } from "../protocol/files.js";
 import type { LaunchRequest } from "../protocol/launch.js";
 import type { FinishedRun, Start } from "../protocol/result.js";
 
@@ -30,7 +31,10 @@ export interface Exit {
 }
 
 async function drive(dir: string, request: LaunchRequest, piArgs: string[], watcher: Watcher): Promise<Exit> {
-  await writeFile(join(dir, BRIDGE.request), JSON.stringify(request));
+  await writeFile(
+    join(dir, BRIDGE.request),
+    JSON.stringify({ request, outputInodes: outputInodes() } satisfies BridgeRequest),
+  );
   await writeFile(join(dir, BRIDGE.events), "");
   const stderr = await open(join(dir, "stderr"), "w");
   const shim = fileURLToPath(new URL("../bridge.ts", import.meta.url));

@@ -2,7 +2,7 @@
 import { appendFileSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Pi } from "../host/pi/adapter.js";
-import { BRIDGE, type BridgeEvent } from "../protocol/bridge.js";
+import { BRIDGE, type BridgeEvent, type BridgeRequest } from "../protocol/bridge.js";
 import { Refusal } from "../protocol/errors.js";
 import { startOf } from "./receipts.js";
 import { Runs } from "./runs.js";
@@ -19,7 +19,8 @@ export function activate(pi: Pi): void {
         const cli = process.ppid;
         const watch = setInterval(() => process.ppid !== cli && runs.close("aborted"), WATCH_MS);
         try {
-          const run = await runs.start(ctx, JSON.parse(readFileSync(join(dir, BRIDGE.request), "utf8")));
+          const { request, outputInodes }: BridgeRequest = JSON.parse(readFileSync(join(dir, BRIDGE.request), "utf8"));
+          const run = await runs.start(ctx, request, { outputInodes });
           emit({ started: startOf(run), journalPath: run.folder.journalPath });
           emit({ finished: await run.done });
         } catch (error) {

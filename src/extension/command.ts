@@ -1,8 +1,9 @@
 // The verbs of `/workflows`. `/workflow-stop` is its `stop`.
 import { RUN_FLAGS } from "../protocol/flags.js";
 import { check } from "./check.js";
+import { continueRequest } from "./continue-verb.js";
 import { roles } from "./roles-verb.js";
-import { runToEnd } from "./run-verb.js";
+import { resumeRequest, runRequest, runToEnd } from "./run-verb.js";
 import { type Command, columns, inBackground } from "./verbs.js";
 
 export const WORKFLOWS: Command = {
@@ -12,7 +13,19 @@ export const WORKFLOWS: Command = {
       verb: "run",
       usage: "<name|path> [options] [--] [input]",
       description: "Run a workflow",
-      handler: (invocation) => inBackground(invocation, () => runToEnd(invocation)),
+      handler: (invocation) => inBackground(invocation, () => runToEnd(invocation, runRequest)),
+    },
+    {
+      verb: "resume",
+      usage: "<run> [options]",
+      description: "Go on with a run, reusing its answers",
+      handler: (invocation) => inBackground(invocation, () => runToEnd(invocation, resumeRequest)),
+    },
+    {
+      verb: "continue",
+      usage: "<run> [--answer <text>]",
+      description: "Answer the questions that a run ended with",
+      handler: (invocation) => inBackground(invocation, () => runToEnd(invocation, continueRequest)),
     },
     {
       verb: "stop",

@@ -1,9 +1,11 @@
-// `/workflows run`.
+// The verbs that start a run.
 import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
-import type { RunHandle } from "../host/run/launch.js";
+import { planResume, type RunHandle } from "../host/run/launch.js";
 import { Refusal } from "../protocol/errors.js";
+import type { LaunchRequest } from "../protocol/launch.js";
 import { EXIT } from "../protocol/outcome.js";
 import { progressLine, title } from "../views/progress.js";
+import { resumePlanText } from "../views/resume-plan.js";
 import { parseRun } from "./parse.js";
 import type { Runs } from "./runs.js";
 import type { Invocation } from "./verbs.js";
@@ -24,14 +26,26 @@ export function showProgress(runs: Runs, { ui }: ExtensionContext, run: RunHandl
   });
 }
 
+type Reader = (invocation: Invocation, onTarget: (target: string) => void) => LaunchRequest | Promise<LaunchRequest>;
+
+export const runRequest: Reader = ({ rest, ctx }, onTarget) => parseRun(rest, ctx.cwd, onTarget);
+export const resumeRequest: Reader = ({ rest, ctx }, onTarget) => parseRun(`--resume ${rest}`, ctx.cwd, onTarget);
+
 /** Resolves to the exit code. */
-export async function runToEnd({ runs, ctx, receipts, rest }: Invocation): Promise<number> {
+export async function runToEnd(invocation: Invocation, read: Reader): Promise<number> {
+  const { runs, ctx, receipts } = invocation;
   let target = "";
   let run: RunHandle;
   try {
-    const request = parseRun(rest, ctx.cwd, (typed) => {
+    const reading = read(invocation, (typed) => {
       target = typed;
     });
+    // Without a wait where none is needed, so that a stop typed right behind it finds the launch.
+    const request = reading instanceof Promise ? await reading : reading;
+    if (request.plan) {
+      await receipts.tell(resumePlanText(await planResume(request, ctx.cwd)));
+      return EXIT.completed;
+    }
     if (!ctx.isIdle()) {
       const busy = "Pi is still answering, so the workflow was not started. Run it again when Pi is idle.";
       if (ctx.hasUI) await receipts.tell(busy, "warning");

@@ -19,6 +19,9 @@ export class Runs {
   /** Set once the session is on its way out. */
   closing: StopReason | undefined;
   readonly active = new Map<string, RunHandle>();
+  private readonly closer = new AbortController();
+  /** Takes down the dialogs that no run owns. */
+  readonly closed = this.closer.signal;
   private readonly stopping = new Set<string>();
   private readonly settled: string[] = [];
   private readonly work = new Set<Promise<unknown>>();
@@ -45,7 +48,7 @@ export class Runs {
   async start(
     ctx: ExtensionContext,
     request: unknown,
-    extra?: Pick<Frontend, "keepUnknown" | "onLine">,
+    extra?: Pick<Frontend, "byModel" | "outputInodes" | "onLine">,
   ): Promise<RunHandle> {
     if (this.closing)
       throw new Refusal("session_stale", "This Pi session is closing. Start the run from the next one.");
@@ -95,6 +98,7 @@ export class Runs {
 
   async close(reason: StopReason): Promise<void> {
     this.closing ??= reason;
+    this.closer.abort();
     for (const run of this.active.values()) run.stop(reason);
     await Promise.allSettled(this.work);
   }

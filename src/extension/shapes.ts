@@ -26,6 +26,19 @@ export const WORKFLOW_TOOL = {
     runName: text("Work in .locus-pi/workspaces/<runName>"),
     workspaceDir: text("Work in this folder of the project"),
     resumeFromRunId: text("Reuse the answers of this run"),
+    keepFailures: { type: "boolean", description: "On a resume, do not retry failures that the script caught" },
+    allowDrift: { type: "boolean", description: "Resume although files that the run wrote have changed" },
+    recoverInterrupted: { type: "boolean" },
+    continuation: closed({
+      originRunId: { type: "string" },
+      artifactRefs: {
+        type: "array",
+        items: closed(
+          Object.fromEntries(["runId", "artifactId", "name", "sha256"].map((key) => [key, { type: "string" }])),
+        ),
+      },
+    }),
+    force: { type: "boolean" },
     rehearse: { type: "boolean", description: "Use a free placeholder model" },
     noOperator: { type: "boolean" },
     budget: closed({
@@ -35,6 +48,8 @@ export const WORKFLOW_TOOL = {
       timeoutMs: positive,
       toolCalls: positive,
       turns: positive,
+      totalTokens: positive,
+      costUsd: { type: "number", exclusiveMinimum: 0 },
     }),
   }),
 };

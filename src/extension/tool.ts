@@ -83,6 +83,8 @@ function finalReply(handle: RunHandle, run: FinishedRun, journal: JournalLine[])
     lineage: run.lineage,
     resultDiagnostic: run.resultDiagnostic,
     resumeFromRunId: run.resumeFromRunId,
+    childRuns: run.childRuns,
+    continuation: run.continuation,
     scriptIdentity: identity && {
       sourceRef: target?.ref,
       snapshot: identity.snapshotPath.split("/").at(-1),
@@ -140,7 +142,7 @@ export function runTool(runs: Runs, call: ToolCall): Promise<Result> {
     };
     let run: RunHandle;
     try {
-      run = await runs.start(ctx, toRequest(params), { keepUnknown: true, onLine });
+      run = await runs.start(ctx, toRequest(params), { byModel: true, onLine });
     } catch (error) {
       const { code, message } = Refusal.from(error);
       return reply(inert(message), { isError: true, status: "failed", code, error: message });

@@ -7,13 +7,14 @@ interface Alarm {
   timer?: ReturnType<typeof setTimeout>;
 }
 
-/** Owns a run's timers, so that none outlives it. */
+/** Owns a run's timers, so that a pause freezes them all and none outlives the run. */
 export class Clock {
   private readonly alarms = new Set<Alarm>();
-  private readonly origin = performance.now();
+  private origin = performance.now();
+  private frozenAtMs: number | undefined;
 
   get elapsedMs(): number {
-    return performance.now() - this.origin;
+    return this.frozenAtMs ?? performance.now() - this.origin;
   }
 
   /** Returns the function that cancels the alarm. */
@@ -24,14 +25,24 @@ export class Clock {
     return () => this.cancel(alarm);
   }
 
-  dispose(): void {
-    for (const alarm of this.alarms) this.cancel(alarm);
+  freeze(frozen: boolean): void {
+    const { elapsedMs } = this;
+    this.origin = performance.now() - elapsedMs;
+    this.frozenAtMs = frozen ? elapsedMs : undefined;
+    for (const alarm of this.alarms) this.arm(alarm, alarm.dueMs - elapsedMs);
   }
 
-  private arm(alarm: Alarm, leftMs = alarm.dueMs - this.elapsedMs): void {
+  dispose(): void {
+    this.freeze(true);
+    this.alarms.clear();
+  }
+
+  private arm(alarm: Alarm, leftMs: number): void {
+    clearTimeout(alarm.timer);
+    if (this.frozenAtMs !== undefined) return;
     alarm.timer = setTimeout(
       () => {
-        if (leftMs > MAX_TIMER_MS) return this.arm(alarm);
+        if (leftMs > MAX_TIMER_MS) return this.arm(alarm, leftMs - MAX_TIMER_MS);
         this.alarms.delete(alarm);
         alarm.ring();
       },

@@ -36,6 +36,9 @@ export type RefusalCode =
   | "workflow_group_only"
   | "script_refused"
   | "resume_refused"
+  | "continue_refused"
+  | "run_not_found"
+  | "workspace_busy"
   | "no_model"
   | "session_busy"
   | "session_stale"
@@ -76,6 +79,10 @@ export class DslError extends Error {
 export const BUDGET_ERRORS = {
   totalAgents: "WorkflowInvocationCapError",
   runtimeMs: "WorkflowRunDeadlineError",
+  totalTokens: "WorkflowSpendingCapError",
+  costUsd: "WorkflowSpendingCapError",
+  providerLimit: "WorkflowProviderError",
+  providerAccess: "WorkflowProviderError",
 } as const;
 
 export const GROUP_FAILURE = "WORKFLOW_GROUP_FAILURE";

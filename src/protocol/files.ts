@@ -1,6 +1,6 @@
 // File helpers that several folders need.
 import { hash } from "node:crypto";
-import { readFileSync } from "node:fs";
+import { fstatSync, readFileSync } from "node:fs";
 import { dirname, isAbsolute, relative, sep } from "node:path";
 import { codeOf } from "./errors.js";
 
@@ -46,4 +46,9 @@ export function ifPresent<T>(read: () => T): T | undefined {
     if (codeOf(error) === "ENOENT") return undefined;
     throw error;
   }
+}
+
+/** The inodes of the files that this process's output is redirected to. */
+export function outputInodes(): number[] {
+  return [1, 2].map((fd) => fstatSync(fd)).flatMap((stats) => (stats.isFile() ? [stats.ino] : []));
 }

@@ -33,13 +33,16 @@ function milliseconds(value: string): number {
   return total;
 }
 
-function budget(name: string, axis: BudgetAxis, value: "n" | "time", help: string): Flag {
-  return {
-    name,
-    value,
-    help,
-    read: (given) => ({ budget: { [axis]: value === "n" ? wholeNumber(given) : milliseconds(given) } }),
-  };
+function amount(value: string): number {
+  const number = /^\$?(\d+(\.\d*)?|\.\d+)$/.test(value) ? Number(value.replace("$", "")) : 0;
+  if (number <= 0) throw new Error("give an amount of US dollars, such as 20 or 0.50");
+  return number;
+}
+
+const READERS = { n: wholeNumber, time: milliseconds, usd: amount };
+
+function budget(name: string, axis: BudgetAxis, value: keyof typeof READERS, help: string): Flag {
+  return { name, value, help, read: (given) => ({ budget: { [axis]: READERS[value](given) } }) };
 }
 
 const FILE_PROBLEMS: Record<string, string> = {
@@ -80,6 +83,9 @@ export const RUN_FLAGS: Flag[] = [
     missing: "missing_resume_id",
     read: (resumeFromRunId) => ({ resumeFromRunId }),
   },
+  { name: "--plan", help: "only show what a resume would reuse", read: () => ({ plan: true }) },
+  { name: "--keep-failures", help: "replay failures that the script caught", read: () => ({ keepFailures: true }) },
+  { name: "--allow-drift", help: "resume although files have changed", read: () => ({ allowDrift: true }) },
   {
     name: "--input-file",
     value: "file",
@@ -100,6 +106,14 @@ export const RUN_FLAGS: Flag[] = [
   budget("--max-agents", "totalAgents", "n", "children in all"),
   budget("--max-time", "runtimeMs", "time", "time for the whole run, such as 90m"),
   budget("--call-timeout", "timeoutMs", "time", "time for one child, such as 20m"),
+  budget("--max-tokens", "totalTokens", "n", "tokens in all"),
+  budget("--max-cost", "costUsd", "usd", "US dollars in all"),
+  {
+    name: "--wait-for-quota",
+    value: "time",
+    help: "keep trying an exhausted provider this long, such as 6h",
+    read: (time) => ({ waitForQuotaMs: milliseconds(time) }),
+  },
   {
     name: "--run-name",
     value: "name",
@@ -114,6 +128,7 @@ export const RUN_FLAGS: Flag[] = [
     missing: "missing_workspace_dir",
     read: (workspaceDir) => ({ workspaceDir }),
   },
+  { name: "--force", help: "take a workspace from a run that has ended", read: () => ({ force: true }) },
   { name: "--no-operator", help: "fail where the workflow needs a person", read: () => ({ noOperator: true }) },
   { name: "--operator", help: "let the workflow hand over to a person", read: () => ({ noOperator: false }) },
 ];

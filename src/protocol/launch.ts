@@ -1,8 +1,9 @@
 // The one launch request. The slash command, the tool, the CLI and the library all build this.
 import { z } from "zod";
 import { Refusal } from "./errors.js";
+import { continuationSchema } from "./handoff.js";
 import { removedFromLaunch } from "./removed.js";
-import { check, filledText, positiveInt, text } from "./validate.js";
+import { check, filledText, positiveAmount, positiveInt, text } from "./validate.js";
 
 export const budgetSchema = z
   .strictObject({
@@ -15,6 +16,9 @@ export const budgetSchema = z
     timeoutMs: positiveInt,
     toolCalls: positiveInt,
     turns: positiveInt,
+    /** Checked before every model turn. */
+    totalTokens: positiveInt,
+    costUsd: positiveAmount,
   })
   .partial();
 
@@ -22,8 +26,6 @@ export const budgetSchema = z
 export type Budget = z.infer<typeof budgetSchema> & { concurrency: number };
 export type BudgetAxis = keyof Budget;
 export const BUDGET_AXES = budgetSchema.keyof().options;
-
-export const runIdSchema = text.regex(/^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$/, "must be a run id");
 
 const requestSchema = z
   .strictObject({
@@ -41,7 +43,21 @@ const requestSchema = z
       "must start with a letter or digit and hold only letters, digits, dots, dashes and underscores",
     ),
     workspaceDir: filledText,
-    resumeFromRunId: runIdSchema,
+    /** A whole id, its end, or `last`. */
+    resumeFromRunId: filledText,
+    /** Replay the failures that the script caught, instead of trying them again. */
+    keepFailures: z.boolean(),
+    /** Resume although files that the run changed have changed again. */
+    allowDrift: z.boolean(),
+    /** Only work out what a resume would reuse. */
+    plan: z.boolean(),
+    /** Accepted for callers that know it: an interrupted run resumes like any other. */
+    recoverInterrupted: z.boolean(),
+    continuation: continuationSchema,
+    /** Take a workspace from a run that has written its result but is still there. */
+    force: z.boolean(),
+    /** Keep trying an exhausted provider this long before giving up. */
+    waitForQuotaMs: positiveInt,
     noOperator: z.boolean(),
     rehearse: z.boolean(),
   })
@@ -59,7 +75,13 @@ export function checkRequest(value: unknown): LaunchRequest {
   if (request.target !== undefined && request.source !== undefined) {
     throw new Refusal("invalid_request", "Give a workflow or its source, not both.");
   }
-  if ((request.target ?? request.source) === undefined && request.resumeFromRunId === undefined) {
+  const resuming = request.resumeFromRunId !== undefined;
+  if (resuming && request.continuation)
+    throw new Refusal("invalid_request", "A run is a resume or a continuation, not both.");
+  if (!resuming && (request.keepFailures || request.allowDrift || request.plan || request.recoverInterrupted)) {
+    throw new Refusal("invalid_request", "--plan, --allow-drift and --keep-failures go with --resume <id>.");
+  }
+  if ((request.target ?? request.source ?? request.continuation) === undefined && !resuming) {
     throw new Refusal("invalid_request", "Name the workflow to run: a saved name, or the path of a script.");
   }
   // An axis given as `undefined` is not set, so it must not erase a stored or default limit.

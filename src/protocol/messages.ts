@@ -4,8 +4,13 @@ import { z } from "zod";
 const index = z.int().nonnegative();
 const key = z.string().max(64);
 
-/** Where in the script something happened: the innermost group, the branch in it, and that branch's phase. */
-const at = z.object({ group: index.optional(), index: index.optional(), phase: z.string().optional() });
+/** Where something happened: the saved child if any, the innermost group, the branch in it, and that branch's phase. */
+const at = z.object({
+  script: index.optional(),
+  group: index.optional(),
+  index: index.optional(),
+  phase: z.string().optional(),
+});
 
 const thrown = z.object({
   name: z.string(),
@@ -28,6 +33,16 @@ export const turnSchema = z.object({
   open: z.number().optional(),
 });
 
+const ending = z.discriminatedUnion("kind", [
+  z.object({ kind: z.literal("returned"), json: z.string() }),
+  z.object({ kind: z.literal("unsafe"), message: z.string() }),
+  z.object({ kind: z.enum(["threw", "detached"]), error: thrown }),
+  z.object({
+    kind: z.enum(["memory", "compute", "message", "deadlock", "crashed", "planned"]),
+    error: thrown.optional(),
+  }),
+]);
+
 const syncCall = z.discriminatedUnion("name", [
   z.object({
     name: z.literal("publish"),
@@ -39,8 +54,11 @@ const syncCall = z.discriminatedUnion("name", [
   z.object({ name: z.literal("promptFile"), path: z.unknown().optional(), variables: z.unknown().optional() }),
   z.object({ name: z.literal("workspace"), label: z.unknown().optional(), ref: z.unknown().optional() }),
   z.object({ name: z.literal("identify"), agent: z.string(), handle: z.string() }),
-  z.object({ name: z.literal("openPanel"), request: z.unknown(), phase: z.string().optional() }),
+  z.object({ name: z.literal("openPanel"), request: z.unknown() }),
   z.object({ name: z.literal("closePanel"), id: z.string() }),
+  z.object({ name: z.enum(["consume", "awaitOperator", "invoke"]), given: z.unknown().optional() }),
+  z.object({ name: z.literal("childSetup"), script: index }),
+  z.object({ name: z.literal("endChild"), script: index, ending }),
 ]);
 
 const call = { key, request: key, options: z.unknown().optional(), at };
@@ -64,19 +82,8 @@ export const batchSchema = z.array(
     }),
     z.object({ t: z.literal("branchFailed"), message: z.string(), at }),
     z.object({ t: z.literal("groupEnd"), id: index, completed: index, failed: index, at }),
-    z.object({ t: z.literal("sync"), call: syncCall }),
-    z.object({
-      t: z.literal("end"),
-      ending: z.discriminatedUnion("kind", [
-        z.object({ kind: z.literal("returned"), json: z.string() }),
-        z.object({ kind: z.literal("unsafe"), message: z.string() }),
-        z.object({ kind: z.enum(["threw", "detached"]), error: thrown }),
-        z.object({
-          kind: z.enum(["memory", "compute", "message", "deadlock", "crashed"]),
-          error: thrown.optional(),
-        }),
-      ]),
-    }),
+    z.object({ t: z.literal("sync"), call: syncCall, at }),
+    z.object({ t: z.literal("end"), ending }),
   ]),
 );
 

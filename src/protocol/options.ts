@@ -106,7 +106,7 @@ export const fusionSchema = z
   })
   .refine(({ members }) => distinct(members.map((member) => member.label)), "members must have different labels")
   .refine(
-    ({ members, judge }) => distinct([...members, judge].map((leg) => leg.model ?? leg.modelRole)),
+    ({ members, judge }) => distinct([...members, judge].map((leg) => (leg.model ?? leg.modelRole)?.toLowerCase())),
     "the members and the judge must each have a different model or role",
   )
   .refine(

@@ -18,6 +18,7 @@ export const EXIT = {
   refused: 2,
   awaiting_operator: 3,
   lostCalls: 4,
+  tryLater: 75,
   cancelled: 130,
   terminated: 143,
   unknown: 1,

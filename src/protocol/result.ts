@@ -1,5 +1,6 @@
 // The shapes that a run leaves on disk and hands to its caller. docs/evidence.md describes them for readers.
-import type { FailureCause } from "./errors.js";
+import type { BUDGET_ERRORS, FailureCause } from "./errors.js";
+import type { Handoff } from "./handoff.js";
 import type { BudgetAxis } from "./launch.js";
 import type { Disposition } from "./outcome.js";
 
@@ -69,7 +70,19 @@ export interface CallFailure {
   message: string;
 }
 
+/** The budget axis that ended a run, or a provider's limits, or its refusal of the key or the model. */
+export type StoppedBy = keyof typeof BUDGET_ERRORS;
+
+/** Where an interactive run stops to ask, once each. */
+export interface HoldPoints {
+  agents?: number;
+  costUsd?: number;
+}
+
 export interface Totals {
+  /** Children that are backing off, and the times that any did. */
+  waiting: number;
+  retries: number;
   /** Attempts, by how far they have come. */
   queued: number;
   running: number;
@@ -80,6 +93,8 @@ export interface Totals {
   /** Attempts that started a child, and attempts answered from the record. */
   fresh: number;
   replayed: number;
+  /** The models that first gave the replayed answers. */
+  replayedModels: string[];
   peakConcurrency: number;
   longestChildMs: number;
   /** The most that one child used. */
@@ -132,11 +147,14 @@ export interface RunResult {
   result?: unknown;
   resultDiagnostic?: { kind: "workflow_result_diagnostic"; code: "WORKFLOW_RESULT_NOT_JSON_SAFE"; message: string };
   error?: string;
+  stoppedBy?: StoppedBy;
   failureOrigin?: "script" | "runtime";
   failureDiagnostic?: FailureDiagnostic;
   startedAt: string;
   durationMs: number;
   totals: Totals;
+  /** On a resume: what this attempt and the others of its group have spent together. */
+  allAttempts?: Usage;
   target?: Target;
   scriptIdentity?: ScriptIdentity;
   workspaceDir?: string;
@@ -156,6 +174,10 @@ export interface RunResult {
     sourceRunId?: string;
     /** The checksum of the record's last line, which shows that the record is whole. */
     recordSum?: string;
+    /** The list of changed files was saved. */
+    manifest?: boolean;
+    /** On a resume: how many calls ran again, for each reason. */
+    rerunReasons?: Record<string, number>;
   };
   artifactRefs?: Ref[];
   artifactRefsOmitted?: number;
@@ -163,7 +185,10 @@ export interface RunResult {
   workspaceEvidence: object[];
   /** The worktrees that are still on disk. */
   worktrees?: Worktree[];
+  childRuns?: ChildRun[];
   resumeFromRunId?: string;
+  continuation?: Continued;
+  operatorHandoff?: Handoff;
   finalizationErrors?: { stage: "terminal-output" | "lease-release" | "report"; message: string }[];
   resultPersistence:
     | { ok: true; path: string }
@@ -185,6 +210,9 @@ export interface RunHeader {
   model?: string;
   rehearsal?: true;
   phases?: Meta["phases"];
+  holds?: HoldPoints;
+  /** What the group's earlier attempts spent. */
+  earlierUsage?: Usage;
 }
 
 /** What a front end announces when a run starts. */
@@ -194,4 +222,33 @@ export interface Start {
   header: RunHeader;
   budget: RunResult["budget"];
   notices: string[];
+}
+
+export interface ChildRun {
+  /** A disposition's status, `skipped` or `running`. */
+  status: string;
+  key: string;
+  workspaceDir: string;
+  childScriptSha256: string;
+  runId?: string;
+  runDir?: string;
+  sourceRunId?: string;
+}
+
+export interface Continued {
+  originRunId: string;
+  artifacts: { sourceRef: Ref; consumedRef: Ref }[];
+}
+
+/** What a resume would do. */
+export interface ResumePlan {
+  sourceRunId: string;
+  /** Calls in the record, failures included. */
+  recorded: number;
+  reused: number;
+  /** The calls that would start at once. What follows them depends on their answers. */
+  fresh: { name: string; reason: string }[];
+  notices: string[];
+  /** Set where the script would fail on the recorded answers alone. */
+  error?: string;
 }

@@ -1,7 +1,9 @@
 // How the host and a run's thread are wired together. The worker imports this file, so it stays free of zod.
 import type { MessagePort } from "node:worker_threads";
 import type { PlainError } from "./errors.js";
+import type { Consumed } from "./handoff.js";
 import type { Turn } from "./messages.js";
+import type { Ref } from "./result.js";
 
 /** Slots of the shared Int32Array: all that reaches a thread whose event loop is not turning. */
 export const Signal = {
@@ -27,6 +29,8 @@ export const SCREEN = "__workflowScreen";
 
 export interface ScriptSetup {
   code: string;
+  runId: string;
+  continuation: { sourceRef: Ref; consumedArtifact: Consumed }[];
   input?: string;
   items: string[];
   projectRoot: string;
@@ -39,6 +43,8 @@ export interface ThreadSetup {
   memoryBytes: number;
   messageBytes: number;
   resuming: boolean;
+  /** Stop once the record is walked and every call that could start has been asked for. */
+  planning?: boolean;
   /** Run ids and project roots that differ between attempts; keys are blind to them. */
   aliases: { runIds: string[]; roots: string[] };
 }
@@ -66,7 +72,8 @@ export interface HostApi {
 
 export type Reply = { value?: unknown; error?: undefined } | { error: PlainError };
 
-export type HostMessage = { t: "reply"; key: string; reply: Reply };
+export type HostMessage =
+  { t: "reply"; key: string; reply: Reply } | { t: "control"; paused: boolean; concurrency: number };
 
 /** An event of an earlier attempt. An answer that may not be reused has no `reply`. */
 export type Step = Turn & { reply?: Reply };

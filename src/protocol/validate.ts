@@ -2,6 +2,7 @@ import { z } from "zod";
 import { isLabel } from "./text.js";
 
 export const positiveInt = z.int("must be a whole number of 1 or more").min(1, "must be a whole number of 1 or more");
+export const positiveAmount = z.number("must be a number above 0").positive("must be a number above 0");
 export const text = z.string("must be a string");
 export const filledText = text.refine((value) => value.trim() !== "", "must not be blank");
 export const label = text.refine(isLabel, "must be one line of text, not blank");

@@ -1,17 +1,18 @@
 // How a finished run is named, on every surface.
 import { EXIT, statusOf } from "./outcome.js";
 import type { RunResult, Usage } from "./result.js";
-import { count } from "./text.js";
+import { count, oneLine } from "./text.js";
 
-type Verdict = Pick<RunResult, "ok" | "disposition" | "totals" | "refused" | "rehearsal">;
+type Verdict = Pick<RunResult, "ok" | "disposition" | "totals" | "refused" | "stoppedBy" | "rehearsal">;
 
 /** Lost calls lead: a script can catch them and complete, and nobody should have to dig for that. */
 export function headline(result: Verdict): string {
-  const { lost, replayed } = result.totals;
+  const { lost, replayed, replayedModels } = result.totals;
   const status = result.refused ? "refused" : statusOf(result).replace("_", " ");
   return [
     lost > 0 ? `${status} with ${count(lost, "lost call")}` : status,
-    replayed > 0 && `${count(replayed, "answer")} replayed`,
+    replayed > 0 &&
+      `${count(replayed, "answer")} replayed${replayedModels.length > 0 ? ` from ${oneLine(replayedModels.join(", "), 120)}` : ""}`,
     result.rehearsal && "rehearsal",
   ]
     .filter(Boolean)
@@ -21,6 +22,7 @@ export function headline(result: Verdict): string {
 export function exitCodeOf(result: Verdict): number {
   const status = statusOf(result);
   if (result.refused) return EXIT.refused;
+  if (status === "failed" && result.stoppedBy === "providerLimit") return EXIT.tryLater;
   return status === "completed" && result.totals.lost > 0 ? EXIT.lostCalls : EXIT[status];
 }
 
@@ -30,4 +32,8 @@ export function dollars(cost: number | undefined): string {
 
 export function spending(usage: Usage): string {
   return `${count(usage.totalTokens, "token")} · ${dollars(usage.costTotal)}`;
+}
+
+export function spent({ totals, allAttempts }: Pick<RunResult, "totals" | "allAttempts">): string {
+  return spending(totals.usage) + (allAttempts ? ` (all attempts: ${spending(allAttempts)})` : "");
 }

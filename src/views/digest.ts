@@ -2,7 +2,7 @@
 import type { CallState, RunState } from "../host/evidence/state.js";
 import type { FinishedRun } from "../protocol/result.js";
 import { count, duration, inert, oneLine } from "../protocol/text.js";
-import { headline, spending } from "../protocol/verdict.js";
+import { headline, spent } from "../protocol/verdict.js";
 import { callRow, title } from "./progress.js";
 
 const MAX_ROWS = 20;
@@ -39,13 +39,19 @@ export function firstLine(run: FinishedRun): string {
   return `${name} · ${ENDINGS[run.disposition.status]} ${duration(run.durationMs)}${lost}${run.rehearsal ? " · rehearsal" : ""}`;
 }
 
-/** The verdict, and where to go from here. `resume` is the command that the reader would type, less the id. */
-export function closingLines(run: FinishedRun, resume: string): string[] {
+/** The verdict, and where to go from here. `command` is what the reader would type before a verb. */
+export function closingLines(run: FinishedRun, command: string): string[] {
   const { failureDiagnostic: failure, totals, resultPersistence } = run;
+  const retries = totals.retries > 0 ? ` · ${count(totals.retries, "retry", "retries")}` : "";
   const resumable = !run.refused && (!run.ok || totals.lost > 0);
   return [
     run.summary === "completed" ? headline(run) : `${headline(run)}: ${inert(run.summary)}`,
-    ...(totals.fresh > 0 ? [`${count(totals.fresh, "agent")} · ${spending(totals.usage)}`] : []),
+    ...(totals.fresh > 0 || run.allAttempts ? [`${count(totals.fresh, "agent")}${retries} · ${spent(run)}`] : []),
+    ...Object.entries(run.replay.rerunReasons ?? {}).map(([reason, n]) => `${count(n, "call")} ran again: ${reason}`),
+    ...section(
+      "Questions",
+      Object.fromEntries(run.operatorHandoff?.questions.slice(0, MAX_ROWS).map(({ id, prompt }) => [id, prompt]) ?? []),
+    ),
     ...section("Files", {
       evidence: run.runDir,
       result: run.resultTextPath,
@@ -54,7 +60,10 @@ export function closingLines(run: FinishedRun, resume: string): string[] {
       "not saved": !resultPersistence.ok && resultPersistence.message,
     }),
     ...section("Worktrees with changes", worktreeRows(run)),
-    ...section("Commands", { resume: resumable && `${resume} ${run.runId}` }),
+    ...section("Commands", {
+      resume: resumable && `${command} resume ${run.runId}`,
+      answer: run.operatorHandoff && `${command} continue ${run.runId}`,
+    }),
     ...section("Failure", {
       stage: failure?.stage,
       script: failure?.scriptPath && [failure.scriptPath, failure.line, failure.column].filter(Boolean).join(":"),
@@ -66,5 +75,5 @@ export function closingLines(run: FinishedRun, resume: string): string[] {
 }
 
 export function digest(run: FinishedRun, state: RunState): string {
-  return [firstLine(run), ...rows(state), ...closingLines(run, "/workflows run --resume")].join("\n");
+  return [firstLine(run), ...rows(state), ...closingLines(run, "/workflows")].join("\n");
 }

@@ -1,7 +1,8 @@
 // Starts the branches of groups, within their limits, and ends the groups.
 import type { Turn } from "../protocol/messages.js";
-import type { Step } from "../protocol/thread.js";
+import type { Step, ThreadSetup } from "../protocol/thread.js";
 import type { Channel } from "./channel.js";
+import type { Script } from "./engine.js";
 import type { Op } from "./guest/link.js";
 import { digest } from "./keys.js";
 import type { RecordedBranches } from "./recorded.js";
@@ -20,10 +21,12 @@ export class Branching {
   private readonly due = new Map<string, Group>();
 
   constructor(
-    private concurrency: number,
+    private readonly setup: Pick<ThreadSetup, "concurrency" | "planning">,
     private readonly turns: Turns,
     private readonly channel: Channel,
-    private readonly enqueue: (event: () => void) => void,
+    private readonly enqueue: (event: () => unknown) => void,
+    /** Gives the outermost branch of a saved child its engine. */
+    private readonly load: (root: Branch) => Promise<void>,
   ) {}
 
   openGroup({ op, key, branch, bytes }: Opening<"group">): void {
@@ -32,7 +35,7 @@ export class Branching {
     const group = new Group({ ...op, items: undefined }, key, branch, names);
     this.turns.hold(GROUP_BYTES + total * BRANCH_BYTES - (items ? bytes : 0));
     this.open.set(key, group);
-    this.channel.send({ t: "groupStart", id, kind, total, title, keys, at: branch.place(phase) });
+    if (kind !== "child") this.channel.send({ t: "groupStart", id, kind, total, title, keys, at: branch.place(phase) });
     this.advance(group);
   }
 
@@ -58,15 +61,16 @@ export class Branching {
     const { op, parent, completed, failed } = group;
     this.due.delete(step.key);
     parent.toggle(group.key);
-    this.channel.send({ t: "groupEnd", id: op.ordinal, completed, failed, at: parent.place(op.phase) });
-    this.turns.execute(parent, step, op.id);
+    if (op.kind !== "child")
+      this.channel.send({ t: "groupEnd", id: op.ordinal, completed, failed, at: parent.place(op.phase) });
+    this.turns.execute(parent, step, op.id, undefined, group.reply && JSON.stringify(group.reply));
     this.turns.finish({ key: step.key });
   }
 
   /** For a recorded start. Branches start in order, and no sooner than they must: they may read shared variables. */
-  seek(step: Step, { group: key, name }: NonNullable<Turn["branch"]>): void {
+  async seek(step: Step, { group: key, name }: NonNullable<Turn["branch"]>): Promise<void> {
     const group = this.open.get(key);
-    while (group?.mayStill(name) && !this.recorded?.isClaimed(step)) this.start(group);
+    while (group?.mayStill(name) && !this.recorded?.isClaimed(step)) await this.start(group);
   }
 
   /** The walk ignored limits, so a group may have more branches open than it allows. */
@@ -74,16 +78,30 @@ export class Branching {
     this.recorded = undefined;
     for (const group of this.open.values()) group.parkBeyond(this.limit(group));
     for (const key of this.due.keys()) this.enqueue(() => this.endGroup({ key }));
-    this.resize(this.concurrency);
+    this.resize(this.setup.concurrency);
+  }
+
+  /** Forgets the groups of a saved child that has ended. */
+  abandon(script: Script): void {
+    for (const groups of [this.open, this.due]) {
+      for (const [key, group] of groups) {
+        if (group.parent.script !== script) continue;
+        group.halted = true;
+        group.parent.toggle(group.key);
+        groups.delete(key);
+      }
+    }
   }
 
   resize(concurrency: number): void {
-    this.concurrency = concurrency;
+    this.setup.concurrency = concurrency;
     for (const group of this.open.values()) this.advance(group);
   }
 
   private limit(group: Group): number {
-    return group.op.limit ?? this.concurrency;
+    // A plan lists every branch that could start.
+    if (this.setup.planning && !group.sequential) return group.op.total;
+    return group.op.limit ?? this.setup.concurrency;
   }
 
   /** Fills the group's free places, or makes its end due. */
@@ -110,19 +128,28 @@ export class Branching {
       group.starting++;
       this.enqueue(() => {
         group.starting--;
-        if (group.unstarted > 0) this.start(group);
+        return group.unstarted > 0 ? this.start(group) : undefined;
       });
     }
   }
 
-  private start(group: Group): void {
-    const { turns, recorded } = this;
-    const index = group.next++;
-    const branch = new Branch(turns.branches.length, group.parent.script, group, index);
-    turns.branches.push(branch);
+  private start(group: Group): Promise<void> | undefined {
+    const { branches } = this.turns;
+    const { script: id } = group.op;
+    const script = id === undefined ? group.parent.script : { id, root: branches.length };
+    const branch = new Branch(branches.length, script, group, group.next++);
+    branches.push(branch);
     group.active.add(branch);
+    if (id !== undefined) return this.load(branch).then(() => this.firstTurn(group, branch, undefined));
+    this.firstTurn(group, branch, group.op.id);
+    return undefined;
+  }
+
+  private firstTurn(group: Group, branch: Branch, listener: number | undefined): void {
+    const { turns, recorded } = this;
+    const { index = 0 } = branch;
     const known = group.names[index];
-    turns.execute(branch, recorded?.find(group.key, known, index), group.op.id, branch.id, index);
+    turns.execute(branch, recorded?.find(group.key, known, index), listener, branch.id, index);
 
     const name = known ?? digest(turns.opened.map((each) => (each.branch === branch ? each.request : "")).join());
     const inherited = recorded?.claim(group.key, name, index)?.branch?.identity;

@@ -1,7 +1,7 @@
 // The thread's end of the line to the host: batches out, replies in.
 import { receiveMessageOnPort } from "node:worker_threads";
 import { type Endpoint, type Remote, wrap } from "comlink";
-import type { SyncCall, WorkerMessage } from "../protocol/messages.js";
+import type { Place, SyncCall, WorkerMessage } from "../protocol/messages.js";
 import { type HostApi, type HostMessage, type Reply, Signal, type Step, type ThreadTask } from "../protocol/thread.js";
 import { Halt } from "./engine.js";
 
@@ -54,8 +54,8 @@ export class Channel {
     });
   }
 
-  sync(call: SyncCall): Reply {
-    this.send({ t: "sync", call });
+  sync(call: SyncCall, at: Place): Reply {
+    this.send({ t: "sync", call, at });
     this.flush();
     let received: { message: Reply } | undefined;
     this.block(() => {

@@ -10,7 +10,11 @@ export interface Engine {
 
 /** One execution of a script in this thread. */
 export interface Script {
+  /** 0 for the root; otherwise the host's number for a saved child. */
   id: number;
+  /** The id of its outermost branch. */
+  root: number;
+  /** Absent before it starts and after it ends. */
   engine?: Engine;
 }
 

@@ -28,14 +28,19 @@ export class Requests {
     this.roots = aliases.roots.map((root) => JSON.stringify(root).slice(1, -1)).sort((a, b) => b.length - a.length);
   }
 
+  addRunId(runId: string): void {
+    this.runIds.add(runId);
+  }
+
   /** What an op asks for, whoever asks and whenever. */
   of(op: OpeningOp, identity: string): string {
     if (op.t === "timer") return `timer ${op.delayMs}`;
-    if (op.t === "group") return op.kind;
+    if (op.t === "group") return op.kind === "child" ? `child ${op.keys}` : op.kind;
     if (op.options === undefined) return this.ofJson(`[${JSON.stringify(op.prompt)},[]]`);
-    const options = Object.entries(fieldsOf(op.options))
-      .filter(([name]) => name !== "title")
-      .sort(([a], [b]) => (a < b ? -1 : 1));
+    const { title: _, ...asked } = fieldsOf(op.options);
+    // A panel's number depends on which other panels were opened before it.
+    if (asked.panel) Object.assign(asked, { panel: fieldsOf(asked.panel).mode, label: "", artifact: "" });
+    const options = Object.entries(asked).sort(([a], [b]) => (a < b ? -1 : 1));
     return this.ofJson(JSON.stringify([op.prompt, options]) + identity);
   }
 

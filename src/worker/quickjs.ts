@@ -63,7 +63,9 @@ export async function createSandbox(
     bridge.ask(id.toNumber(), branch.toNumber(), prompt.toString(), optional(phase), optional(options)),
   );
   expose("endBranch", (branch) => bridge.endBranch(branch.toNumber()));
-  expose("sync", (call) => vm.newString(bridge.sync(call.toString())));
+  expose("sync", (call, branch, phase) =>
+    vm.newString(bridge.sync(call.toString(), branch.toNumber(), optional(phase))),
+  );
   expose("loadUrl", () => vm.evalCode(bundle("guest-url"), "host"));
   expose("draw", (kind) => vm.newNumber(bridge.draw(kind.toString() as DrawKind)));
 

@@ -10,22 +10,26 @@ import type { Channel } from "./channel.js";
 import { Halt, type Script } from "./engine.js";
 import { createSandbox } from "./quickjs.js";
 import { RecordedBranches } from "./recorded.js";
+import { SavedChildren } from "./saved-children.js";
 import { Branch } from "./tree.js";
 import { type Closing, type Opening, Turns } from "./turns.js";
 
 type Timer = Opening<"timer"> & { cancel?(): void };
 
+const timerName = ({ script }: Branch, id: number) => `${script.id} ${id}`;
+
 const EVENTS_PER_YIELD = 1024;
 
 export class Scheduler {
-  private readonly script: Script = { id: 0 };
+  private readonly script: Script = { id: 0, root: 0 };
+  private readonly children: SavedChildren;
   private readonly turns: Turns;
   private readonly branching: Branching;
   private readonly clock = new Clock();
   private readonly calls = new Map<string, Opening<"ask">>();
   private readonly timers = new Map<string, Timer>();
-  private readonly timersById = new Map<number, Timer>();
-  private readonly ready = new Queue<() => void>();
+  private readonly timersById = new Map<string, Timer>();
+  private readonly ready = new Queue<() => unknown>();
   private wake: (() => void) | undefined;
 
   constructor(
@@ -36,8 +40,19 @@ export class Scheduler {
       open: (opening) => this.open(opening),
       close: (op, key) => this.close(op, key),
     });
-    this.branching = new Branching(task.setup.concurrency, this.turns, channel, (event) => this.enqueue(event));
-    channel.onMessage = ({ key, reply }) => this.enqueue(() => this.answer({ key }, reply));
+    this.children = new SavedChildren(task, channel, this.turns);
+    this.branching = new Branching(
+      task.setup,
+      this.turns,
+      channel,
+      (event) => this.enqueue(event),
+      (root) => this.children.load(root),
+    );
+    channel.onMessage = (message) => {
+      if (message.t === "reply") return this.enqueue(() => this.answer({ key: message.key }, message.reply));
+      this.clock.freeze(message.paused);
+      this.branching.resize(message.concurrency);
+    };
     channel.onBatch = () => this.wake?.();
   }
 
@@ -52,20 +67,24 @@ export class Scheduler {
     turns.execute(root, steps?.[0]);
     turns.finish({ key: "start" });
     if (steps) {
-      for (const step of steps) this.replay(step);
+      for (const step of steps) {
+        if (step.branch) await this.branching.seek(step, step.branch);
+        else this.replay(step);
+      }
       this.closeRecord();
     }
     for (let events = 1; ; events++) {
       if (this.channel.stopped) throw new Halt({ kind: "compute" });
       const event = this.ready.dequeue();
-      if (event) event();
-      else await this.idle();
+      const waiting = event ? event() : this.idle();
+      if (waiting) await waiting;
       if (events % EVENTS_PER_YIELD === 0) await setImmediate();
     }
   }
 
   dispose(): void {
     this.clock.dispose();
+    this.children.dispose();
     this.script.engine?.dispose();
   }
 
@@ -74,6 +93,7 @@ export class Scheduler {
   }
 
   private async idle(): Promise<void> {
+    if (this.task.setup.planning) throw new Halt({ kind: "planned" });
     if (this.calls.size + this.timers.size === 0) throw new Halt({ kind: "deadlock" });
     this.channel.flush();
     await new Promise<void>((resolve) => {
@@ -82,7 +102,7 @@ export class Scheduler {
     this.wake = undefined;
   }
 
-  private enqueue(event: () => void): void {
+  private enqueue(event: () => unknown): void {
     this.ready.enqueue(event);
     this.wake?.();
   }
@@ -98,15 +118,31 @@ export class Scheduler {
     } else {
       const timer = opening as Timer;
       this.timers.set(key, timer);
-      this.timersById.set(op.id, timer);
+      this.timersById.set(timerName(branch, op.id), timer);
       if (!this.replaying) this.armTimer(timer);
     }
   }
 
   private close(op: Closing, turnKey: string): void {
-    if (op.t === "clear") this.clearTimer(this.timersById.get(op.id));
+    const branch = this.turns.branch(op.branch);
+    if (!branch.script.engine) return;
+    if (op.t === "clear") this.clearTimer(this.timersById.get(timerName(branch, op.id)));
     else if (op.t === "branchEnd") this.branching.endBranch(op, turnKey);
-    else throw new Halt(op.ending);
+    else if (!branch.group) throw new Halt(op.ending);
+    else {
+      this.abandon(branch.script);
+      branch.group.reply = this.children.end(branch, op.ending);
+      this.branching.endBranch({ t: "branchEnd", branch: branch.id }, turnKey);
+    }
+  }
+
+  /** Forgets whatever a saved child was still waiting for when it ended. */
+  private abandon(script: Script): void {
+    for (const call of this.calls.values()) {
+      if (call.branch.script === script && this.calls.delete(call.key)) this.release(call);
+    }
+    for (const timer of this.timers.values()) if (timer.branch.script === script) this.clearTimer(timer);
+    this.branching.abandon(script);
   }
 
   private release({ branch, key, bytes }: Opening): void {
@@ -116,7 +152,10 @@ export class Scheduler {
 
   private sendCall({ op, branch, key, request }: Opening<"ask">): void {
     const { prompt, options, phase } = op;
-    branch.whenActive(() => this.channel.send({ t: "call", key, request, prompt, options, at: branch.place(phase) }));
+    branch.whenActive(
+      () =>
+        this.calls.has(key) && this.channel.send({ t: "call", key, request, prompt, options, at: branch.place(phase) }),
+    );
   }
 
   private answer(step: Turn, reply: Reply): void {
@@ -141,7 +180,7 @@ export class Scheduler {
 
   private clearTimer(timer: Timer | undefined): boolean {
     if (!timer || !this.timers.delete(timer.key)) return false;
-    this.timersById.delete(timer.op.id);
+    this.timersById.delete(timerName(timer.branch, timer.op.id));
     timer.cancel?.();
     this.release(timer);
     return true;
@@ -158,7 +197,6 @@ export class Scheduler {
   private replay(step: Step): void {
     const timer = this.timers.get(step.key);
     if (step.reply) this.answer(step, step.reply);
-    else if (step.branch) this.branching.seek(step, step.branch);
     // With other work open, an edited call would lose to its old timeout without having run.
     else if (timer && timer.branch.open === step.open) this.fire(timer, step);
     else this.branching.endGroup(step);

@@ -1,5 +1,6 @@
 // The tree of groups and branches, as the scheduler sees it.
 import type { Place } from "../protocol/messages.js";
+import type { Reply } from "../protocol/thread.js";
 import { Halt, type Script } from "./engine.js";
 import type { GroupOp } from "./guest/link.js";
 import { digest, keyBits } from "./keys.js";
@@ -30,7 +31,9 @@ export class Branch {
   }
 
   place(phase: string | undefined): Place {
-    return { group: this.group?.op.ordinal, index: this.index, phase };
+    const { id, root } = this.script;
+    const script = id || undefined;
+    return this.id === root ? { script, phase } : { script, group: this.group?.op.ordinal, index: this.index, phase };
   }
 
   /** Adds `key` to what is open, or takes it out again. */
@@ -62,6 +65,8 @@ export class Group {
   failed = 0;
   /** A budget stopped the run: no further branch starts. */
   halted = false;
+  /** How a saved child ended. */
+  reply: Reply | undefined;
   readonly active = new Set<Branch>();
   readonly parked = new Set<Branch>();
   /** The event during which each branch ended. */

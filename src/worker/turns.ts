@@ -56,7 +56,8 @@ export class Turns {
         CALL_BYTES + prompt.length + (options?.length ?? 0),
       ),
     endBranch: (branch) => void this.closing.push({ t: "branchEnd", branch }),
-    sync: (call) => JSON.stringify(this.channel.sync(JSON.parse(call))),
+    sync: (call, branch, phase) =>
+      JSON.stringify(this.channel.sync(JSON.parse(call), this.branch(branch).place(phase))),
     draw: (kind) => {
       this.draws ??= new Draws(this.recorded?.draws);
       return this.draws.next(kind, kind === "now" ? Date.now : Math.random);
@@ -83,8 +84,15 @@ export class Turns {
     this.draws = undefined;
     Atomics.add(signals, Signal.turn, 1);
     Atomics.store(signals, Signal.busy, 1);
-    if (id === undefined) engine?.start();
-    else engine?.deliver(id, first, second);
+    try {
+      if (id === undefined) engine?.start();
+      else engine?.deliver(id, first, second);
+    } catch (error) {
+      // A saved child's own error is its parent's to handle; a limit ends the whole run.
+      const own = error instanceof Halt && ["threw", "detached"].includes(error.ending.kind);
+      if (!own || branch.script.id === 0) throw error;
+      this.closing.push({ t: "end", branch: branch.script.root, ending: error.ending });
+    }
     Atomics.store(signals, Signal.busy, 0);
   }
 
@@ -104,11 +112,13 @@ export class Turns {
   }
 
   /** What a call's persona and workspace handle stand for. */
-  private identify(options: unknown): string {
+  private identify(branch: Branch, options: unknown): string {
     const { agent = "", workspaceHandle: handle = "" } = fieldsOf(options);
     if (typeof agent !== "string" || typeof handle !== "string" || agent + handle === "") return "";
-    const name = `${agent}\0${handle}`;
-    const reply = this.identities.get(name) ?? JSON.stringify(this.channel.sync({ name: "identify", agent, handle }));
+    const name = `${branch.script.id} ${agent}\0${handle}`;
+    const reply =
+      this.identities.get(name) ??
+      JSON.stringify(this.channel.sync({ name: "identify", agent, handle }, branch.place(undefined)));
     this.identities.set(name, reply);
     return reply;
   }
@@ -124,11 +134,12 @@ export class Turns {
     } else if (op.t === "phase") {
       this.channel.send({ t: "phase", at: this.branch(op.branch).place(op.phase) });
     } else if (op.t === "ask" || op.t === "timer" || op.t === "group") {
+      const branch = this.branch(op.branch);
       this.hold(bytes);
       this.opened.push({
         op,
-        branch: this.branch(op.branch),
-        request: this.requests.of(op, op.t === "ask" ? this.identify(op.options) : ""),
+        branch,
+        request: this.requests.of(op, op.t === "ask" ? this.identify(branch, op.options) : ""),
         key: "",
         bytes,
       });

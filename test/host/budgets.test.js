@@ -134,6 +134,8 @@ describe("settings", () => {
     const run = await runBody("return 1;", { cwd: scratch({ [SETTINGS]: { budget } }), budget: { toolCalls: 20 } });
     expect(run.budget).toEqual({
       concurrency: 6,
+      totalTokens: "unbounded",
+      costUsd: "unbounded",
       totalAgents: 10_000,
       runtimeMs: "unbounded",
       timeoutMs: 7000,

@@ -93,7 +93,7 @@ describe.each(PIS)("$name", (pi) => {
       ['"ask.mjs', "invalid_request", /Close the quotes/, ""],
       ["ask.mjs --resume", "missing_resume_id", /needs a value/],
       ["--rehearse ask.mjs --resume", "missing_resume_id", /needs a value/],
-      ["--resume abcd", "resume_refused", /abcd/, ""],
+      ["--resume abcd", "run_not_found", /abcd/, ""],
       ["ask.mjs --run-name --rehearse", "missing_run_name", /needs a value/],
       ['ask.mjs --workspace-dir ""', "missing_workspace_dir", /needs a value/],
       ["ask.mjs --workspace-dir -- x", "missing_workspace_dir", /needs a value/],

@@ -111,7 +111,7 @@ describe.each(PIS)("$name", (pi) => {
       const told = way === "tool" && pi.current ? "aborted" : reason;
       expect(storedResult(onlyRun(project)).disposition).toEqual({ status: "cancelled", reason: told });
       if (way === "command") expect(ends(exit)).toMatchObject([{ workflowStatus: "cancelled" }]);
-      if (way === "CLI") expect(exit.stderr).toMatch(/cancelled[\s\S]*--resume/);
+      if (way === "CLI") expect(exit.stderr).toMatch(/cancelled[\s\S]*pi-workflows resume/);
       await until(ended);
     });
   });

@@ -7,25 +7,25 @@ import { saveAnswer } from "../evidence/call-files.js";
 import type { RecordedAnswer } from "../evidence/record.js";
 import { type Answer, answerOf } from "./answer.js";
 import { Attempt } from "./attempt.js";
-import { type Call, raisedLimits } from "./call.js";
+import { type Call, type Caller, raisedLimits } from "./call.js";
 import { type Cast, cast } from "./casting.js";
 import { assertSchema, shapeOf } from "./contract.js";
+import type { BudgetStop } from "./ledger.js";
 import type { Shared } from "./shared.js";
 
 /** Only silence is worth a new child; any other failure would repeat. */
 const RETRIED = ["call-timeout", "host-turn-timeout"];
 
 export class Agents {
-  /** Only children hold a place, so nesting cannot deadlock. */
-  private readonly gate: Gate;
-  private readonly running = new Set<Attempt>();
+  /** Attempts that are queued or running, by call id. */
+  private readonly open = new Map<string, Attempt>();
+  /** A stop ends a whole queue at once; they pass through here, so that Pi's thread gets its turns. */
+  private readonly exit = new Gate(1);
   private calls = 0;
   private attempts = 0;
   private aborted: CallFailure | undefined;
 
-  constructor(private readonly shared: Shared) {
-    this.gate = new Gate(shared.ledger.budget.concurrency);
-  }
+  constructor(private readonly shared: Shared) {}
 
   /** Throws a `DslError` for a call that is refused. `keep` runs before the journal says that the call has ended. */
   async run(call: Call, prompt: string, keep: (answer: Answer) => void): Promise<void> {
@@ -36,14 +36,18 @@ export class Agents {
       caller.evidence.note(raise, { label: options.label });
     const chosen = cast(options, this.shared);
     const logicalCallId = numbered("logical", ++this.calls);
-    for (let n = 1; ; n++) {
+    const { traffic, holds, runner } = this.shared;
+    const model = ("model" in chosen && chosen.model) || runner.model;
+    if (!this.aborted && !this.shared.ledger.stop) holds.queueing();
+    for (let n = 1; ; ) {
       const fields = { callId: numbered("call", ++this.attempts), ...call.fields };
       if (attempts > 1) Object.assign(fields, { attempt: n, attempts, logicalCallId });
-      const attempt = new Attempt(call, fields, this.shared);
+      const attempt = new Attempt(call, fields, traffic.placeFor(model), this.shared);
       caller.evidence.write({ kind: "agent_queued", ...fields });
       if ("cause" in chosen) attempt.abort(chosen);
       else if (!(await this.admit(attempt, prompt, chosen))) return;
       if (this.finish(attempt, n < attempts, keep)) return;
+      if (!attempt.intervention) n++;
     }
   }
 
@@ -77,10 +81,32 @@ export class Agents {
     return { ...answer, callId, evidencePath: path };
   }
 
-  /** Aborts every child, and turns away every call that has not started. */
-  abort(message: string): void {
-    this.aborted ??= { status: "cancelled", cause: "cancelled", message };
-    for (const attempt of this.running) attempt.abort(this.aborted);
+  /** Aborts the children of one script, or of all, and turns away their calls that have not started. */
+  abort(message: string, only?: Caller): void {
+    const failure = { status: "cancelled", cause: "cancelled", message } as const;
+    if (only) only.ended ??= failure;
+    else this.aborted ??= failure;
+    for (const attempt of this.open.values()) if (!only || attempt.call.caller === only) attempt.abort(failure);
+  }
+
+  /** Ends the waiting of calls that a budget stop will not let go on. Children in mid-turn find out at their next. */
+  cutShort({ by, stopsTurns, failure }: BudgetStop): void {
+    for (const attempt of this.open.values()) {
+      const { started, place, call } = attempt;
+      const paidFor = by === "totalAgents" && call.options.panel !== undefined;
+      if (started ? place.waiting && (stopsTurns || place.provider.givenUp) : !paidFor) attempt.abort(failure);
+    }
+  }
+
+  intervene(callId: string, intervention: "retry" | "skip"): boolean {
+    const attempt = this.open.get(callId);
+    if (!attempt || this.aborted || attempt.intervention || (intervention === "retry" && !attempt.started))
+      return false;
+    attempt.intervention = intervention;
+    const message =
+      intervention === "skip" ? "The operator skipped this call." : "The operator started this call again.";
+    attempt.abort({ status: "cancelled", cause: "cancelled", message });
+    return true;
   }
 
   /** False if evidence could not be written. */
@@ -88,13 +114,15 @@ export class Agents {
     const { ledger, onFault } = this.shared;
     const { caller, options } = attempt.call;
     if (chosen.fallback) caller.warn(chosen.fallback);
-    await this.gate.enter();
+    const ended = this.aborted ?? caller.ended ?? (options.panel ? undefined : ledger.stop?.failure);
+    if (ended) attempt.abort(ended);
+    this.open.set(attempt.fields.callId, attempt);
     try {
-      await breathe();
-      this.running.add(attempt);
-      if (this.aborted) attempt.abort(this.aborted);
-      else if (ledger.charge(options.panel?.id)) await attempt.run(prompt, chosen);
-      else attempt.abort({ status: "cancelled", cause: "run-budget", message: ledger.stop?.error.message ?? "" });
+      await attempt.place.enter(false);
+      await (attempt.failure ? this.exit.within(breathe) : breathe());
+      if (attempt.failure) return true;
+      if (ledger.charge(options.panel?.id)) await attempt.run(prompt, chosen);
+      else if (ledger.stop) attempt.abort(ledger.stop.failure);
       return true;
     } catch (error) {
       // Before the place is given up, so that the next child does not start.
@@ -108,8 +136,8 @@ export class Agents {
       });
       return false;
     } finally {
-      this.running.delete(attempt);
-      this.gate.leave();
+      this.open.delete(attempt.fields.callId);
+      attempt.place.leave();
     }
   }
 
@@ -119,12 +147,11 @@ export class Agents {
     const { evidence } = call.caller;
     const { callId, label, phase } = attempt.fields;
     if (failure) Object.assign(end, { status: failure.status, failureCause: failure.cause, message: failure.message });
+    const intervention = failure?.cause === "cancelled" && !this.aborted ? attempt.intervention : undefined;
+    if (intervention === "skip") end.skipped = true;
     // A schema call that has begun its work is not started again.
-    if (
-      mayRetry &&
-      RETRIED.includes(failure?.cause ?? "") &&
-      (call.options.schema === undefined || !end.usage?.totalTokens)
-    ) {
+    const untouched = call.options.schema === undefined || !end.usage?.totalTokens;
+    if (intervention === "retry" || (mayRetry && untouched && RETRIED.includes(failure?.cause ?? ""))) {
       evidence.write({ ...end, retried: true });
       evidence.note(`[workflow:retry] ${callId} failed with ${failure?.cause}, so a new child tries again`, {
         label,

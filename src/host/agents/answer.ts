@@ -71,6 +71,7 @@ export function answerOf(attempt: Attempt): Answer {
     evidencePath: failure ? end.resultArtifact : attempt.answerPath,
   };
   if (failure) answer.failed = true;
+  if (failure?.status === "cancelled" && !attempt.intervention) answer.stopped = true;
   if (result === "report" && (!failure || REPORTED.includes(failure.cause))) {
     answer.reply = { value: reportOf(attempt) };
     answer.text = text;

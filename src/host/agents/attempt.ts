@@ -14,6 +14,7 @@ import { allocationFailure, type Cast } from "./casting.js";
 import { Child } from "./child.js";
 import { type Contract, instructions, shapeOf } from "./contract.js";
 import { weighEvidence } from "./personas.js";
+import type { Place } from "./place.js";
 import { type ChildRequest, type ChildResult, RETURN_TOOL } from "./runner.js";
 import type { Shared } from "./shared.js";
 
@@ -40,23 +41,30 @@ export class Attempt {
   answerPath: string | undefined;
   /** Its `agent_end`, filled in as it goes. */
   readonly end: Entry;
+  /** It has been admitted and paid for. */
+  started = false;
+  /** What the operator asked for. */
+  intervention: "retry" | "skip" | undefined;
   private child: Child | undefined;
 
   constructor(
     readonly call: Call,
     readonly fields: CallFields & { callId: string },
+    readonly place: Place,
     private readonly shared: Shared,
   ) {
     this.end = { kind: "agent_end", ...fields, round: call.round, replayed: false, status: "completed" };
   }
 
   abort(failure: CallFailure): void {
-    if (this.child) this.child.abort(failure);
-    else this.failure ??= failure;
+    if (this.child) return this.child.abort(failure);
+    this.failure ??= failure;
+    this.place.cancel();
   }
 
   /** Rejects only if evidence cannot be written. */
   async run(prompt: string, cast: Cast): Promise<void> {
+    this.started = true;
     const { workspaceMode, workspaceHandle, callId } = this.fields;
     const { worktrees } = this.call.caller;
     if (workspaceMode === "project") return this.runChild(prompt, cast);
@@ -93,6 +101,8 @@ export class Attempt {
       tools,
       shape,
       ask: options.ask,
+      idleMs: this.shared.limits.idleMs,
+      toolIdleMs: this.shared.limits.toolIdleMs,
       html: this.shared.htmlTranscripts,
     };
   }
@@ -102,7 +112,7 @@ export class Attempt {
     const { options, caller } = call;
     const request = this.requestOf(prompt, cast);
     const { displayName, worktree: worktreePath } = request;
-    const child = new Child(request, call, this.shared);
+    const child = new Child(request, call, this.place, this.shared);
     const model = cast.model ?? this.shared.runner.model;
     caller.evidence.write({
       kind: "agent_start",

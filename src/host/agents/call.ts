@@ -3,6 +3,7 @@ import { DslError } from "../../protocol/errors.js";
 import type { Budget } from "../../protocol/launch.js";
 import { AGENT_OPTION_NAMES, type AgentOptions, agentOptionsSchema, workspaceModeOf } from "../../protocol/options.js";
 import { fieldsOf } from "../../protocol/outcome.js";
+import type { CallFailure } from "../../protocol/result.js";
 import { suggest } from "../../protocol/suggest.js";
 import { oneLine, slug } from "../../protocol/text.js";
 import { check } from "../../protocol/validate.js";
@@ -15,6 +16,8 @@ import type { Worktrees } from "./worktrees.js";
 export interface Caller {
   evidence: Evidence;
   worktrees: Worktrees;
+  /** Set once it has ended: what becomes of its calls. */
+  ended?: CallFailure;
   /** Tells the user once, however often it is said. */
   warn(message: string): void;
 }

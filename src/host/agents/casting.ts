@@ -1,10 +1,11 @@
 // Who a call's child will be: its persona, model and tools. Decided before it queues, so a mistake costs nothing.
 import { messageOf } from "../../protocol/errors.js";
+import type { Budget } from "../../protocol/launch.js";
 import { type AgentOptions, workspaceModeOf } from "../../protocol/options.js";
 import type { CallFailure } from "../../protocol/result.js";
 import { type Routing, route } from "./models.js";
 import type { Persona } from "./personas.js";
-import type { ToolPolicy } from "./runner.js";
+import type { ChildRunner, ToolPolicy } from "./runner.js";
 import type { Shared } from "./shared.js";
 
 export interface Cast extends Routing {
@@ -25,7 +26,7 @@ function toolPolicy(options: AgentOptions, persona: Persona | undefined): ToolPo
   };
 }
 
-export function cast(options: AgentOptions, { personas, runner, noOperator }: Shared): Cast | CallFailure {
+export function cast(options: AgentOptions, { personas, runner, noOperator, ledger }: Shared): Cast | CallFailure {
   const persona = options.agent === undefined ? undefined : personas.find(options.agent);
   if (options.agent !== undefined && !persona) {
     return { status: "failed", cause: "unknown-agent", message: personas.explainMissing(options.agent) };
@@ -39,7 +40,10 @@ export function cast(options: AgentOptions, { personas, runner, noOperator }: Sh
   const problem = workspaceModeOf(options) !== "project" && runner.worktreeProblem?.(tools);
   if (problem) return allocationFailure(problem);
   try {
-    return { ...route(options, persona, runner), persona, tools };
+    const routing = route(options, persona, runner);
+    const unpriced = unpricedProblem(runner, ledger.budget, routing.model);
+    if (unpriced) throw new Error(unpriced);
+    return { ...routing, persona, tools };
   } catch (error) {
     return { status: "failed", cause: "unclassified", message: messageOf(error) };
   }
@@ -47,4 +51,10 @@ export function cast(options: AgentOptions, { personas, runner, noOperator }: Sh
 
 export function allocationFailure(problem: string): CallFailure {
   return { status: "failed", cause: "workspace-allocation", message: `The call cannot have its worktree: ${problem}.` };
+}
+
+/** A limit on cost means nothing for a model whose turns all read as free. */
+export function unpricedProblem(runner: ChildRunner, budget: Budget, model = runner.model): string | undefined {
+  if (budget.costUsd === undefined || runner.isPriced?.(model) !== false) return undefined;
+  return `Pi knows no price for ${model}, so --max-cost cannot be kept. Use --max-tokens, or give the model a cost in models.json.`;
 }

@@ -10,11 +10,14 @@ import { storageProblem } from "../evidence/disk.js";
 import type { Entry } from "../evidence/journal.js";
 import type { Call } from "./call.js";
 import { Contract } from "./contract.js";
+import type { Place } from "./place.js";
+import { Recovery } from "./recovery.js";
 import type {
   ChildEvent,
   ChildHost,
   ChildRequest,
   ChildResult,
+  Fault,
   Question,
   Response,
   Submission,
@@ -61,24 +64,25 @@ export class Child implements ChildHost {
   /** A child that was given up on may still report; its evidence is closed by then. */
   private ended = false;
   private asks = 0;
+  private readonly recovery: Recovery;
+  /** Disarms the call's timeout, and returns how much of it is left. */
+  private stopTimeout: (() => number) | undefined;
   private abandon = () => {};
-  private readonly cancels: (() => void)[] = [];
+  private graceTimer: NodeJS.Timeout | undefined;
 
   constructor(
     readonly request: ChildRequest,
     private readonly call: Call,
+    private readonly place: Place,
     private readonly shared: Shared,
   ) {
+    this.recovery = new Recovery(place, shared, this);
     this.contract = request.shape && new Contract(request.shape);
   }
 
   async run(): Promise<ChildResult> {
-    const { runner, clock } = this.shared;
-    const { timeoutMs } = this.call.limits;
-    if (timeoutMs !== undefined) {
-      const message = `The child did not finish within ${duration(timeoutMs)}. Raise timeoutMs or --call-timeout.`;
-      this.cancels.push(clock.after(timeoutMs, () => this.fail("call-timeout", message)));
-    }
+    const { runner } = this.shared;
+    this.startTimeout(this.call.limits.timeoutMs);
     try {
       const given = await new Promise<unknown>((resolve, reject) => {
         this.abandon = () => resolve({ warnings: ["The child did not stop when it was aborted."] });
@@ -96,31 +100,55 @@ export class Child implements ChildHost {
       return {};
     } finally {
       this.ended = true;
-      for (const cancel of this.cancels) cancel();
+      this.stopTimeout?.();
+      clearTimeout(this.graceTimer);
     }
   }
 
   abort(failure: CallFailure): void {
     if (this.failure || this.ended) return;
     this.failure = failure;
-    const timer = setTimeout(this.abandon, ABORT_GRACE_MS);
-    this.cancels.push(() => clearTimeout(timer));
+    this.graceTimer = setTimeout(this.abandon, ABORT_GRACE_MS);
+    this.place.cancel();
     this.controller.abort();
   }
 
-  async beforeTurn(): Promise<void> {
-    const { stop } = this.shared.ledger;
-    if (stop?.stopsTurns) this.abort({ status: "cancelled", cause: "run-budget", message: stop.error.message });
-    if (this.turns === this.call.limits.maxTurns) {
+  async beforeTurn(aside = false): Promise<void> {
+    const { ledger, holds, traffic } = this.shared;
+    const { provider } = this.place;
+    if (!aside && this.turns === this.call.limits.maxTurns) {
       this.fail("assistant-turn-budget", `The child needed more than ${count(this.turns, "turn")}. Raise maxTurns.`);
     }
-    if (!this.failure) this.turns++;
+    while (!this.failure) {
+      ledger.check();
+      if (ledger.stop && (ledger.stop.stopsTurns || provider.givenUp)) return this.abort(ledger.stop.failure);
+      if (!ledger.stop) holds.spending(ledger.costUsd);
+      if (traffic.paused) await this.place.waitIn(traffic.waiting);
+      else if (provider.closed) await this.untimed(this.place.waitIn(provider.waiting));
+      else break;
+    }
+    if (!this.failure && !aside) this.turns++;
+  }
+
+  async onFault(fault: Fault): Promise<boolean> {
+    const again = !this.failure && !this.ended && (await this.recovery.recover(fault));
+    if (again) await this.beforeTurn(true);
+    return again;
+  }
+
+  /** A wait that is the provider's doing, and may be hours long, does not count against the call's timeout. */
+  async untimed(wait: Promise<void>): Promise<void> {
+    const leftMs = this.stopTimeout?.();
+    await wait;
+    if (!this.ended) this.startTimeout(leftMs);
   }
 
   emit(event: ChildEvent): void {
     if (this.ended) return;
     if (event.type === "turn") {
       this.usage = addUsage(this.usage ?? NO_USAGE, event.usage);
+      this.shared.ledger.spend(event.usage);
+      if (!event.failed) this.recovery.answered();
       // The last turn is in `agent_end`.
       if (event.tools.length > 0) this.write({ kind: "agent_turn", tools: event.tools, usage: this.usage });
     } else if (this.toolCalls === this.call.limits.maxToolCalls) {
@@ -131,6 +159,7 @@ export class Child implements ChildHost {
     } else {
       this.toolCalls++;
       this.toolsUsed.add(event.name);
+      if (event.writes) this.shared.onWrite(event.writes);
     }
   }
 
@@ -169,11 +198,23 @@ export class Child implements ChildHost {
     return entries;
   }
 
+  private startTimeout(leftMs: number | undefined): void {
+    if (leftMs === undefined) return;
+    const { clock } = this.shared;
+    const dueMs = clock.elapsedMs + leftMs;
+    const message = `The child did not finish within ${duration(this.call.limits.timeoutMs ?? 0)}. Raise timeoutMs or --call-timeout.`;
+    const cancel = clock.after(leftMs, () => this.fail("call-timeout", message));
+    this.stopTimeout = () => {
+      cancel();
+      return dueMs - clock.elapsedMs;
+    };
+  }
+
   private fail(cause: CallFailure["cause"], message: string): void {
     this.abort({ status: "failed", cause, message });
   }
 
-  private write(entry: Entry): void {
+  write(entry: Entry): void {
     try {
       if (!this.ended) this.call.caller.evidence.write({ ...entry, callId: this.request.callId });
     } catch (error) {

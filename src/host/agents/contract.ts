@@ -1,11 +1,11 @@
 // A shaped answer: what the child must submit through `workflow_return`, and the judging of what it does submit.
 import { isDeepStrictEqual } from "node:util";
+import { TOO_DEEP, tooDeep } from "../../protocol/depth.js";
 import { DslError, messageOf } from "../../protocol/errors.js";
 import type { AgentOptions } from "../../protocol/options.js";
 import { fieldsOf, nonBlank } from "../../protocol/outcome.js";
 import type { CallFailure } from "../../protocol/result.js";
 import { count } from "../../protocol/text.js";
-import { TOO_DEEP, tooDeep } from "../compute/depth.js";
 import { compute } from "../compute/pool.js";
 import { RETURN_TOOL, type Shape, type Submission, type Verdict } from "./runner.js";
 
@@ -42,11 +42,6 @@ export function instructions(shape: Shape): string {
   return `\n\nWhen your work is done, call the ${RETURN_TOOL} tool, with no other tool in that turn. Its "value" must be ${value}`;
 }
 
-export interface SpokenSubmission extends Submission {
-  /** What the child said in the same turn. */
-  text?: string;
-}
-
 export class Contract {
   accepted: { value: unknown } | undefined;
   failure: CallFailure | undefined;
@@ -71,7 +66,7 @@ export class Contract {
     return this.rejected.findLast(({ text }) => text !== undefined)?.text;
   }
 
-  async submit({ calls: sent, mixed, text }: SpokenSubmission): Promise<Verdict> {
+  async submit({ calls: sent, mixed, text }: Submission): Promise<Verdict> {
     const calls = sent.map((call) => (tooDeep(call) ? TOO_DEEP : call));
     const seen = this.accepted ? [this.accepted, ...calls] : calls;
     const same = seen.every((call) => isDeepStrictEqual(call, seen[0]));

@@ -1,20 +1,26 @@
-// The run-wide budgets. A budget that runs out ends the run, whatever the script catches.
+// The run-wide budgets. One that runs out ends the run, whatever the script catches; so does a provider that gives out.
 import type { Clock } from "../../protocol/clock.js";
 import { BUDGET_ERRORS, DslError } from "../../protocol/errors.js";
 import type { Budget } from "../../protocol/launch.js";
+import type { CallFailure, StoppedBy, Usage } from "../../protocol/result.js";
 import { count, duration } from "../../protocol/text.js";
-
-type RunAxis = keyof typeof BUDGET_ERRORS;
+import { dollars } from "../../protocol/verdict.js";
 
 export interface BudgetStop {
-  axis: RunAxis;
+  by: StoppedBy;
   error: DslError;
-  /** Running children take no further turn. At the agent cap they may finish: they are paid for. */
+  /** What becomes of the calls that it cuts short. */
+  failure: CallFailure;
+  /** Running children take no further turn. Otherwise they may finish: they are paid for. */
   stopsTurns: boolean;
 }
 
 export class Ledger {
   stop: BudgetStop | undefined;
+  /** Of the turns whose price is known. */
+  costUsd = 0;
+  private tokens = 0;
+  private unpriced = false;
   private agents = 0;
   private readonly shares = new Map<string, number>();
 
@@ -27,14 +33,33 @@ export class Ledger {
     if (runtimeMs === undefined) return;
     clock.after(runtimeMs, () => {
       const fields = { runtimeMs, elapsedMs: Math.max(runtimeMs, Math.round(clock.elapsedMs)) };
-      this.halt("runtimeMs", `The run reached its time limit of ${duration(runtimeMs)}`, "--max-time", fields);
+      this.reach("runtimeMs", `time limit of ${duration(runtimeMs)}`, "--max-time", fields);
     });
+  }
+
+  spend({ totalTokens, costTotal }: Usage): void {
+    this.tokens += totalTokens;
+    this.costUsd += costTotal ?? 0;
+    this.unpriced ||= costTotal === undefined;
+  }
+
+  /** Call it before anything is spent. A run that ends just past a limit has nothing left to stop. */
+  check(): void {
+    const { totalTokens, costUsd } = this.budget;
+    if (totalTokens !== undefined && this.tokens >= totalTokens) {
+      this.reach("totalTokens", `limit of ${count(totalTokens, "token")}`, "--max-tokens", { cap: totalTokens });
+    } else if (costUsd !== undefined && this.costUsd >= costUsd) {
+      this.reach("costUsd", `limit of ${dollars(costUsd)}`, "--max-cost", { cap: costUsd });
+    } else if (costUsd !== undefined && this.unpriced) {
+      this.halt("costUsd", "A model's price is unknown, so --max-cost cannot be kept. Use --max-tokens instead.");
+    }
   }
 
   /** Pays for one fresh attempt, out of its panel's share if it has one. False once a budget has run out. */
   charge(panelId = ""): boolean {
+    this.check();
     const share = this.shares.get(panelId) ?? 0;
-    if (share === 0 || this.stop?.stopsTurns) return this.take(1);
+    if (share === 0 || (this.stop && this.stop.by !== "totalAgents")) return this.take(1);
     this.shares.set(panelId, share - 1);
     return true;
   }
@@ -50,20 +75,23 @@ export class Ledger {
     this.shares.delete(panelId);
   }
 
+  halt(by: StoppedBy, message: string, fields?: object): void {
+    const stopsTurns = by !== "totalAgents" && by !== "providerLimit" && by !== "providerAccess";
+    if (this.stop?.stopsTurns || (this.stop && !stopsTurns)) return;
+    const error = new DslError(message, { name: BUDGET_ERRORS[by], ...fields });
+    this.stop = { by, error, stopsTurns, failure: { status: "cancelled", cause: "run-budget", message } };
+    this.onStop(this.stop);
+  }
+
   private take(attempts: number): boolean {
     const cap = this.budget.totalAgents ?? Number.POSITIVE_INFINITY;
-    if (!this.stop && this.agents + attempts > cap) {
-      this.halt("totalAgents", `The run reached its limit of ${count(cap, "agent")}`, "--max-agents", { cap });
-    }
+    if (!this.stop && this.agents + attempts > cap)
+      this.reach("totalAgents", `limit of ${count(cap, "agent")}`, "--max-agents", { cap });
     if (!this.stop) this.agents += attempts;
     return !this.stop;
   }
 
-  private halt(axis: RunAxis, reached: string, flag: string, fields: object): void {
-    if (this.stop?.stopsTurns) return;
-    const message = `${reached}. Every answer is kept: resume it with a higher ${flag}.`;
-    const error = new DslError(message, { name: BUDGET_ERRORS[axis], ...fields });
-    this.stop = { axis, error, stopsTurns: axis !== "totalAgents" };
-    this.onStop(this.stop);
+  private reach(axis: StoppedBy, limit: string, flag: string, fields: object): void {
+    this.halt(axis, `The run reached its ${limit}. Every answer is kept: resume it with a higher ${flag}.`, fields);
   }
 }

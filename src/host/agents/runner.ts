@@ -36,21 +36,35 @@ export interface ChildRequest {
   shape?: Shape;
   /** The child may use `host.ask`. */
   ask?: boolean;
+  /** How long a model's stream, and a tool, may stay silent. */
+  idleMs: number;
+  toolIdleMs: number;
   /** Also render the transcript as HTML. */
   html: boolean;
 }
 
 export type ChildEvent =
-  /** A model turn has ended; `tools` are the ones that it called. */
-  | { type: "turn"; usage: Usage; tools: string[] }
-  /** A tool is about to run. If the signal is aborted on return, it must not. */
-  | { type: "tool"; name: string };
+  /** A model turn has ended; `tools` are the ones that it called. One that `failed` is told only for its cost. */
+  | { type: "turn"; usage: Usage; tools: string[]; failed?: boolean }
+  /** A tool is about to run. If the signal is aborted on return, it must not. `writes` is an absolute path. */
+  | { type: "tool"; name: string; writes?: string };
+
+/** A model request that failed. */
+export interface Fault {
+  message: string;
+  status?: number;
+  retryAfterMs?: number;
+  /** Its stream was silent for `idleMs`. */
+  stalled?: boolean;
+}
 
 export interface Submission {
   /** The raw arguments, `{ value }`, of each `workflow_return` in one turn. Empty if the child stopped without one. */
   calls: unknown[];
   /** The turn called other tools too. */
   mixed?: boolean;
+  /** What the child said in the same turn. */
+  text?: string;
 }
 
 export interface Verdict {
@@ -85,8 +99,10 @@ export interface Operator {
 
 export interface ChildHost {
   emit(event: ChildEvent): void;
-  /** Await this before each model turn. If the signal is aborted afterwards, take no turn. */
-  beforeTurn(): Promise<void>;
+  /** Await this before each model turn. If the signal is aborted afterwards, take no turn. An `aside`, such as compaction, is not counted. */
+  beforeTurn(aside?: boolean): Promise<void>;
+  /** Waits as long as the fault calls for. True means: make the same request again, unless the signal is aborted. */
+  onFault(fault: Fault): Promise<boolean>;
   submit(submission: Submission): Promise<Verdict>;
   /** Rejects, and aborts the child, where nobody can answer. */
   ask(questions: Question[], toolCallId: string): Promise<Response[]>;
@@ -119,6 +135,8 @@ export interface ChildRunner {
   readonly operator?: Operator;
   /** Every usable `provider/id`. Without this, any is accepted. */
   models?(): string[];
+  /** Whether a model's price is known; by default the runner's own model. */
+  isPriced?(model?: string): boolean;
   /** Why children cannot be kept inside a worktree, if they cannot. */
   worktreeProblem?(tools: ToolPolicy): string | undefined;
   /** Settles soon after `signal` aborts. A rejection means that the child could not start. */

@@ -1,17 +1,26 @@
 import type { Clock } from "../../protocol/clock.js";
+import type { Holds } from "./holds.js";
 import type { Ledger } from "./ledger.js";
 import type { Personas } from "./personas.js";
 import type { ChildRunner } from "./runner.js";
+import type { Traffic } from "./traffic.js";
 
 /** What all the calls of a root run have in common. */
 export interface Shared {
+  runId: string;
   runner: ChildRunner;
   clock: Clock;
   ledger: Ledger;
+  traffic: Traffic;
+  holds: Holds;
   personas: Personas;
   project: { root: string; cwd: string };
+  limits: { idleMs: number; toolIdleMs: number; retries: number; backoffMs: number };
+  waitForQuotaMs: number | undefined;
   noOperator: boolean;
   htmlTranscripts: boolean;
+  /** A child is about to write to this absolute path. */
+  onWrite(path: string): void;
   /** Evidence could not be written. */
   onFault(error: unknown): void;
 }

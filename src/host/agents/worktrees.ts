@@ -1,5 +1,4 @@
 // The worktrees of one script: one for a single call, or one from workspace() that calls share.
-import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { DslError, messageOf } from "../../protocol/errors.js";
 import { displayPath } from "../../protocol/files.js";
@@ -48,10 +47,7 @@ export class Worktrees {
   /** `earlier` is this workspace's tree in the run being resumed. */
   async share(label: string, ref: string, earlier: Worktree | undefined): Promise<{ handle: string; tree: Worktree }> {
     const n = this.shared.size + 1;
-    const tree =
-      earlier && existsSync(join(this.root, earlier.path, ".git"))
-        ? earlier
-        : await this.add(`${n}-${slug(label, 60) || "workspace"}`, ref);
+    const tree = earlier ?? (await this.add(`${n}-${slug(label, 60) || "workspace"}`, ref));
     const handle = `workflow-workspace:${n}`;
     this.checkout ??= await this.readCheckout();
     this.shared.set(handle, Object.assign(tree, { sourceRef: ref }));

@@ -2,10 +2,10 @@
 import { Ajv, type ErrorObject, type ValidateFunction } from "ajv";
 import { Ajv2019 } from "ajv/dist/2019.js";
 import { Ajv2020 } from "ajv/dist/2020.js";
+import { TOO_DEEP, tooDeep } from "../../protocol/depth.js";
 import { messageOf } from "../../protocol/errors.js";
 import { fieldsOf } from "../../protocol/outcome.js";
 import { oneLine } from "../../protocol/text.js";
-import { TOO_DEEP, tooDeep } from "./depth.js";
 
 const MAX_ERRORS = 10;
 const MAX_CACHED = 200;

@@ -23,6 +23,8 @@ export interface Artifact extends Ref {
   callId?: string;
   childSessionId?: string;
   replaySourceRunId?: string;
+  /** The artifact that an input is a copy of. */
+  source?: Ref;
   toolCallId?: string;
   /** Its place among the files of its kind for one call, from 1. */
   sequence?: number;
@@ -40,6 +42,7 @@ export class Artifacts {
   readonly dir: string;
   /** What the script published, oldest first. */
   readonly published: Artifact[] = [];
+  private inputs = 0;
   private readonly index: AppendLog;
   private readonly checked = new Set<string>();
 
@@ -81,6 +84,16 @@ export class Artifacts {
     );
     this.published.push(artifact);
     return artifact;
+  }
+
+  addInput(source: Ref, mediaType: string, text: string, stage: string | undefined): Artifact {
+    const { name } = source;
+    const artifactId = numbered("input", ++this.inputs);
+    const relativePath = `inputs/${artifactId}-${markdownName(name)}`;
+    return this.add(
+      { artifactId, name, kind: "input", mediaType, relativePath, provenance: "consumed", stage, source },
+      text,
+    );
   }
 
   flush(): void {

@@ -1,6 +1,9 @@
 // `launch-binding.json`: how a run was launched, so that a resume needs only its id.
 import { z } from "zod";
-import { budgetSchema, runIdSchema } from "../../protocol/launch.js";
+import { sha256 } from "../../protocol/files.js";
+import { continuationSchema, idSchema } from "../../protocol/handoff.js";
+import { budgetSchema } from "../../protocol/launch.js";
+import { fieldsOf } from "../../protocol/outcome.js";
 import { readJson, replaceFile } from "./disk.js";
 import type { RunFolder } from "./layout.js";
 
@@ -12,22 +15,37 @@ const bindingSchema = z.object({
   items: z.array(z.string()),
   /** Only the axes that the caller set. */
   budget: budgetSchema,
+  /** The limits that a person set, and not a model. */
+  personalLimits: budgetSchema,
+  waitForQuotaMs: z.number().optional(),
   /** Relative to the project, so that the project can move. */
   workspace: z.object({ path: z.string(), explicit: z.boolean() }),
   rehearse: z.boolean(),
-  resumeFromRunId: runIdSchema.optional(),
+  noOperator: z.boolean(),
+  scriptSha256: idSchema,
+  resumeFromRunId: idSchema.optional(),
+  continuation: continuationSchema.optional(),
+  /** The first launch in a chain of resumes and continuations. */
+  lineageId: idSchema,
   aliases: z.object({ runIds: z.array(z.string()), roots: z.array(z.string()) }),
 });
 
-export type Binding = z.infer<typeof bindingSchema>;
+export type Binding = z.infer<typeof bindingSchema> & {
+  /** Seeds the record's checksums, so that neither file can be changed alone. */
+  digest: string;
+};
 
-export function writeBinding(folder: RunFolder, binding: Binding): Promise<void> {
-  return replaceFile(folder.bindingPath, JSON.stringify({ schema: SCHEMA, runId: folder.runId, ...binding }));
+/** Returns its digest. */
+export async function writeBinding(folder: RunFolder, binding: Omit<Binding, "digest">): Promise<string> {
+  const json = JSON.stringify({ schema: SCHEMA, runId: folder.runId, ...binding });
+  await replaceFile(folder.bindingPath, json);
+  return sha256(json);
 }
 
 export function readBinding(folder: RunFolder): Binding {
-  const stored = bindingSchema.extend({ schema: z.literal(SCHEMA), runId: z.literal(folder.runId) });
-  const parsed = stored.safeParse(readJson(folder.bindingPath));
-  if (!parsed.success) throw new Error("its launch binding is damaged, or was written by another host or version");
-  return parsed.data;
+  const stored = readJson(folder.bindingPath);
+  const { schema, runId } = fieldsOf(stored);
+  const { data } = bindingSchema.safeParse(stored);
+  if (data && schema === SCHEMA && runId === folder.runId) return { ...data, digest: sha256(JSON.stringify(stored)) };
+  throw new Error("its launch binding is damaged, or was written by another host or version");
 }

@@ -79,7 +79,12 @@ export async function replaceFile(path: string, data: string | AsyncIterable<str
 }
 
 export function readJson(path: string): unknown {
-  return JSON.parse(fs.readFileSync(assertReal(path), "utf8"));
+  const text = fs.readFileSync(assertReal(path), "utf8");
+  try {
+    return JSON.parse(text);
+  } catch {
+    throw new Error(`${path} is damaged`);
+  }
 }
 
 export function openForAppend(path: string): number {

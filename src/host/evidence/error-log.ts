@@ -17,14 +17,12 @@ const SECRETS = [
   /(?<=:\/\/[^\s/:@]{1,100}:)[^\s/@]+(?=@)/g,
 ];
 
+export function redact(text: string): string {
+  return SECRETS.reduce((rest, secret) => rest.replace(secret, "[redacted]"), text);
+}
+
 function safe(text: string | undefined): string | undefined {
-  return (
-    text &&
-    oneLine(
-      SECRETS.reduce((rest, secret) => rest.replace(secret, "[redacted]"), oneLine(text, 2000)),
-      1000,
-    )
-  );
+  return text && oneLine(redact(oneLine(text, 2000)), 1000);
 }
 
 function append(dir: string, path: string, row: string): void {
@@ -78,7 +76,7 @@ export class ErrorLog {
       transcriptPath: displayName === line.displayName ? line.childTrace?.path : undefined,
     };
     try {
-      this.dir ??= stateFolder(this.folder.projectRoot, "logs");
+      this.dir ??= stateFolder(this.folder.base, "logs");
       const errorLogPath = join(this.dir, "errors.jsonl");
       append(this.dir, errorLogPath, `${JSON.stringify(row)}\n`);
       return { errorLogPath };

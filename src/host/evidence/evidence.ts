@@ -9,9 +9,10 @@ import { AppendLog } from "./append-log.js";
 import { Artifacts } from "./artifacts.js";
 import { assertReal, createFile } from "./disk.js";
 import { ErrorLog } from "./error-log.js";
-import { type Entry, type JournalLine, timestamp } from "./journal.js";
+import { type Entry, type JournalLine, timestamp, WARNING } from "./journal.js";
 import type { RunFolder } from "./layout.js";
 import { RESULT_TEXT, writeDocuments } from "./outputs.js";
+import { own } from "./owner.js";
 import { RunState } from "./state.js";
 
 export class Evidence {
@@ -19,6 +20,8 @@ export class Evidence {
   readonly artifacts: Artifacts;
   readonly errors: ErrorLog;
   private readonly journal: AppendLog;
+  private disown = () => {};
+  private parent: { evidence: Evidence; key: string } | undefined;
   private snapshot: { path: string; sha256: string } | undefined;
 
   constructor(
@@ -29,6 +32,17 @@ export class Evidence {
     this.errors = new ErrorLog(folder, workflow);
     this.artifacts = new Artifacts(folder);
     this.journal = new AppendLog(folder.journalPath);
+    try {
+      this.disown = own(folder);
+    } catch (error) {
+      void this.discard().catch(() => {});
+      throw error;
+    }
+  }
+
+  /** A saved child's calls also go in its root's journal, so that one journal tells all that a run did and spent. */
+  reportTo(evidence: Evidence, key: string): void {
+    this.parent = { evidence, key };
   }
 
   /** Returns the bytes written. The state moves on even if the disk refuses, so that totals stay true. */
@@ -37,12 +51,16 @@ export class Evidence {
     // Stopping a wide fan-out cancels thousands of calls that never started, which would push all else out of the log.
     const neverStarted = line.status === "cancelled" && line.durationMs === undefined;
     const failedCall = line.kind === "agent_end" && line.status !== "completed" && !line.replayed && !neverStarted;
-    if (line.kind === "error" || failedCall) {
+    if ((line.kind === "error" || failedCall) && line.childRunId === undefined) {
       line.errorLogPath = this.errors.add(line.kind, line).errorLogPath;
     }
     this.state.apply(line);
     const bytes = this.journal.append(JSON.stringify(line));
     this.tell(line);
+    if (this.parent && (entry.callId !== undefined || entry.refused || entry.message?.startsWith(WARNING))) {
+      const itemPath = [this.parent.key, ...(entry.itemPath ?? [])];
+      this.parent.evidence.write({ ...entry, errorLogPath: line.errorLogPath, itemPath, childRunId: line.runId });
+    }
     return bytes;
   }
 
@@ -52,7 +70,7 @@ export class Evidence {
       this.onLine?.(line);
     } catch (error) {
       this.onLine = undefined;
-      this.note(`[workflow:warning] onLine threw, so it is not called again: ${messageOf(error)}`);
+      this.note(`${WARNING} onLine threw, so it is not called again: ${messageOf(error)}`);
     }
   }
 
@@ -61,7 +79,7 @@ export class Evidence {
   }
 
   saveSnapshot(script: { bytes: Buffer; sha256: string }): string {
-    const path = this.folder.runtime(`script-${script.sha256}.workflow.mjs`);
+    const path = this.folder.snapshotPath(script.sha256);
     createFile(path, script.bytes, 0o444);
     this.snapshot = { path, sha256: script.sha256 };
     return path;
@@ -96,11 +114,12 @@ export class Evidence {
     return this.journal.sync();
   }
 
-  close(): Promise<void> {
-    return this.journal.close();
+  async close(): Promise<void> {
+    await this.journal.close();
+    this.disown();
   }
 
-  /** For a run that could not write its first lines: a folder without them would read as running for ever. */
+  /** For a run that was turned away after it had got its folder. */
   async discard(): Promise<void> {
     await Promise.all([this.artifacts.close(), this.close()]);
     await rm(assertReal(this.folder.dir), { recursive: true });

@@ -1,5 +1,8 @@
 import type { FailureCause } from "../../protocol/errors.js";
-import type { Ref, RunHeader, Usage } from "../../protocol/result.js";
+import type { Continued, Ref, RunHeader, Usage } from "../../protocol/result.js";
+
+/** Starts a `log` message that the user should see. */
+export const WARNING = "[workflow:warning]";
 
 export interface GroupFields {
   groupId?: string;
@@ -18,6 +21,10 @@ export interface CallFields extends GroupFields {
   itemPath?: string[];
   slotKey?: string;
   replayed?: boolean;
+  /** On a resume: why the call was not answered from the record. */
+  rerunReason?: string;
+  /** In a root's journal: the saved child that made the call, and holds its files. */
+  childRunId?: string;
   model?: string;
   thinking?: string;
   permissionMode?: "inherit-parent";
@@ -40,6 +47,9 @@ export interface Entry extends CallFields {
     | "agent_queued"
     | "agent_start"
     | "agent_turn"
+    | "agent_retry"
+    | "agent_resume"
+    | "control"
     | "agent_end"
     | "error"
     | "run_end";
@@ -70,6 +80,16 @@ export interface Entry extends CallFields {
   modelRole?: string;
   requireModelRole?: boolean;
   modelRoleFallback?: string;
+  /** On `agent_retry`: the child has given up its place, and goes on in the same session at `agent_resume`. */
+  retry?: number;
+  delayMs?: number;
+  provider?: string;
+  /** The run's on a `control` line; the provider's on `agent_resume`. */
+  concurrency?: number;
+  /** On a `control` line: why the run is paused, while it is. */
+  paused?: string;
+  /** The operator gave the call up. */
+  skipped?: true;
   /** The attempt failed, but its call goes on with another. */
   retried?: true;
   /** The answer was accepted only after one had been refused. */
@@ -89,6 +109,7 @@ export interface Entry extends CallFields {
   evidenceWarnings?: string[];
   errorLogPath?: string;
   resumeFromRunId?: string;
+  continuation?: Continued;
 }
 
 export type JournalLine = Entry & { ts: string; runId: string };

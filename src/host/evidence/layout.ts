@@ -1,8 +1,9 @@
 // Where a run's files are.
 import { randomBytes } from "node:crypto";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { ifPresent, STATE_DIR } from "../../protocol/files.js";
+import { ifPresent, STATE_DIR, sha256 } from "../../protocol/files.js";
+import { idSchema } from "../../protocol/handoff.js";
 import { createOnce, makeFolder, stateFolder } from "./disk.js";
 
 /** One file per run id, holding the run's folder. Creating it claims the id, with no lock to go stale. */
@@ -13,17 +14,21 @@ export class RunFolder {
   readonly groupDir: string;
   readonly groupId: string;
   readonly runId: string;
+  readonly isChild: boolean;
 
   /** `place` is `<group>`, or `<group>/attempts/<id>`, or `<group>/children/<id>`. */
   constructor(
     readonly projectRoot: string,
     place: string,
+    /** The folder that holds its `.locus-pi`: the project, unless the evidence is to be thrown away. */
+    readonly base = projectRoot,
   ) {
-    const [groupId = place, , runId = groupId] = place.split("/");
+    const [groupId = place, kind, runId = groupId] = place.split("/");
+    this.isChild = kind === "children";
     this.groupId = groupId;
     this.runId = runId;
-    this.groupDir = join(projectRoot, STATE_DIR, "runs", groupId);
-    this.dir = join(projectRoot, STATE_DIR, "runs", place);
+    this.groupDir = join(base, STATE_DIR, "runs", groupId);
+    this.dir = join(base, STATE_DIR, "runs", place);
   }
 
   runtime(...path: string[]): string {
@@ -46,6 +51,10 @@ export class RunFolder {
     return this.runtime("replay.ndjson");
   }
 
+  snapshotPath(scriptSha256: string): string {
+    return this.runtime(`script-${scriptSha256}.workflow.mjs`);
+  }
+
   get bindingPath(): string {
     return this.runtime("launch-binding.json");
   }
@@ -59,15 +68,16 @@ function mintId(): string {
 export function claimFolder(
   projectRoot: string,
   within?: { groupId: string; kind: "attempts" | "children" },
+  base = projectRoot,
 ): RunFolder {
-  const runs = stateFolder(projectRoot, "runs");
+  const runs = stateFolder(base, "runs");
   const ids = makeFolder(runs, IDS);
   for (;;) {
     const id = mintId();
     const place = within ? `${within.groupId}/${within.kind}/${id}` : id;
     if (existsSync(join(runs, place)) || !createOnce(join(ids, id), place)) continue;
     [...place.split("/"), "runtime"].reduce((parent, name) => makeFolder(parent, name), runs);
-    const folder = new RunFolder(projectRoot, place);
+    const folder = new RunFolder(projectRoot, place, base);
     makeFolder(folder.dir, "outputs");
     return folder;
   }
@@ -76,7 +86,20 @@ export function claimFolder(
 const PLACE = /^\w[\w.-]*(\/(attempts|children)\/\w[\w.-]*)?$/;
 
 export function findFolder(projectRoot: string, runId: string): RunFolder | undefined {
+  if (!idSchema.safeParse(runId).success) return undefined;
   const place = ifPresent(() => readFileSync(join(projectRoot, STATE_DIR, "runs", IDS, runId), "utf8")) ?? runId;
   const folder = new RunFolder(projectRoot, place);
   return PLACE.test(place) && folder.runId === runId && existsSync(folder.runtime()) ? folder : undefined;
+}
+
+/** It may include runs that have been removed. */
+export function allRunIds(projectRoot: string): string[] {
+  const runs = join(projectRoot, STATE_DIR, "runs");
+  const ids = [runs, join(runs, IDS)].flatMap((dir) => ifPresent(() => readdirSync(dir)) ?? []);
+  return [...new Set(ids)].filter((id) => !id.startsWith("."));
+}
+
+/** Where a workspace's lease and checkpoints are. */
+export function workspaceState(projectRoot: string, workspace: string): string {
+  return join(projectRoot, STATE_DIR, "workflow-state", "v1", sha256(workspace));
 }

@@ -1,17 +1,19 @@
 // `outputs/` and the group's README: the part of a run's folder that is meant for people.
-import { appendFileSync, readFileSync } from "node:fs";
+import { lstatSync, readFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { extname, join, relative } from "node:path";
+import { Refusal } from "../../protocol/errors.js";
 import { ifPresent, readText, sha256 } from "../../protocol/files.js";
 import type { BudgetAxis } from "../../protocol/launch.js";
 import type { RunResult } from "../../protocol/result.js";
 import { count, duration, oneLine } from "../../protocol/text.js";
-import { headline, spending } from "../../protocol/verdict.js";
+import { dollars, headline, spent } from "../../protocol/verdict.js";
 import type { Artifact, Artifacts } from "./artifacts.js";
-import { assertReal, createFile, createOnce, replaceFile } from "./disk.js";
+import { assertReal, createFile, replaceFile } from "./disk.js";
 import type { RunFolder } from "./layout.js";
 
 export const RESULT_TEXT = "workflow-result.md";
+export const BACKLINKS = ".workflow-runs.md";
 const GROUP_MARKER = "<!-- locus-pi:workflow-run-group:v1 -->";
 const WORKSPACE_MARKER = "<!-- locus-pi:workflow-workspace-runs:v1 -->";
 /** Room for a suffix within the 255 bytes of a file name, at four bytes a character. */
@@ -41,13 +43,27 @@ export async function writeGroupReadme(folder: RunFolder, workflow: string, work
   if (ifPresent(() => readFileSync(path, "utf8")) !== text) await replaceFile(path, text);
 }
 
-/** Adds the run's group to its workspace's list. A file of that name without our marker is someone else's. */
-export function listInWorkspace(folder: RunFolder, workspaceDir: string): void {
-  const path = join(workspaceDir, ".workflow-runs.md");
-  createOnce(path, `${WORKSPACE_MARKER}\n# Runs that used this workspace\n\n`);
+/** A backlink file without our marker is the user's own. Its start, torn by a crash, is ours. */
+export function assertListable(workspaceDir: string): void {
+  const path = join(workspaceDir, BACKLINKS);
+  const stats = lstatSync(path, { throwIfNoEntry: false });
+  const text = stats?.isFile() ? readFileSync(path, "utf8").trim() : undefined;
+  if (!stats || (text !== undefined && WORKSPACE_MARKER.startsWith(text.slice(0, WORKSPACE_MARKER.length)))) return;
+  throw new Refusal(
+    "launch_policy_refused",
+    `${path} is yours, but runs keep a list under that name. Rename it, or use another workspace.`,
+  );
+}
+
+/** Adds the run's group to its workspace's list. The lease keeps other runs from doing so meanwhile. */
+export async function listInWorkspace(folder: RunFolder, workspaceDir: string): Promise<void> {
+  const path = join(workspaceDir, BACKLINKS);
   const line = `- ${link(`Group ${folder.groupId}`, relative(workspaceDir, join(folder.groupDir, "README.md")))}.\n`;
-  const listed = readText(assertReal(path));
-  if (listed.startsWith(WORKSPACE_MARKER) && !listed.includes(line)) appendFileSync(path, line);
+  const stored = ifPresent(() => readText(path));
+  const listed = stored?.includes(WORKSPACE_MARKER)
+    ? stored.replace(/\n?$/, "\n")
+    : `${WORKSPACE_MARKER}\n# Runs that used this workspace\n\n`;
+  if (!listed.includes(line)) await replaceFile(path, listed + line);
 }
 
 function asDocument({ name }: Artifact, text: string): string {
@@ -93,6 +109,8 @@ export function writeReport(folder: RunFolder, result: RunResult, files: string[
     runtimeMs: `wall time ${duration(result.durationMs)}`,
     timeoutMs: totals.fresh > 0 ? `longest child ${duration(totals.longestChildMs)}` : "no child ran",
     toolCalls: `most in one child: ${totals.mostToolCalls}`,
+    totalTokens: count(totals.usage.totalTokens, "token"),
+    costUsd: dollars(totals.usage.costTotal),
     turns: `most in one child: ${totals.mostTurns}`,
   };
   const lines = [
@@ -107,7 +125,7 @@ export function writeReport(folder: RunFolder, result: RunResult, files: string[
     "|---|---|---|",
     ...Object.entries(budget).map(([axis, limit]) => `| ${axis} | ${limit} | ${seen[axis as BudgetAxis]} |`),
     "",
-    `Spent: ${spending(totals.usage)}.`,
+    `Spent: ${spent(result)}.`,
   ];
   createFile(join(folder.outputsDir, "README.md"), `${lines.join("\n")}\n`);
 }

@@ -1,5 +1,5 @@
 // `replay.ndjson`: what a resume reuses. Each line's checksum covers every line before it.
-import { renameSync } from "node:fs";
+import { existsSync, renameSync } from "node:fs";
 import { z } from "zod";
 import { sha256 } from "../../protocol/files.js";
 import { type Turn, turnSchema } from "../../protocol/messages.js";
@@ -32,6 +32,8 @@ const answerSchema = z.object({
   model: z.string().optional(),
   /** The call failed, even if the script was given a value, such as a fallback. */
   failed: z.literal(true).optional(),
+  /** It was cut short by a stop or a budget. */
+  stopped: z.literal(true).optional(),
   /** The child's own words, where the value is not them. */
   text: z.string().optional(),
   worktree: treeSchema.optional(),
@@ -40,6 +42,7 @@ const answerSchema = z.object({
 const lineSchema = z.union([
   z.object({ turn: turnSchema }),
   answerSchema,
+  z.object({ caught: z.array(z.string()) }),
   z.object({ workspace: z.string(), tree: treeSchema }),
   z.object({ ask: z.string(), request: z.string() }),
 ]);
@@ -52,13 +55,13 @@ type Line =
   | { v: number }
   | { turn: Turn }
   | RecordedAnswer
+  | { caught: string[] }
   | { workspace: string; tree: Worktree }
   | { ask: string; request: string };
 
 const nextSum = (sum: string, body: string) => sha256(sum + body).slice(0, SUM_CHARS);
 
 export class RecordWriter {
-  sum = "";
   /** A resume writes beside the record's place until it has walked its source, which stays in force till then. */
   committed: boolean;
   /** The worker is still walking the source. */
@@ -67,6 +70,8 @@ export class RecordWriter {
 
   constructor(
     private readonly folder: RunFolder,
+    /** The digest of the launch binding at first. */
+    public sum: string,
     resuming: boolean,
   ) {
     this.committed = !resuming;
@@ -91,7 +96,6 @@ export class RecordWriter {
   }
 
   async commit(): Promise<void> {
-    this.replaying = false;
     if (this.committed) return;
     await this.log.sync();
     this.flush();
@@ -118,20 +122,34 @@ export interface StoredRecord {
   answers: Map<string, RecordedAnswer>;
   /** The request behind each key that was asked. */
   asked: Map<string, string>;
+  /** The failures that the script caught. */
+  caught: Set<string>;
   /** The tree that each workspace() got. */
   workspaces: Map<string, Worktree>;
   sum: string;
 }
 
-export async function readRecord(folder: RunFolder): Promise<StoredRecord> {
-  const record: StoredRecord = { steps: [], answers: new Map(), asked: new Map(), workspaces: new Map(), sum: "" };
+export async function readRecord(folder: RunFolder, bindingDigest: string): Promise<StoredRecord> {
+  const record: StoredRecord = {
+    steps: [],
+    answers: new Map(),
+    asked: new Map(),
+    workspaces: new Map(),
+    caught: new Set(),
+    sum: bindingDigest,
+  };
   const unplaced = new Set<string>();
   let number = 0;
+  if (!existsSync(folder.recordPath)) throw new Error("its record is missing");
   for await (const lines of new Tail(folder.recordPath).read()) {
     for (const text of lines) {
       number++;
       record.sum = nextSum(record.sum, text.slice(PREFIX_CHARS));
-      if (!text.startsWith(`{"sum":"${record.sum}",`)) throw new Error(`line ${number} of its record is damaged`);
+      if (!text.startsWith(`{"sum":"${record.sum}",`)) {
+        throw new Error(
+          number === 1 ? "its launch binding or its record was changed" : `line ${number} of its record is damaged`,
+        );
+      }
       const json = JSON.parse(text);
       if (number === 1 && json.v !== VERSION) throw new Error("its record has a newer format; update pi-workflow-host");
       if (number === 1) continue;
@@ -139,6 +157,8 @@ export async function readRecord(folder: RunFolder): Promise<StoredRecord> {
       if ("turn" in line) {
         unplaced.delete(line.turn.key);
         record.steps.push(line.turn);
+      } else if ("caught" in line) {
+        for (const key of line.caught) record.caught.add(key);
       } else if ("workspace" in line) {
         record.workspaces.set(line.workspace, line.tree);
       } else if ("ask" in line) {

@@ -7,15 +7,19 @@ export interface CallState {
   callId: string;
   name: string;
   phase?: string;
-  /** `queued`, `running`, or how it ended. */
+  /** `queued`, `running`, `waiting` during a back-off, or how it ended. */
   status: string;
   replayed: boolean;
+  rerunReason?: string;
   queuedAt: number;
   startedAt?: number;
   durationMs?: number;
   tools?: string[];
   usage?: Usage;
   message?: string;
+  retries?: number;
+  /** When its back-off ends. */
+  retryAt?: number;
   corrected?: boolean;
 }
 
@@ -29,11 +33,19 @@ export class RunState {
   lastAt = 0;
   phase: string | undefined;
   lastLog: string | undefined;
+  /** Why the run is paused, while it is. */
+  paused: string | undefined;
+  /** Set once it has been changed. */
+  concurrency: number | undefined;
   readonly calls = new Map<string, CallState>();
   readonly running = new Set<CallState>();
+  readonly waiting = new Set<CallState>();
   /** Calls that ended without an answer, in that order. */
   readonly unanswered: CallState[] = [];
+  readonly rerunReasons = new Map<string, number>();
   readonly totals: Totals = {
+    waiting: 0,
+    retries: 0,
     queued: 0,
     running: 0,
     completed: 0,
@@ -41,6 +53,7 @@ export class RunState {
     lost: 0,
     fresh: 0,
     replayed: 0,
+    replayedModels: [],
     peakConcurrency: 0,
     longestChildMs: 0,
     mostTurns: 0,
@@ -57,6 +70,7 @@ export class RunState {
     if (line.run) this.header = line.run;
     if (line.kind === "phase") this.phase = line.phase;
     else if (line.kind === "log" && line.source === "script") this.lastLog = oneLine(line.message ?? "", MESSAGE_CHARS);
+    else if (line.kind === "control") Object.assign(this, { paused: line.paused, concurrency: line.concurrency });
     else if (line.refused) this.totals.lost++;
     else if (line.callId !== undefined) this.applyToCall(line, line.callId);
   }
@@ -65,9 +79,11 @@ export class RunState {
     const call = this.calls.get(callId) ?? this.add(line, callId);
     if (line.usage) this.spend(call, line.usage);
     if (line.kind === "agent_start") this.start(call);
+    else if (line.kind === "agent_retry" || line.kind === "agent_resume") this.backOff(call, line);
     else if (line.kind === "agent_turn") call.tools = line.tools;
     else if (line.kind === "agent_end" || line.kind === "error") this.end(call, line);
     this.totals.running = this.running.size;
+    this.totals.waiting = this.waiting.size;
   }
 
   private add(line: JournalLine, callId: string): CallState {
@@ -79,10 +95,16 @@ export class RunState {
       phase: line.phase,
       status: "queued",
       replayed: !!line.replayed,
+      rerunReason: line.rerunReason,
       queuedAt: this.lastAt,
     };
     this.calls.set(callId, call);
     this.totals.queued++;
+    const { rerunReason, replayed, model } = line;
+    const { replayedModels } = this.totals;
+    if (rerunReason && (line.attempt ?? 1) === 1)
+      this.rerunReasons.set(rerunReason, (this.rerunReasons.get(rerunReason) ?? 0) + 1);
+    if (replayed && model && !replayedModels.includes(model)) replayedModels.push(model);
     return call;
   }
 
@@ -97,6 +119,17 @@ export class RunState {
     totals.peakConcurrency = Math.max(totals.peakConcurrency, this.running.size);
   }
 
+  private backOff(call: CallState, { kind, message = "", retry, delayMs = 0 }: JournalLine): void {
+    const waits = kind === "agent_retry";
+    if (!(waits ? this.running : this.waiting).delete(call)) return;
+    (waits ? this.waiting : this.running).add(call);
+    call.status = waits ? "waiting" : "running";
+    call.message = waits ? oneLine(message, MESSAGE_CHARS) : undefined;
+    call.retryAt = waits ? this.lastAt + delayMs : undefined;
+    call.retries = retry ?? call.retries;
+    if (waits) this.totals.retries++;
+  }
+
   private spend(call: CallState, usage: Usage): void {
     const { input, output, totalTokens, costTotal = 0 } = call.usage ?? NO_USAGE;
     const counted = { input: -input, output: -output, totalTokens: -totalTokens, costTotal: -costTotal };
@@ -107,8 +140,10 @@ export class RunState {
   private end(call: CallState, line: JournalLine): void {
     const { totals } = this;
     if (call.status === "queued") totals.queued--;
-    else if (call.status !== "running") return;
+    else if (call.status !== "running" && call.status !== "waiting") return;
     this.running.delete(call);
+    this.waiting.delete(call);
+    call.message = undefined;
     call.status = line.status ?? "failed";
     call.durationMs = line.durationMs;
     call.tools = undefined;
@@ -120,6 +155,6 @@ export class RunState {
     call.message = oneLine(line.message ?? "", MESSAGE_CHARS);
     if (line.retried) return;
     this.unanswered.push(call);
-    totals[call.status === "cancelled" ? "cancelled" : "lost"]++;
+    totals[call.status === "cancelled" && !line.skipped ? "cancelled" : "lost"]++;
   }
 }

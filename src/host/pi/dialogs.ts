@@ -3,6 +3,12 @@ import type { ExtensionUIContext } from "@mariozechner/pi-coding-agent";
 const DIALOGS = new Set<unknown>(["select", "confirm", "input", "editor", "custom"]);
 
 let queue: Promise<unknown> = Promise.resolve();
+let open = 0;
+
+/** A tool that waits for a person is not hung. */
+export function dialogIsOpen(): boolean {
+  return open > 0;
+}
 
 /**
  * One dialog at a time, process-wide: in Pi 0.73 a second replaces the first, and the first child hangs.
@@ -10,6 +16,7 @@ let queue: Promise<unknown> = Promise.resolve();
  */
 export async function inTurn<T>(show: () => Promise<T>, signal: AbortSignal): Promise<T> {
   const earlier = queue;
+  open++;
   const turn = new Promise<void>((resolve) => {
     const go = () => {
       signal.removeEventListener("abort", go);
@@ -20,7 +27,7 @@ export async function inTurn<T>(show: () => Promise<T>, signal: AbortSignal): Pr
     void earlier.then(go);
   }).then(show);
   queue = Promise.allSettled([earlier, turn]).then(() => {});
-  return turn;
+  return turn.finally(() => open--);
 }
 
 /** The parent's UI for one child. Its dialogs queue, and are declined once the child is aborted. */

@@ -3,10 +3,9 @@
 // is shown the real schema, and the host judges what the model really sent.
 import type { AssistantMessage, ToolCall } from "@mariozechner/pi-ai";
 import type { AgentSession, ToolDefinition } from "@mariozechner/pi-coding-agent";
+import { TOO_DEEP, tooDeep } from "../../protocol/depth.js";
 import { fieldsOf } from "../../protocol/outcome.js";
-import type { SpokenSubmission } from "../agents/contract.js";
 import { type ChildHost, RETURN_TOOL, type Shape, type Verdict } from "../agents/runner.js";
-import { TOO_DEEP, tooDeep } from "../compute/depth.js";
 import { mapTools, promptToEnd, wrapStream } from "./adapter.js";
 
 const OPEN = { type: "object", properties: {} };
@@ -86,8 +85,7 @@ export class ReturnTool {
 
   private async submit(session: AgentSession, calls: unknown[], mixed: boolean): Promise<Verdict> {
     const text = this.last?.content.map((part) => (part.type === "text" ? part.text : "")).join("");
-    const submission: SpokenSubmission = { calls, mixed, text };
-    this.verdict = await this.host.submit(submission);
+    this.verdict = await this.host.submit({ calls, mixed, text });
     if (!this.verdict.accepted) session.setActiveToolsByName([RETURN_TOOL]);
     return this.verdict;
   }

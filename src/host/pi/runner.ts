@@ -25,6 +25,7 @@ import { viewOf } from "./resources.js";
 import { ReturnTool } from "./return-tool.js";
 import { supervise } from "./supervise.js";
 import { HtmlScratch, transcriptOf } from "./transcript.js";
+import { isPriced } from "./turn.js";
 
 export const idOf = ({ provider, id }: Model<Api>) => `${provider}/${id}`;
 
@@ -74,6 +75,8 @@ export async function connectToPi(
     noThemes: true,
   });
   await Promise.all([resources.reload(), rehearse || awaitMcp(pi, parent, ctx)]);
+  // The host retries, once for the whole run. Loading has wiped any override, so this comes after it.
+  settings.applyOverrides({ retry: { enabled: false, provider: { maxRetries: 0 } } });
   const lender = new Lender(
     parent,
     needs.agentTools,
@@ -117,9 +120,10 @@ export async function connectToPi(
     try {
       lender.keepUndeclared(session);
       const tools = session.getActiveToolNames();
+      if (request.tools.bare && tools.length > 0) throw new Error(`A tool-free child was given ${tools.join(", ")}.`);
       if (ui) lendUi(session, queuedUi(ui, signal), mode);
       if (rehearse) wrapStream(session, () => rehearsalStream(pi, request));
-      supervise(session, model, signal, host);
+      supervise(pi, session, request, signal, host);
       returnTool?.attach(session);
       await promptToEnd(session, request.prompt);
       await returnTool?.insist(session, signal, () => answerOf(session).error !== undefined);
@@ -157,6 +161,7 @@ export async function connectToPi(
     rehearsal: rehearse,
     operator: ui && operatorAt(ui),
     models: () => [...usable().keys()],
+    isPriced: (id) => isPriced(id === undefined || id === idOf(usual) ? usual : (usable().get(id) ?? usual)),
     worktreeProblem,
     run,
   };

@@ -1,38 +1,66 @@
 // Puts a child's session under the host: it reports each turn and tool, and stops where the host says so.
-import type { Api, AssistantMessage, Model } from "@mariozechner/pi-ai";
+import { homedir } from "node:os";
+import { resolve } from "node:path";
+import type { AgentTool } from "@mariozechner/pi-agent-core";
 import type { AgentSession } from "@mariozechner/pi-coding-agent";
-import type { Usage } from "../../protocol/result.js";
-import { type ChildHost, RETURN_TOOL } from "../agents/runner.js";
-import { wrapStream } from "./adapter.js";
-import { REHEARSAL_MODEL } from "./rehearsal.js";
+import { fieldsOf } from "../../protocol/outcome.js";
+import { duration } from "../../protocol/text.js";
+import { ASK_TOOL, type ChildHost, type ChildRequest, RETURN_TOOL } from "../agents/runner.js";
+import { type Pi, wrapStream } from "./adapter.js";
+import { dialogIsOpen } from "./dialogs.js";
+import { watchSilence } from "./silence.js";
+import { supervised } from "./turn.js";
 
-function usageOf({ usage }: AssistantMessage, model: Model<Api>): Usage {
-  // Pi writes zero for a price that it does not know.
-  const priced =
-    model === REHEARSAL_MODEL || usage.cost.total > 0 || Object.values(model.cost).some((rate) => rate > 0);
-  const totalTokens = usage.input + usage.output + usage.cacheRead + usage.cacheWrite;
-  return { input: usage.input, output: usage.output, totalTokens, costTotal: priced ? usage.cost.total : undefined };
+const watched = new WeakSet<AgentTool>();
+
+/** One hung test must not hold a run all night. The child is told, and goes on. */
+function abortWhenSilent(tool: AgentTool | undefined, limitMs: number): void {
+  if (!tool || watched.has(tool) || tool.name === ASK_TOOL) return;
+  watched.add(tool);
+  const { execute } = tool;
+  tool.execute = (id, params, signal, onUpdate, ...rest) => {
+    const silence = watchSilence(limitMs, signal, dialogIsOpen);
+    const update: typeof onUpdate = (partial) => {
+      silence.heard();
+      if (!silence.expired) onUpdate?.(partial);
+    };
+    return silence
+      .race(Promise.resolve(execute.call(tool, id, params, silence.signal, update, ...rest)))
+      .catch((error) => {
+        const told = `The tool gave no output for ${duration(limitMs)} and was aborted. Do not run it the same way again.`;
+        throw silence.expired ? new Error(told) : error;
+      });
+  };
 }
 
-export function supervise(session: AgentSession, model: Model<Api>, signal: AbortSignal, host: ChildHost): void {
+/** As Pi's file tools read it. */
+function writtenPath(tool: string, args: unknown, cwd: string): string | undefined {
+  const { path } = fieldsOf(args);
+  const writes = (tool === "write" || tool === "edit") && typeof path === "string";
+  return writes ? resolve(cwd, path.replace(/^@/, "").replace(/^~(?=\/)/, homedir)) : undefined;
+}
+
+export function supervise(
+  pi: Pi,
+  session: AgentSession,
+  request: ChildRequest,
+  signal: AbortSignal,
+  host: ChildHost,
+): void {
   const { agent } = session;
-  wrapStream(session, (inner) => async (...args) => {
-    await host.beforeTurn();
-    signal.throwIfAborted();
-    return inner(...args);
-  });
+  const isCompacting = () => session.isCompacting;
+  wrapStream(session, (inner) => supervised(inner, { pi, host, signal, idleMs: request.idleMs, isCompacting }));
   agent.subscribe((event) => {
-    if (event.type === "tool_execution_start" && event.toolName !== RETURN_TOOL)
-      host.emit({ type: "tool", name: event.toolName });
-    if (event.type !== "message_end" || event.message.role !== "assistant") return;
-    const tools = event.message.content.flatMap((part) =>
-      part.type === "toolCall" && part.name !== RETURN_TOOL ? [part.name] : [],
-    );
-    host.emit({ type: "turn", usage: usageOf(event.message, model), tools });
+    if (event.type !== "tool_execution_start" || event.toolName === RETURN_TOOL) return;
+    host.emit({ type: "tool", name: event.toolName, writes: writtenPath(event.toolName, event.args, request.cwd) });
   });
   const gates = agent.beforeToolCall;
-  agent.beforeToolCall = async (...args) => {
-    const verdict = signal.aborted ? undefined : await gates?.(...args);
+  agent.beforeToolCall = async (call, toolSignal) => {
+    abortWhenSilent(
+      call.context.tools?.find(({ name }) => name === call.toolCall.name),
+      request.toolIdleMs,
+    );
+    const verdict = signal.aborted ? undefined : await gates?.(call, toolSignal);
     return signal.aborted ? { block: true, reason: "The call was stopped." } : verdict;
   };
 }

@@ -3,7 +3,7 @@ import { basename, join } from "node:path";
 import { messageOf } from "../../protocol/errors.js";
 import { displayPath } from "../../protocol/files.js";
 import { type Disposition, isReturnedFailure, summarize } from "../../protocol/outcome.js";
-import type { FailureDiagnostic, FinishedRun, RunResult } from "../../protocol/result.js";
+import { addUsage, type FailureDiagnostic, type FinishedRun, type RunResult } from "../../protocol/result.js";
 import { oneLine } from "../../protocol/text.js";
 import { exitCodeOf } from "../../protocol/verdict.js";
 import { refOf } from "../evidence/artifacts.js";
@@ -23,7 +23,8 @@ export interface Closing {
   evidence: Evidence;
   facts: Facts;
   script?: Script;
-  recordSum?: string;
+  /** What a resume of it will need. */
+  kept?: Pick<RunResult["replay"], "recordSum" | "manifest">;
 }
 
 function diagnose({ evidence, facts, script }: Closing, failure: Failure): FailureDiagnostic {
@@ -58,13 +59,14 @@ function diagnose({ evidence, facts, script }: Closing, failure: Failure): Failu
   };
 }
 
-function dispositionOf({ stopped, failure, result }: Outcome): Disposition {
+function dispositionOf({ stopped, failure, result, awaiting }: Outcome): Disposition {
   if (stopped) return { status: "cancelled", reason: stopped };
-  return failure || isReturnedFailure(result) ? { status: "failed" } : { status: "completed" };
+  if (failure || isReturnedFailure(result)) return { status: "failed" };
+  return awaiting === undefined ? { status: "completed" } : { status: "awaiting_operator", detail: awaiting };
 }
 
 function resultOf(closing: Closing, outcome: Outcome): RunResult {
-  const { evidence, facts, recordSum } = closing;
+  const { evidence, facts, kept } = closing;
   const { folder, state, artifacts } = evidence;
   const { totals } = state;
   const { result, resultDiagnostic, refused } = outcome;
@@ -74,28 +76,32 @@ function resultOf(closing: Closing, outcome: Outcome): RunResult {
   return {
     runId: folder.runId,
     storageRootRunId: folder.groupId,
-    ok: disposition.status === "completed",
+    ok: disposition.status === "completed" || disposition.status === "awaiting_operator",
     disposition,
     summary: summarize(disposition, result, failure?.message),
     refused,
     result,
     resultDiagnostic,
     error: failure?.message,
+    stoppedBy: failure && outcome.stoppedBy,
     failureOrigin: failure?.origin,
     failureDiagnostic: failure && diagnose(closing, failure),
     startedAt: new Date(state.startedAt).toISOString(),
     durationMs: Date.now() - state.startedAt,
     totals,
+    allAttempts: state.header.earlierUsage && addUsage(state.header.earlierUsage, totals.usage),
     resourceEvidence: [],
     workspaceEvidence: [],
     ...facts,
+    operatorHandoff: disposition.status === "awaiting_operator" ? facts.operatorHandoff : undefined,
     replay: {
       replayed: totals.replayed > 0,
-      recorded: recordSum !== undefined,
+      recorded: kept?.recordSum !== undefined,
       replayedCalls: totals.replayed,
       freshCalls: totals.fresh,
       sourceRunId: facts.resumeFromRunId,
-      recordSum,
+      ...kept,
+      rerunReasons: state.rerunReasons.size > 0 ? Object.fromEntries(state.rerunReasons) : undefined,
     },
     artifactRefs: published.length > 0 ? published.slice(-REFS_SHOWN).map(refOf) : undefined,
     artifactRefsOmitted: published.length > REFS_SHOWN ? published.length - REFS_SHOWN : undefined,

@@ -1,23 +1,31 @@
 // Acts on what the worker says: calls go to the agents, events to the record, the rest to the journal.
 import { DslError } from "../../protocol/errors.js";
-import type { Budget } from "../../protocol/launch.js";
-import type { Message, SyncCall, WorkerMessage } from "../../protocol/messages.js";
-import { nonBlank } from "../../protocol/outcome.js";
+import type { Message, Place, SyncCall, WorkerMessage } from "../../protocol/messages.js";
+import { fieldsOf, nonBlank } from "../../protocol/outcome.js";
+import type { ResumePlan } from "../../protocol/result.js";
+import { oneLine } from "../../protocol/text.js";
 import type { Reply } from "../../protocol/thread.js";
 import type { Agents } from "../agents/agents.js";
 import type { Answer } from "../agents/answer.js";
 import { readCall, unknownOptions } from "../agents/call.js";
+import type { Holds } from "../agents/holds.js";
+import type { Manifest } from "../evidence/manifest.js";
 import type { RecordWriter } from "../evidence/record.js";
+import { Catches } from "./catches.js";
 import type { Execution } from "./execution.js";
+import { Pending } from "./pending.js";
+import type { Plan } from "./plan.js";
 import type { Requests } from "./requests.js";
 import type { Source } from "./resume.js";
 
 export interface Wiring {
-  execution: Execution;
+  executionOf(script: number | undefined): Execution | undefined;
   agents: Agents;
   requests: Requests;
   record: RecordWriter;
-  budget: Budget;
+  manifest: Manifest;
+  holds: Holds;
+  plan: Plan;
   source: Source | undefined;
   spend(bytes: number): void;
   reply(key: string, reply: Reply): void;
@@ -31,34 +39,37 @@ function plainReply(error: unknown): Reply {
 }
 
 export class Dispatch {
-  /** The evidence of the answer that the script had just received when it last ran, if it did nothing else since. */
-  lastAnswerPath: string | undefined;
-  /** The evidence of each failed call. */
-  readonly failurePaths = new Map<string | undefined, string | undefined>();
-  private readonly undelivered = new Map<string, string | undefined>();
-  private readonly pending = new Set<Promise<void>>();
+  readonly work = new Pending();
+  readonly catches: Catches;
+  /** In a plan: the calls that would start. */
+  readonly planned: ResumePlan["fresh"] = [];
+  private readonly undelivered = new Map<string, { execution: Execution; evidencePath?: string }>();
+  private lastAnswered: Execution | undefined;
   private turnWasQuiet = true;
-  /** No child starts until a resume's new record is safely on disk. */
-  private committing: Promise<void> | undefined;
+  /** No child starts until the starting commit is known, and a resume's new record is safely on disk. */
+  private barrier: Promise<unknown>;
 
-  constructor(private readonly wiring: Wiring) {}
+  constructor(private readonly wiring: Wiring) {
+    this.catches = new Catches((caught) => wiring.record.add({ caught }));
+    this.barrier = this.track(wiring.manifest.ready);
+  }
 
   take(message: Exclude<WorkerMessage, { t: "end" }>): void {
-    const { execution, record, spend } = this.wiring;
+    if (message.t === "turn") return this.turn(message);
+    if (message.t === "recordClosed") {
+      this.wiring.record.replaying = false;
+      this.barrier = this.track(this.barrier.then(() => this.wiring.record.commit()));
+      return;
+    }
+    const execution = this.wiring.executionOf(message.at.script);
+    if (!execution) throw new Error("The worker named a script that is not running");
     switch (message.t) {
-      case "turn":
-        spend(record.add({ turn: message.turn }));
-        this.lastAnswerPath = this.turnWasQuiet ? this.undelivered.get(message.turn.key) : undefined;
-        this.undelivered.delete(message.turn.key);
-        this.turnWasQuiet = true;
-        return;
       case "call":
-        return this.track(this.call(message));
+        return this.wiring.plan.request.plan
+          ? this.plan(execution, message)
+          : execution.calls.add(this.track(this.call(execution, message)));
       case "replayed":
-        return this.replayed(message);
-      case "recordClosed":
-        this.committing = record.commit();
-        return this.track(this.committing);
+        return this.replayed(execution, message);
       case "log":
         this.turnWasQuiet = false;
         return execution.write(message.at, { kind: "log", source: message.source, message: message.message });
@@ -66,82 +77,99 @@ export class Dispatch {
         this.turnWasQuiet = false;
         return execution.write(message.at, { kind: "phase" });
       case "groupStart":
+        if (!this.wiring.record.replaying) this.wiring.holds.foresee(message.total);
         return execution.startGroup(message);
       case "branchFailed":
+        this.catches.branchFailed(message.at);
         return execution.write(message.at, { kind: "error", source: "script", message: message.message });
       case "groupEnd":
+        this.catches.groupEnded(message.at.script, message.id);
         return execution.endGroup(message);
       case "sync":
-        return this.track(this.sync(message.call));
+        return void this.track(this.sync(execution, message.call, message.at));
     }
   }
 
-  /** Resolves once no call is queued or running. */
-  async drained(): Promise<void> {
-    while (this.pending.size > 0) await Promise.all(this.pending);
+  private track(work: Promise<unknown>): Promise<unknown> {
+    const tracked = work.catch(this.wiring.onFault);
+    this.work.add(tracked);
+    return tracked;
   }
 
-  private track(work: Promise<void>): void {
-    const tracked = work.catch(this.wiring.onFault).then(() => void this.pending.delete(tracked));
-    this.pending.add(tracked);
+  private turn({ turn }: Message<"turn">): void {
+    const { record, spend } = this.wiring;
+    this.catches.turn(turn.key);
+    spend(record.add({ turn }));
+    const answered = this.undelivered.get(turn.key);
+    if (this.lastAnswered) this.lastAnswered.lastAnswerPath = undefined;
+    this.lastAnswered = answered?.execution;
+    if (answered && this.turnWasQuiet) answered.execution.lastAnswerPath = answered.evidencePath;
+    this.undelivered.delete(turn.key);
+    this.turnWasQuiet = true;
   }
 
-  private async sync(call: SyncCall): Promise<void> {
-    const { requests, execution, answerSync } = this.wiring;
+  private async sync(execution: Execution, call: SyncCall, at: Place): Promise<void> {
+    const { requests, answerSync } = this.wiring;
     let reply: Reply;
     try {
-      reply = { value: await requests.answer(execution, call) };
+      reply = { value: await requests.answer(execution, call, at) };
     } catch (error) {
       reply = plainReply(error);
     }
     answerSync(reply);
   }
 
-  private async call(message: Message<"call">): Promise<void> {
-    const { execution, agents, record, budget, spend, reply } = this.wiring;
-    const { key, request, options } = message;
-    if (this.committing) await this.committing;
+  private plan(execution: Execution, { key, request, prompt, options, at }: Message<"call">): void {
+    const { title, label } = fieldsOf(options);
+    const name = [nonBlank(title) ?? nonBlank(label) ?? prompt, execution.site(at).itemPath?.join("/")]
+      .filter(Boolean)
+      .join(" ");
+    this.planned.push({ name: oneLine(name, 120), reason: this.wiring.source?.reasonFor(key, request) ?? "" });
+  }
+
+  private async call(execution: Execution, { key, request, prompt, options, at }: Message<"call">): Promise<void> {
+    const { agents, record, plan, source, spend, reply } = this.wiring;
+    await this.barrier;
     spend(record.add({ ask: key, request }));
     let answer: Answer | undefined;
+    const keep = (kept: Answer) => {
+      answer = this.keep(execution, key, kept);
+    };
     try {
-      const prompt = nonBlank(message.prompt);
-      if (prompt === undefined) throw new DslError("agent() takes a prompt: text that is not blank.");
-      const call = readCall(execution, execution.site(message.at), options, budget);
+      if (!nonBlank(prompt)) throw new DslError("agent() takes a prompt: text that is not blank.");
+      const call = readCall(execution, execution.site(at), options, plan.budget);
       for (const warning of unknownOptions(options)) execution.warn(warning);
+      if (source) call.fields.rerunReason = source.reasonFor(key, request);
       execution.takeSlot(call);
-      const keep = (kept: Answer) => {
-        answer = this.keep(key, kept);
-      };
       await agents.run(call, prompt, keep).finally(() => execution.freeSlot(call));
     } catch (error) {
-      answer = this.keep(key, { reply: plainReply(error) });
-      execution.write(message.at, {
-        kind: "error",
-        source: "script",
-        refused: true,
-        message: answer.reply.error?.message,
-      });
+      const refusal = plainReply(error);
+      keep({ reply: refusal });
+      execution.write(at, { kind: "error", source: "script", refused: true, message: refusal.error?.message });
     }
     if (answer) reply(key, answer.reply);
   }
 
-  private replayed(message: Message<"replayed">): void {
-    const { execution, agents, record, budget, source } = this.wiring;
-    const { key, request } = message;
+  private replayed(execution: Execution, { key, request, options, at }: Message<"replayed">): void {
+    const { agents, record, plan, source } = this.wiring;
     const recorded = source?.record.answers.get(key);
     if (!source || !recorded) throw new Error("The worker replayed an answer that is not in the record");
-    const call = readCall(execution, execution.site(message.at), message.options, budget);
+    // A failure that is kept may have been a refusal of these very options.
+    const refused = recorded.reply.error && !recorded.failed;
+    const call = readCall(execution, execution.site(at), refused ? {} : options, plan.budget);
     record.add({ ask: key, request });
-    execution.takeSlot(call);
-    this.keep(key, agents.replay(call, recorded, source.folder.runId));
-    execution.freeSlot(call);
+    execution.countRound(call);
+    this.keep(execution, key, agents.replay(call, recorded, source.folder.runId));
   }
 
-  private keep(key: string, answer: Answer): Answer {
+  private keep(execution: Execution, key: string, answer: Answer): Answer {
     const { callId, evidencePath, ...recorded } = answer;
-    this.wiring.record.add({ answer: key, ...recorded });
-    if (answer.reply.error) this.failurePaths.set(callId, evidencePath);
-    else this.undelivered.set(key, evidencePath);
+    const { record, manifest } = this.wiring;
+    record.add({ answer: key, ...recorded });
+    manifest.answered();
+    if (answer.failed || answer.reply.error) this.catches.failed(key);
+    if (answer.reply.error) execution.failurePaths.set(callId, evidencePath);
+    else this.undelivered.set(key, { execution, evidencePath });
     return answer;
   }
 }

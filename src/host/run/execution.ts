@@ -1,15 +1,22 @@
 // The host's view of one script: it turns what the script does into evidence.
 import { z } from "zod";
 import { DslError } from "../../protocol/errors.js";
-import type { Message, Place, SyncCall } from "../../protocol/messages.js";
-import type { Ref } from "../../protocol/result.js";
+import { type Declaration, declarationSchema } from "../../protocol/handoff.js";
+import type { Ending, Message, Place, SyncCall, Thrown } from "../../protocol/messages.js";
+import type { FinishedRun, Ref } from "../../protocol/result.js";
+import { oneLine } from "../../protocol/text.js";
 import { artifactName, check, label, text } from "../../protocol/validate.js";
 import type { Call, Caller, Site } from "../agents/call.js";
 import { Worktrees } from "../agents/worktrees.js";
 import { refOf } from "../evidence/artifacts.js";
 import type { Evidence } from "../evidence/evidence.js";
-import type { Entry, GroupFields } from "../evidence/journal.js";
-import type { PromptFiles } from "./prompt-files.js";
+import { type Entry, type GroupFields, WARNING } from "../evidence/journal.js";
+import { type Closing, conclude } from "./conclude.js";
+import { sealHandoff } from "./handoff.js";
+import { faultOf, type Outcome, outcomeOf } from "./outcome.js";
+import { Pending } from "./pending.js";
+import type { Plan } from "./plan.js";
+import { PromptFiles } from "./prompt-files.js";
 
 interface GroupView {
   fields: GroupFields;
@@ -21,13 +28,30 @@ interface GroupView {
 }
 
 /** A file costs the disk a block and the index a line, however short it is. */
-const ARTIFACT_OVERHEAD_BYTES = 8192;
+export const ARTIFACT_OVERHEAD_BYTES = 8192;
 const MAX_WARNINGS = 100;
+const MAX_REASON_CHARS = 200;
 
 const publicationSchema = z.object({ name: artifactName, text, stage: label.optional() });
 
+export interface Surroundings {
+  plan: Plan;
+  /** Counts bytes that the script itself makes the host write, and throws past their limit. */
+  spend(bytes: number): void;
+  /** Collects the paths of scripts and prompt files. */
+  authored: Set<string>;
+}
+
 export class Execution implements Caller {
+  readonly evidence: Evidence;
   readonly worktrees: Worktrees;
+  readonly prompts: PromptFiles;
+  readonly calls = new Pending();
+  /** The evidence of each failed call. */
+  readonly failurePaths = new Map<string | undefined, string | undefined>();
+  /** The evidence of the answer that the script had just received when it last ran, if it did nothing else since. */
+  lastAnswerPath: string | undefined;
+  private declaration: Declaration | undefined;
   private readonly groups = new Map<number | undefined, GroupView>();
   private readonly openGroups = new Set<GroupView>();
   private readonly rounds = new Map<string, number>();
@@ -36,12 +60,51 @@ export class Execution implements Caller {
   private hasPrimary = false;
 
   constructor(
-    readonly evidence: Evidence,
-    /** Counts bytes that the script itself makes the host write, and throws past their limit. */
-    private readonly spend: (bytes: number) => void,
-    readonly prompts: PromptFiles,
+    readonly closing: Closing,
+    readonly around: Surroundings,
   ) {
+    const { evidence, facts } = closing;
+    const scriptPath = facts.target?.path ?? "";
+    this.evidence = evidence;
     this.worktrees = new Worktrees(evidence);
+    this.prompts = new PromptFiles(scriptPath, evidence.folder, around.plan.settings.limits.messageBytes);
+    around.authored.add(scriptPath);
+  }
+
+  outcomeOf(ending: Ending): Outcome {
+    const blame = ({ callId }: Thrown) => (callId === undefined ? this.lastAnswerPath : this.failurePaths.get(callId));
+    return outcomeOf(ending, this.around.plan.settings.limits, blame);
+  }
+
+  /** Call it once no call is left. It never rejects. */
+  async conclude(outcome: Outcome): Promise<FinishedRun> {
+    const { closing, worktrees, declaration } = this;
+    const { request, settings } = this.around.plan;
+    try {
+      if (!request.plan) await worktrees.close();
+      if (declaration && !outcome.failure) {
+        closing.facts.operatorHandoff = sealHandoff(closing, declaration);
+        outcome.awaiting = oneLine(declaration.reason, MAX_REASON_CHARS);
+      }
+    } catch (error) {
+      outcome.failure ??= faultOf(error, settings.limits);
+    }
+    Object.assign(closing.facts, {
+      resourceEvidence: this.prompts.evidence,
+      workspaceEvidence: worktrees.sharedEvidence,
+      worktrees: worktrees.kept.size > 0 ? [...worktrees.kept] : undefined,
+    });
+    return conclude(closing, outcome);
+  }
+
+  /** The last declaration wins. */
+  awaitOperator(given: unknown): void {
+    const declaration = check(declarationSchema, given, (problem) => new DslError(`awaitOperator(): ${problem}.`));
+    if (this.around.plan.noOperator) {
+      this.around.spend(this.evidence.note("[workflow:no-operator] the script asked for an operator"));
+      throw new DslError("awaitOperator(): nobody can be asked in this run. Start it with --operator.");
+    }
+    this.declaration = declaration;
   }
 
   site({ group, index, phase }: Place): Site {
@@ -56,13 +119,13 @@ export class Execution implements Caller {
   }
 
   write(place: Place, entry: Entry): void {
-    this.spend(this.evidence.write({ phase: place.phase, ...this.groups.get(place.group)?.fields, ...entry }));
+    this.around.spend(this.evidence.write({ phase: place.phase, ...this.groups.get(place.group)?.fields, ...entry }));
   }
 
   warn(message: string): void {
     if (this.warned.has(message) || this.warned.size >= MAX_WARNINGS) return;
     this.warned.add(message);
-    this.evidence.note(`[workflow:warning] ${message}`);
+    this.evidence.note(`${WARNING} ${message}`);
   }
 
   startGroup({ id, kind, total, title, keys, at }: Message<"groupStart">): void {
@@ -100,9 +163,15 @@ export class Execution implements Caller {
       const message = `Two running calls have the label "${label}". Give each its own, or run them with parallel().`;
       throw new DslError(message, { name: "WorkflowAgentSlotConflictError", phase, label });
     }
+    this.countRound(call);
+    this.busySlots.add(slotKey);
+  }
+
+  countRound(call: Call): void {
+    const { slotKey } = call.fields;
+    if (slotKey === undefined) return;
     call.round = (this.rounds.get(slotKey) ?? 0) + 1;
     this.rounds.set(slotKey, call.round);
-    this.busySlots.add(slotKey);
   }
 
   freeSlot({ fields: { slotKey } }: Call): void {
@@ -113,7 +182,7 @@ export class Execution implements Caller {
     const refuse = (problem: string) => new DslError(`publish${primary ? "Primary" : ""}Artifact(): ${problem}.`);
     const { name, text, stage } = check(publicationSchema, { ...rest, name: artifact }, refuse);
     if (primary && this.hasPrimary) throw refuse("a run has one primary artifact. Use publishArtifact() for the rest");
-    this.spend(Buffer.byteLength(text) + ARTIFACT_OVERHEAD_BYTES + 8 * (name.length + (stage?.length ?? 0)));
+    this.around.spend(Buffer.byteLength(text) + ARTIFACT_OVERHEAD_BYTES + 8 * (name.length + (stage?.length ?? 0)));
     this.hasPrimary ||= primary;
     return refOf(this.evidence.artifacts.publish(primary ? "primary" : "published", name, text, stage));
   }

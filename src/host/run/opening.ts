@@ -1,19 +1,21 @@
 // The first of a run's evidence: everything that is on disk before its script starts.
-import { basename, join } from "node:path";
+import { join } from "node:path";
 import { displayPath, sha256 } from "../../protocol/files.js";
 import { BUDGET_AXES } from "../../protocol/launch.js";
 import type { RunHeader, RunResult, ScriptIdentity, Target } from "../../protocol/result.js";
 import type { ThreadSetup } from "../../protocol/thread.js";
-import { writeBinding } from "../evidence/binding.js";
+import { type Binding, writeBinding } from "../evidence/binding.js";
 import { createFile } from "../evidence/disk.js";
 import { Evidence } from "../evidence/evidence.js";
 import type { JournalLine } from "../evidence/journal.js";
 import type { RunFolder } from "../evidence/layout.js";
 import { listInWorkspace, writeGroupReadme } from "../evidence/outputs.js";
 import { RecordWriter } from "../evidence/record.js";
-import { createWorkspace, defaultWorkspace } from "../evidence/workspace.js";
+import { foldersIn } from "../evidence/stored.js";
+import { createWorkspace } from "../evidence/workspace.js";
 import type { Script } from "../source/script.js";
 import type { Facts } from "./conclude.js";
+import { consume } from "./inputs.js";
 import type { Plan } from "./plan.js";
 
 export interface Opened {
@@ -35,6 +37,16 @@ export function identityOf(script: Script, target: Target, evidence: Evidence): 
     arch: process.arch,
     builtinImports: [],
     unboundDependencies: [],
+  };
+}
+
+export function workspaceFacts(projectRoot: string, { path, explicit }: Binding["workspace"]): Partial<Facts> {
+  return {
+    workspaceDir: join(projectRoot, path),
+    workspaceDirRelative: path,
+    workspacePhysicalIdentity: path,
+    workspacePhysicalIdentitySchemaVersion: 1,
+    workspaceDirExplicit: explicit,
   };
 }
 
@@ -80,42 +92,63 @@ export function saveInline(folder: RunFolder, script: Script): Target {
   return { kind: "scriptPath", ref: displayPath(folder.projectRoot, path), source: "project", path };
 }
 
-export async function admit(plan: Plan, { evidence, facts }: Opened, target: Target, script: Script) {
-  const { project, request, source, settings, budget } = plan;
-  const { folder } = evidence;
-  const { input, items = [], rehearse = false, resumeFromRunId } = request;
-  const name = target.kind === "name" ? target.ref : basename(target.path).replace(/(\.workflow)?\.m?js$/, "");
-  const workspace = plan.workspace ?? { path: defaultWorkspace(folder.runId, name), explicit: false };
-  const workspaceDir = createWorkspace(project.root, workspace.path);
-  listInWorkspace(folder, workspaceDir);
-  Object.assign(facts, {
+function bindingOf(plan: Plan, folder: RunFolder, target: Target, script: Script, workspace: Binding["workspace"]) {
+  const { request, earlier, origin, project, noOperator } = plan;
+  const { input, items = [], budget = {}, rehearse = false, resumeFromRunId, continuation } = request;
+  const { runIds = [], roots = [] } = earlier?.binding.aliases ?? {};
+  return {
     target,
-    scriptIdentity: identityOf(script, target, evidence),
-    workspaceDir,
-    workspaceDirRelative: workspace.path,
-    workspacePhysicalIdentity: workspace.path,
-    workspacePhysicalIdentitySchemaVersion: 1,
-    workspaceDirExplicit: workspace.explicit,
-  } satisfies Partial<Facts>);
-
-  const earlier = source?.binding.aliases;
-  const aliases = {
-    runIds: [...(earlier?.runIds ?? []), folder.runId],
-    roots: [...new Set([...(earlier?.roots ?? []), project.root])],
+    scriptSha256: script.sha256,
+    input,
+    items,
+    budget,
+    personalLimits: plan.personalLimits,
+    waitForQuotaMs: request.waitForQuotaMs,
+    workspace,
+    rehearse,
+    noOperator,
+    resumeFromRunId,
+    continuation,
+    lineageId: (earlier ?? origin)?.binding.lineageId ?? folder.runId,
+    aliases: { runIds: [...runIds, folder.runId], roots: [...new Set([...roots, project.root])] },
   };
-  await Promise.all([
-    writeBinding(folder, {
-      target,
-      input,
-      items,
-      budget: request.budget ?? {},
-      workspace,
-      rehearse,
-      resumeFromRunId,
-      aliases,
-    }),
+}
+
+export async function admit(
+  plan: Plan,
+  { evidence, facts }: Opened,
+  target: Target,
+  script: Script,
+  workspace: Binding["workspace"],
+) {
+  const { project, request, earlier, settings } = plan;
+  const { folder } = evidence;
+  const workspaceDir = join(project.root, workspace.path);
+  if (!request.plan) createWorkspace(project.root, workspace.path);
+  Object.assign(
+    facts,
+    { target, scriptIdentity: identityOf(script, target, evidence) },
+    workspaceFacts(project.root, workspace),
+  );
+  const binding = bindingOf(plan, folder, target, script, workspace);
+  const [digest] = await Promise.all([
+    writeBinding(folder, binding),
     writeGroupReadme(folder, facts.workflow, workspaceDir),
+    request.plan || listInWorkspace(folder, workspaceDir),
   ]);
+
+  const continuation = plan.inputs.map((input) => ({
+    sourceRef: input.sourceRef,
+    consumedArtifact: consume(evidence.artifacts, input),
+  }));
+  if (request.continuation) {
+    const artifacts = continuation.map(({ sourceRef, consumedArtifact }) => ({
+      sourceRef,
+      consumedRef: consumedArtifact.ref,
+    }));
+    facts.continuation = { originRunId: request.continuation.originRunId, artifacts };
+    evidence.note("[workflow:continuation]", { continuation: facts.continuation });
+  }
   const [root, since, at] = [project.root, new Date().toISOString(), workspace.path].map((text) =>
     JSON.stringify(text),
   );
@@ -124,19 +157,26 @@ export async function admit(plan: Plan, { evidence, facts }: Opened, target: Tar
   );
   evidence.note(`[workflow:lineage] rootRunId=${folder.runId} depth=0`);
   if (plan.noOperator) evidence.note("[workflow:no-operator] nobody can be asked in this run");
-  if (source)
-    evidence.note(`replay: active source=${resumeFromRunId} recordedCalls=${source.record.answers.size}`, {
-      resumeFromRunId,
-    });
 
+  const { input, items, aliases, lineageId } = binding;
   const { memoryBytes, messageBytes } = settings.limits;
+  const children = earlier ? foldersIn(earlier.folder, "children").map(({ runId }) => runId) : [];
   const setup: ThreadSetup = {
-    script: { code: script.code, input, items, projectRoot: project.root, workspaceDir },
-    concurrency: budget.concurrency,
+    script: {
+      code: script.code,
+      runId: folder.runId,
+      input,
+      items,
+      continuation,
+      projectRoot: project.root,
+      workspaceDir,
+    },
+    concurrency: plan.budget.concurrency,
     memoryBytes,
     messageBytes,
-    resuming: source !== undefined,
-    aliases,
+    resuming: earlier !== undefined,
+    planning: request.plan,
+    aliases: { ...aliases, runIds: [...aliases.runIds, ...children] },
   };
-  return { setup, record: new RecordWriter(folder, setup.resuming) };
+  return { setup, lineageId, record: new RecordWriter(folder, digest, setup.resuming) };
 }

@@ -1,8 +1,10 @@
 // From how a script ended to what the run's result says about it.
+import { DslError } from "../../protocol/errors.js";
 import type { Ending, Thrown } from "../../protocol/messages.js";
 import type { StopReason } from "../../protocol/outcome.js";
-import type { RunResult } from "../../protocol/result.js";
+import type { RunResult, StoppedBy } from "../../protocol/result.js";
 import { count, duration } from "../../protocol/text.js";
+import { storageProblem } from "../evidence/disk.js";
 import type { Limits } from "./settings.js";
 
 export interface Failure {
@@ -17,14 +19,17 @@ export interface Outcome {
   resultDiagnostic?: RunResult["resultDiagnostic"];
   failure?: Failure;
   stopped?: StopReason;
+  stoppedBy?: StoppedBy;
   refused?: true;
+  /** The reason that the script gave for handing over to a person. */
+  awaiting?: string;
 }
 
-export function bytes(size: number): string {
+function bytes(size: number): string {
   return size % 2 ** 20 === 0 ? `${count(size / 2 ** 20, "MiB", "MiB")}` : count(size, "byte");
 }
 
-export function overLimit(what: string, setting: keyof Limits): string {
+function overLimit(what: string, setting: keyof Limits): string {
   return `${what}. Change the script, or raise limits.${setting} in ~/.locus-pi/settings.json.`;
 }
 
@@ -89,7 +94,23 @@ export function outcomeOf(ending: Ending, limits: Limits, blame: (error: Thrown)
       );
     case "deadlock":
       return failed("The script is in a deadlock: it waits for a promise, but no call, group or timer can settle it.");
+    case "planned":
+      return {};
     case "crashed":
       return failed(`The script's thread died: ${ending.error?.message}.`, "runtime");
   }
+}
+
+export class OutputLimit extends Error {}
+
+/** A failure that arose on the host, outside any one call. */
+export function faultOf(error: unknown, limits: Limits): Failure {
+  if (error instanceof OutputLimit) {
+    return {
+      origin: "script",
+      message: overLimit(`The script wrote over ${bytes(limits.outputBytes)} of logs and artifacts`, "outputBytes"),
+    };
+  }
+  if (error instanceof DslError) return { origin: "script", message: `The run failed: ${error.message}.` };
+  return { origin: "runtime", message: storageProblem(error) };
 }

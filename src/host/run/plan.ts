@@ -1,10 +1,16 @@
 // Works out what a launch request means, before anything is written.
-import { Refusal } from "../../protocol/errors.js";
+import { messageOf, Refusal } from "../../protocol/errors.js";
+import type { Handoff } from "../../protocol/handoff.js";
 import type { Budget, LaunchRequest } from "../../protocol/launch.js";
 import type { Binding } from "../evidence/binding.js";
+import { findFolder } from "../evidence/layout.js";
+import { resolveRun } from "../evidence/stored.js";
 import { chooseWorkspace, confineWorkspace } from "../evidence/workspace.js";
 import { findProject, type Project } from "../source/catalog.js";
-import { openSource, type Source } from "./resume.js";
+import { handoffOf } from "./handoff.js";
+import { personalLimits } from "./hold-points.js";
+import { type Verified, verifyInput } from "./inputs.js";
+import { type Earlier, openEarlier, openResumable } from "./resume.js";
 import { readSettings, type Settings } from "./settings.js";
 
 export interface Plan {
@@ -12,41 +18,98 @@ export interface Plan {
   request: LaunchRequest;
   settings: Settings;
   budget: Budget;
+  /** The limits that a person set, and not a model. */
+  personalLimits: Partial<Budget>;
   noOperator: boolean;
-  source: Source | undefined;
+  /** The run that is being resumed. */
+  earlier: Earlier | undefined;
+  /** The run whose questions are being answered. */
+  origin: (Earlier & { handoff: Handoff }) | undefined;
+  /** The artifacts of a continuation. */
+  inputs: Verified[];
   /** Absent where the run gets a new one. */
   workspace: Binding["workspace"] | undefined;
 }
 
-/** A resume runs the same launch again; only its budgets may change. */
-function restore(request: LaunchRequest, { binding, folder }: Source, workspace: string | undefined): LaunchRequest {
-  const same = (given: unknown, stored: unknown) =>
-    given === undefined || JSON.stringify(given) === JSON.stringify(stored);
-  const changed = Object.entries({
-    input: same(request.input, binding.input),
-    items: same(request.items, binding.items),
-    workspace: same(workspace, binding.workspace.path),
-    "rehearsal setting": same(request.rehearse, binding.rehearse),
-  }).find(([, unchanged]) => !unchanged);
-  if (changed) {
-    const fix = "Leave it out, as a resume restores it, or start a fresh run.";
-    throw new Refusal("resume_refused", `Run ${folder.runId} had another ${changed[0]}. ${fix}`);
+/** Takes the launch of an earlier run. Only budgets may differ, and whatever is not in `fixed`. */
+function inherit(
+  request: LaunchRequest,
+  { binding, folder }: Earlier,
+  fixed: LaunchRequest,
+  code: Refusal["code"],
+): LaunchRequest {
+  for (const [name, stored] of Object.entries(fixed)) {
+    const given = request[name as keyof LaunchRequest];
+    if (given === undefined || JSON.stringify(given) === JSON.stringify(stored)) continue;
+    const what = { workspaceDir: "workspace", rehearse: "rehearsal setting" }[name] ?? name;
+    throw new Refusal(
+      code,
+      `Run ${folder.runId} had another ${what}. Leave it out, as it is restored, or start a fresh run.`,
+    );
   }
-  const { target, input, items, rehearse } = binding;
-  const named = (request.target ?? request.source) === undefined && { target: target.ref, targetKind: target.kind };
-  return { ...request, ...named, input, items, rehearse, budget: { ...binding.budget, ...request.budget } };
+  const { ref, kind } = binding.target;
+  const named = (request.target ?? request.source) === undefined && { target: ref, targetKind: kind };
+  const waitForQuotaMs = request.waitForQuotaMs ?? binding.waitForQuotaMs;
+  return { ...request, ...named, ...fixed, waitForQuotaMs, budget: { ...binding.budget, ...request.budget } };
 }
 
-export async function makePlan(given: LaunchRequest, cwd: string, headless: boolean): Promise<Plan> {
+async function openOrigin(projectRoot: string, runId: string): Promise<Plan["origin"]> {
+  const folder = findFolder(projectRoot, runId);
+  const handoff = folder && handoffOf(folder);
+  return handoff && { ...(await openEarlier(folder)), handoff };
+}
+
+export async function makePlan(
+  given: LaunchRequest,
+  { cwd, headless, byModel = false }: { cwd: string; headless: boolean; byModel?: boolean },
+): Promise<Plan> {
   const project = findProject(cwd);
   const settings = readSettings(project.root, headless);
   const chosen = chooseWorkspace(project, given);
-  const source =
-    given.resumeFromRunId === undefined ? undefined : await openSource(project.root, given.resumeFromRunId);
-  const request = source ? restore(given, source, chosen) : given;
-  const workspace = source?.binding.workspace ?? (chosen === undefined ? undefined : { path: chosen, explicit: true });
+  const kept = ({ binding }: Earlier) => ({ rehearse: binding.rehearse, workspaceDir: binding.workspace.path });
+  let request: LaunchRequest = { ...given, workspaceDir: chosen };
+
+  const earlier =
+    given.resumeFromRunId === undefined
+      ? undefined
+      : await openResumable(resolveRun(project.root, given.resumeFromRunId));
+  if (earlier) {
+    const { input, items, continuation } = earlier.binding;
+    request = inherit(request, earlier, { ...kept(earlier), input, items, continuation }, "resume_refused");
+  }
+
+  const { originRunId, artifactRefs = [] } = request.continuation ?? {};
+  const cannotContinue = (error: unknown): never => {
+    throw error instanceof Refusal
+      ? error
+      : new Refusal("continue_refused", `Run ${originRunId} cannot be continued: ${messageOf(error)}.`);
+  };
+  const origin =
+    originRunId === undefined ? undefined : await openOrigin(project.root, originRunId).catch(cannotContinue);
+  if (origin) request = inherit(request, origin, kept(origin), "continue_refused");
+  if ((request.target ?? request.source) === undefined)
+    cannotContinue("it asked no question, so name the workflow to run");
+  const inputs = await Promise.all(
+    artifactRefs.map((ref) => verifyInput(project.root, ref, request.rehearse ?? false).catch(cannotContinue)),
+  );
+
+  const inherited = (earlier ?? origin)?.binding.workspace;
   // The folder may have become a link since the first launch.
-  if (source) confineWorkspace(project.root, source.binding.workspace.path);
+  if (inherited) confineWorkspace(project.root, inherited.path);
+  const workspace = inherited ?? (chosen === undefined ? undefined : { path: chosen, explicit: true });
   const budget = { ...settings.budget, ...request.budget };
-  return { project, request, settings, budget, noOperator: request.noOperator ?? headless, source, workspace };
+  const noOperator = request.noOperator ?? (headless && !origin && (earlier?.binding.noOperator ?? true));
+  const personal = personalLimits(given, byModel, (earlier ?? origin)?.binding.personalLimits);
+  return {
+    project,
+    request,
+    settings,
+    budget,
+    personalLimits: personal,
+    noOperator,
+    earlier,
+    origin,
+    inputs,
+    workspace,
+  };
 }

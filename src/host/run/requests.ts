@@ -1,17 +1,23 @@
 // The calls that block a script until the host has answered.
+import { existsSync } from "node:fs";
+import { join } from "node:path";
 import { z } from "zod";
 import { DslError, messageOf } from "../../protocol/errors.js";
 import { sha256 } from "../../protocol/files.js";
-import type { SyncCall } from "../../protocol/messages.js";
+import { type Consumed, refSchema } from "../../protocol/handoff.js";
+import type { Place, SyncCall } from "../../protocol/messages.js";
 import { fusionSchema, type Panel } from "../../protocol/options.js";
+import { fieldsOf } from "../../protocol/outcome.js";
 import { numbered } from "../../protocol/text.js";
 import { check, filledText } from "../../protocol/validate.js";
 import { cast } from "../agents/casting.js";
 import { packetOf, planPanel } from "../agents/fusion.js";
 import type { Shared } from "../agents/shared.js";
 import type { RecordWriter } from "../evidence/record.js";
-import type { Execution } from "./execution.js";
+import { ARTIFACT_OVERHEAD_BYTES, type Execution } from "./execution.js";
+import { consume, verifyInput } from "./inputs.js";
 import type { Source } from "./resume.js";
+import type { SavedChildren } from "./saved-children.js";
 
 const workspaceSchema = z.object({ label: filledText, ref: filledText });
 
@@ -23,15 +29,16 @@ export class Requests {
     private readonly shared: Shared,
     private readonly record: RecordWriter,
     private readonly source: Source | undefined,
+    private readonly children: SavedChildren,
   ) {}
 
   /** Throws a `DslError` for the script. */
-  answer(execution: Execution, call: SyncCall): unknown {
+  answer(execution: Execution, call: SyncCall, { phase }: Place): unknown {
     switch (call.name) {
       case "publish":
         return execution.publish(call);
       case "promptFile":
-        return execution.prompts.render(call);
+        return this.promptFile(execution, call);
       case "workspace":
         return this.workspace(execution, call);
       case "identify":
@@ -40,29 +47,59 @@ export class Requests {
           JSON.stringify([this.shared.personas.find(call.agent), execution.worktrees.find(call.handle)?.path]),
         );
       case "openPanel":
-        return this.openPanel(execution, call);
+        return this.openPanel(execution, call.request, phase);
       case "closePanel":
         return this.shared.ledger.release(call.id);
+      case "consume":
+        return this.consume(execution, call.given, phase);
+      case "awaitOperator":
+        return execution.awaitOperator(call.given);
+      case "invoke":
+        return this.children.invoke(execution, call.given);
+      case "childSetup":
+        return this.children.open.get(call.script)?.setup;
+      case "endChild":
+        return this.children.end(call.script, call.ending);
     }
   }
 
-  private async workspace({ worktrees }: Execution, given: unknown): Promise<string> {
+  private promptFile({ prompts, around }: Execution, given: unknown): string {
+    const prompt = prompts.render(given);
+    for (const file of prompts.evidence) around.authored.add(String(fieldsOf(file).sourcePath));
+    return prompt;
+  }
+
+  private async consume({ evidence, around }: Execution, given: unknown, phase: string | undefined): Promise<Consumed> {
+    const refuse = (problem: string) => new DslError(`consumeTextArtifact(): ${problem}.`);
+    const ref = check(refSchema, given, refuse);
+    if (ref.runId === evidence.folder.runId) throw refuse("it takes an artifact of an earlier run, not of this one");
+    const verified = await verifyInput(this.shared.project.root, ref, around.plan.request.rehearse ?? false).catch(
+      (error) => {
+        throw refuse(messageOf(error));
+      },
+    );
+    around.spend(Buffer.byteLength(verified.text) + ARTIFACT_OVERHEAD_BYTES);
+    return consume(evidence.artifacts, verified, phase);
+  }
+
+  private async workspace({ worktrees, around }: Execution, given: unknown): Promise<string> {
     const { label, ref } = check(workspaceSchema, given, (problem) => new DslError(`workspace(): ${problem}.`));
     const name = JSON.stringify([label, ref]);
     const nth = (this.workspaces.get(name) ?? 0) + 1;
     this.workspaces.set(name, nth);
     const workspace = `${name}${nth}`;
-    const { handle, tree } = await worktrees
-      .share(label, ref, this.source?.record.workspaces.get(workspace))
-      .catch((error) => {
-        throw new DslError(`workspace(): ${messageOf(error)}.`);
-      });
+    const found = this.source?.record.workspaces.get(workspace);
+    const earlier = found && existsSync(join(this.shared.project.root, found.path, ".git")) ? found : undefined;
+    if (!earlier && around.plan.request.plan) return "a workspace that a resume would make";
+    const { handle, tree } = await worktrees.share(label, ref, earlier).catch((error) => {
+      throw new DslError(`workspace(): ${messageOf(error)}.`);
+    });
     this.record.add({ workspace, tree });
     return handle;
   }
 
   /** Everything that could stop a panel halfway is checked before its first child. */
-  private openPanel(execution: Execution, { request, phase }: Extract<SyncCall, { name: "openPanel" }>): Panel {
+  private openPanel(execution: Execution, request: unknown, phase: string | undefined): Panel {
     const fusion = check(fusionSchema, request, (problem) => new DslError(`fusion(): ${problem}.`));
     const panel = planPanel(numbered("fusion", this.panels + 1), fusion);
     const legs = [...panel.members, panel.judge].map(({ options }) => options);

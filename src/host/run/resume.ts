@@ -1,63 +1,166 @@
 // Opening an earlier run so that its answers can be reused.
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 import { messageOf, Refusal } from "../../protocol/errors.js";
-import { ifPresent } from "../../protocol/files.js";
-import { fieldsOf } from "../../protocol/outcome.js";
+import { sha256 } from "../../protocol/files.js";
+import { git } from "../../protocol/git.js";
 import type { Step } from "../../protocol/thread.js";
 import { type Binding, readBinding } from "../evidence/binding.js";
-import { readJson } from "../evidence/disk.js";
+import { assertReal } from "../evidence/disk.js";
 import { findFolder, type RunFolder } from "../evidence/layout.js";
-import { readRecord, type StoredRecord } from "../evidence/record.js";
+import { type Drift, driftOf, readManifest, type StoredManifest } from "../evidence/manifest.js";
+import { describeOwner, liveOwner } from "../evidence/owner.js";
+import { type RecordedAnswer, readRecord, type StoredRecord } from "../evidence/record.js";
+import { foldersIn, newestOf, readRun } from "../evidence/stored.js";
 
 const SLICE_CHARS = 2 ** 19;
+const NAMES_SHOWN = 10;
 
-export interface Source {
+/** A stored run that may be resumed or continued. */
+export interface Earlier {
   folder: RunFolder;
   binding: Binding;
-  record: StoredRecord;
 }
 
-/** `resumedBy` is the length of the lineage that led here. It must shrink, so that damaged bindings cannot loop. */
-async function open(projectRoot: string, runId: string, resumedBy = Number.POSITIVE_INFINITY): Promise<Source> {
-  const folder = findFolder(projectRoot, runId);
-  if (!folder) throw new Error(`there is no such run in ${projectRoot}`);
-  if (!existsSync(folder.bindingPath)) throw new Error("its script never started");
+function refusal(runId: string, problem: string): Refusal {
+  return new Refusal("resume_refused", `Run ${runId} cannot be resumed: ${problem}.`);
+}
+
+/** Throws the end of a sentence. */
+export async function openEarlier(folder: RunFolder): Promise<Earlier> {
+  const { projectRoot } = folder;
+  if (folder.isChild) throw new Error(`it is a saved child; use the run that invoked it, in group ${folder.groupId}`);
+  if (!existsSync(folder.bindingPath)) throw new Error("its script never started; start a fresh run");
+  // A run that came with a clone could hold any answers that its author liked.
+  const tracked =
+    existsSync(join(projectRoot, ".git")) &&
+    (await git(projectRoot, "ls-files", "--", folder.bindingPath, folder.recordPath).catch(() => ""));
+  if (tracked) throw new Error("git tracks its folder, so it may not be your own; start a fresh run");
   const binding = readBinding(folder);
-  const { recordSum } = fieldsOf(fieldsOf(ifPresent(() => readJson(folder.resultPath))).replay);
-  // A resume that ended before it had a record of its own leaves its source's in force.
-  if (recordSum === undefined && binding.resumeFromRunId !== undefined && !existsSync(folder.recordPath)) {
-    if (binding.aliases.runIds.length >= resumedBy) throw new Error("its launch binding is damaged");
-    return { ...(await open(projectRoot, binding.resumeFromRunId, binding.aliases.runIds.length)), binding };
-  }
-  const record = await readRecord(folder);
-  if (recordSum !== undefined && recordSum !== record.sum) throw new Error("its record was cut short");
-  return { folder, binding, record };
+  const snapshot = assertReal(folder.snapshotPath(binding.scriptSha256));
+  if (sha256(readFileSync(snapshot)) !== binding.scriptSha256)
+    throw new Error("its copy of the script was changed; start a fresh run");
+  return { folder, binding };
 }
 
-export async function openSource(projectRoot: string, runId: string): Promise<Source> {
-  try {
-    return await open(projectRoot, runId);
-  } catch (error) {
-    throw new Refusal(
-      "resume_refused",
-      `Run ${runId} cannot be resumed: ${messageOf(error)}. Start a fresh run instead.`,
-    );
-  }
+export async function openResumable(folder: RunFolder): Promise<Earlier> {
+  const { runId } = folder;
+  const { status } = readRun(folder);
+  const owner = status === "running" && liveOwner(folder);
+  if (owner) throw refusal(runId, `it is still ${describeOwner(runId, owner).replace(/^run \S+/, "running")}`);
+  if (status === "awaiting_operator") throw refusal(runId, `it waits for an answer; use continue ${runId}`);
+  if (status === "unknown")
+    throw refusal(runId, "its result is damaged, or was written by a newer version; start a fresh run");
+  return openEarlier(folder).catch((error) => {
+    throw refusal(runId, messageOf(error));
+  });
 }
 
-/** The record for the worker, in slices that each take Pi's thread only a moment. Failures are left to run again. */
-export function* slices({ steps, answers }: StoredRecord): Generator<string> {
-  let parts: string[] = [];
-  let chars = 0;
-  for (const step of steps) {
-    const { reply, failed } = answers.get(step.key) ?? {};
-    const json = JSON.stringify(reply && !reply.error && !failed ? ({ ...step, reply } satisfies Step) : step);
-    parts.push(json);
-    chars += json.length;
-    if (chars < SLICE_CHARS) continue;
+/** Resuming one id twice must not pay again for what the first resume got, so the same script takes up from there. */
+export async function latestAttempt(earlier: Earlier, scriptSha256: string): Promise<Earlier> {
+  const follows = (folder: RunFolder) => {
+    try {
+      const binding = readBinding(folder);
+      return binding.aliases.runIds.includes(earlier.folder.runId) && binding.scriptSha256 === scriptSha256;
+    } catch {
+      return false;
+    }
+  };
+  const newest = newestOf(foldersIn(earlier.folder, "attempts").filter(follows));
+  return newest && newest.runId !== earlier.folder.runId ? openResumable(newest) : earlier;
+}
+
+export class Source {
+  private requests: Set<string> | undefined;
+
+  private constructor(
+    readonly folder: RunFolder,
+    readonly record: StoredRecord,
+    readonly manifest: StoredManifest | undefined,
+    private readonly keepFailures: boolean,
+  ) {}
+
+  static async open(earlier: Earlier, keepFailures: boolean): Promise<Source> {
+    try {
+      const { folder, binding } = inForce(earlier);
+      const { result } = readRun(folder);
+      const record = await readRecord(folder, binding.digest);
+      const sum = result?.replay?.recordSum;
+      if (sum !== undefined && sum !== record.sum) throw new Error("its record was cut short");
+      const manifest = readManifest(folder);
+      if (!manifest && result?.replay?.manifest) throw new Error("its list of changed files is missing");
+      return new Source(folder, record, manifest, keepFailures);
+    } catch (error) {
+      throw refusal(earlier.folder.runId, `${messageOf(error)}. Start a fresh run`);
+    }
+  }
+
+  /** Drift that stops a resume, and drift that is only told: after a crash, a child in flight may have caused it. */
+  async drift(scriptPath: string | undefined): Promise<{ blocking: string[]; doubtful: string[] }> {
+    const { manifest, record, folder } = this;
+    const none: Drift = { deleted: [], changed: [] };
+    const found = manifest ? await driftOf(folder.projectRoot, manifest, scriptPath ? [scriptPath] : []) : none;
+    const deleted = found.deleted.map((name) => `${name} (deleted)`);
+    const changed = found.changed.map((name) => `${name} (changed)`);
+    const settled = manifest?.answers === undefined || manifest.answers === record.asked.size;
+    return settled ? { blocking: [...deleted, ...changed], doubtful: [] } : { blocking: deleted, doubtful: changed };
+  }
+
+  /** Why a call was not answered from the record. */
+  reasonFor(key: string, request: string): string {
+    const { answers, asked } = this.record;
+    const answer = answers.get(key);
+    const obstacle = answer && this.obstacle(answer);
+    if (obstacle) return obstacle;
+    if (!answer && asked.has(key)) return "it had not finished";
+    this.requests ??= new Set(asked.values());
+    return this.requests.has(request)
+      ? "it follows work that ran again or changed"
+      : "it is new or edited, or was not reached before";
+  }
+
+  /** The record for the worker, in slices that each take Pi's thread only a moment. */
+  *slices(): Generator<string> {
+    let parts: string[] = [];
+    let chars = 0;
+    for (const step of this.record.steps) {
+      const answer = this.record.answers.get(step.key);
+      const json = JSON.stringify(
+        answer && !this.obstacle(answer) ? ({ ...step, reply: answer.reply } satisfies Step) : step,
+      );
+      parts.push(json);
+      chars += json.length;
+      if (chars < SLICE_CHARS) continue;
+      yield `[${parts.join()}]`;
+      parts = [];
+      chars = 0;
+    }
     yield `[${parts.join()}]`;
-    parts = [];
-    chars = 0;
   }
-  yield `[${parts.join()}]`;
+
+  private obstacle({ answer: key, reply, failed, stopped, worktree }: RecordedAnswer): string | undefined {
+    if (stopped) return "it had not finished";
+    if ((failed || reply.error) && !(this.keepFailures && this.record.caught.has(key))) return "it failed";
+    const gone = worktree && !worktree.removed && !existsSync(join(this.folder.projectRoot, worktree.path, ".git"));
+    return gone ? "its worktree is gone" : undefined;
+  }
+}
+
+/** A resume that ended before it had a record of its own leaves its source's in force. */
+function inForce(earlier: Earlier): Earlier {
+  const { folder, binding } = earlier;
+  const own = existsSync(folder.recordPath) || readRun(folder).result?.replay?.recordSum !== undefined;
+  if (own || binding.resumeFromRunId === undefined) return earlier;
+  const from = findFolder(folder.projectRoot, binding.resumeFromRunId);
+  const source = from && { folder: from, binding: readBinding(from) };
+  // Each resume lengthens the list, so damaged bindings cannot make this loop.
+  if (!source || source.binding.aliases.runIds.length >= binding.aliases.runIds.length) {
+    throw new Error(`its record is in run ${binding.resumeFromRunId}, which is gone or damaged`);
+  }
+  return inForce(source);
+}
+
+export function listed(names: string[]): string {
+  const more = names.length - NAMES_SHOWN;
+  return names.slice(0, NAMES_SHOWN).join(", ") + (more > 0 ? ` and ${more} more` : "");
 }

@@ -1,26 +1,33 @@
 // A run from its script's first line to its result. Everything that can end it goes through `end`.
 import { Clock } from "../../protocol/clock.js";
-import { BUDGET_ERRORS, DslError } from "../../protocol/errors.js";
-import type { Ending, Thrown } from "../../protocol/messages.js";
+import { BUDGET_ERRORS } from "../../protocol/errors.js";
+import { outputInodes } from "../../protocol/files.js";
+import type { Ending } from "../../protocol/messages.js";
 import type { StopReason } from "../../protocol/outcome.js";
-import type { FinishedRun } from "../../protocol/result.js";
+import type { FinishedRun, ResumePlan } from "../../protocol/result.js";
+import { shortId } from "../../protocol/text.js";
 import type { Reply, ThreadSetup } from "../../protocol/thread.js";
 import { Agents } from "../agents/agents.js";
+import { Holds } from "../agents/holds.js";
 import { type BudgetStop, Ledger } from "../agents/ledger.js";
 import { Personas } from "../agents/personas.js";
 import type { ChildRunner } from "../agents/runner.js";
 import type { Shared } from "../agents/shared.js";
-import { storageProblem } from "../evidence/disk.js";
+import { Traffic } from "../agents/traffic.js";
+import type { Claim } from "../evidence/claim.js";
+import { Checkpoints } from "../evidence/lease.js";
+import { Manifest } from "../evidence/manifest.js";
 import type { RecordWriter } from "../evidence/record.js";
-import { type Closing, conclude } from "./conclude.js";
+import type { Closing } from "./conclude.js";
+import { type Controls, controlsOf } from "./controls.js";
 import { Dispatch } from "./dispatch.js";
 import { Execution } from "./execution.js";
-import { bytes, type Outcome, outcomeOf, overLimit } from "./outcome.js";
+import { faultOf, type Outcome, OutputLimit } from "./outcome.js";
 import type { Plan } from "./plan.js";
 import type { Seat } from "./pool.js";
-import { PromptFiles } from "./prompt-files.js";
 import { Requests } from "./requests.js";
-import { slices } from "./resume.js";
+import type { Source } from "./resume.js";
+import { SavedChildren } from "./saved-children.js";
 import { Thread } from "./thread.js";
 
 /** How long running children have to reach the end of their turn once a budget has run out. */
@@ -34,60 +41,98 @@ export interface Admitted extends Closing {
   setup: ThreadSetup;
   record: RecordWriter;
   runner: ChildRunner;
+  source: Source | undefined;
+  lineageId: string;
+  /** Absent in a plan. */
+  lease: Claim | undefined;
+  outputInodes: number[];
 }
-
-class OutputLimit extends Error {}
 
 export class Run {
   readonly done: Promise<FinishedRun>;
+  readonly controls: Controls;
+  private readonly holds: Holds;
   private outcome: Outcome | undefined;
   private onEnd = () => {};
   private readonly clock = new Clock();
   private readonly ledger: Ledger;
   private readonly agents: Agents;
-  private readonly execution: Execution;
+  private readonly manifest: Manifest;
+  private readonly root: Execution;
+  private readonly children: SavedChildren;
   private readonly dispatch: Dispatch;
   private readonly thread: Thread;
   private outputBytes = 0;
 
   constructor(private readonly admitted: Admitted) {
-    const { seat, plan, setup, record, runner, evidence, facts } = admitted;
-    const { project, budget, source, noOperator } = plan;
-    const { limits } = plan.settings;
+    const { seat, plan, setup, record, runner, source, evidence, facts, lease, lineageId } = admitted;
+    const { project, budget, noOperator, settings } = plan;
     const { clock, onFault, spend } = this;
+    const manifest = new Manifest(evidence.folder, setup.script.workspaceDir, source?.manifest, [
+      ...outputInodes(),
+      ...admitted.outputInodes,
+    ]);
+    this.manifest = manifest;
     this.ledger = new Ledger(budget, clock, (stop) => void this.windDown(stop).catch(onFault));
-    const personas = new Personas(project.root);
-    const htmlTranscripts = !["", "0"].includes(process.env.LOCUS_PI_HTML_TRANSCRIPTS ?? "");
+    const { runId } = evidence.folder;
+    const traffic = new Traffic(budget.concurrency, clock, (entry) => {
+      this.guard(() => evidence.write(entry));
+      this.thread.send({ t: "control", paused: traffic.paused, concurrency: entry.concurrency ?? budget.concurrency });
+    });
+    const name = `workflow ${facts.workflow} · run ${shortId(runId)}`;
+    this.holds = new Holds({ ...evidence.state.header.holds }, runner.operator, {
+      name,
+      traffic,
+      stop: () => this.stop("operator_stop"),
+    });
     const shared: Shared = {
+      runId,
+      traffic,
+      holds: this.holds,
+      limits: settings.limits,
+      waitForQuotaMs: plan.request.waitForQuotaMs,
       runner,
       clock,
       ledger: this.ledger,
-      personas,
+      personas: new Personas(project.root),
       project,
       noOperator,
-      htmlTranscripts,
+      htmlTranscripts: !["", "0"].includes(process.env.LOCUS_PI_HTML_TRANSCRIPTS ?? ""),
+      onWrite: (path) => manifest.touch(path),
       onFault,
     };
     this.agents = new Agents(shared);
-    this.execution = new Execution(
-      evidence,
-      spend,
-      new PromptFiles(facts.target?.path ?? "", evidence.folder, limits.messageBytes),
-    );
+    this.controls = controlsOf(traffic, this.agents, () => !this.outcome);
+    const execute = (closing: Closing) => new Execution(closing, { plan, spend, authored: manifest.authored });
+    this.root = execute(admitted);
+    this.children = new SavedChildren({
+      plan,
+      root: this.root,
+      setup: setup.script,
+      lineageId,
+      checkpoints: new Checkpoints(project.root, facts.workspaceDirRelative ?? "", lease),
+      execute,
+      settle: (execution) => {
+        this.agents.abort("The saved child ended before this call did.", execution);
+        return execution.calls.drained();
+      },
+    });
     this.dispatch = new Dispatch({
-      execution: this.execution,
-      requests: new Requests(shared, record, source),
+      executionOf: (script) => (script ? this.children.open.get(script)?.execution : this.root),
+      requests: new Requests(shared, record, source, this.children),
       agents: this.agents,
       record,
-      budget,
+      manifest,
+      holds: this.holds,
+      plan,
       source,
       spend,
       onFault,
       reply: (key, reply) => this.reply(key, reply),
       answerSync: (reply) => this.thread.answerSync(reply),
     });
-    const recorded = source && slices(source.record);
-    this.thread = new Thread(seat, setup, limits.computeMs, {
+    const recorded = source?.slices();
+    this.thread = new Thread(seat, setup, settings.limits.computeMs, {
       onMessage: (message) => this.guard(() => this.dispatch.take(message)),
       onEnd: (ending) => this.guard(() => this.scriptEnded(ending)),
       beforeReplies: () => this.guard(() => this.flush()),
@@ -96,6 +141,10 @@ export class Run {
     this.done = new Promise<void>((resolve) => {
       this.onEnd = resolve;
     }).then(() => this.close());
+  }
+
+  get planned(): Pick<ResumePlan, "fresh" | "recorded"> {
+    return { fresh: this.dispatch.planned, recorded: this.admitted.source?.record.answers.size ?? 0 };
   }
 
   /** A stop wins over any other ending that has not been written yet. */
@@ -108,6 +157,7 @@ export class Run {
     if (this.outcome) return;
     this.outcome = outcome;
     this.thread.stop();
+    this.holds.close();
     this.agents.abort(
       outcome.failure ? `The run failed: ${outcome.failure.message}` : "The run ended before this call did.",
     );
@@ -115,53 +165,56 @@ export class Run {
   }
 
   private async close(): Promise<FinishedRun> {
-    const { record } = this.admitted;
-    await Promise.all([this.dispatch.drained(), this.thread.exited]);
+    const { admitted, children, onFault, outcome = {} } = this;
+    const { record, lease, facts } = admitted;
+    await Promise.all([this.dispatch.work.drained(), this.thread.exited]);
     this.clock.dispose();
-    const { worktrees, prompts } = this.execution;
-    await worktrees.close().catch(this.onFault);
-    Object.assign(this.admitted.facts, {
-      resourceEvidence: prompts.evidence,
-      workspaceEvidence: worktrees.sharedEvidence,
-      worktrees: worktrees.kept.size > 0 ? [...worktrees.kept] : undefined,
-    });
+    await children.close(outcome.stopped ?? "aborted").catch(onFault);
+    if (children.runs.length > 0) facts.childRuns = children.runs;
     // A script that came to its end on recorded answers alone never had to close the record.
-    if (this.outcome && "result" in this.outcome && !this.outcome.failure) await record.commit().catch(this.onFault);
+    if ("result" in outcome && !outcome.failure) await record.commit().catch(onFault);
     this.guard(() => this.flush());
-    await record.close();
-    return conclude({ ...this.admitted, recordSum: record.committed ? record.sum : undefined }, this.outcome ?? {});
+    const [, manifest] = await Promise.all([record.close(), this.manifest.close().then(() => true, onFault)]);
+    admitted.kept = { recordSum: record.committed ? record.sum : undefined, manifest: manifest ?? undefined };
+    if (lease && !outcome.failure && !lease.held()) {
+      outcome.failure = {
+        origin: "runtime",
+        message: "Another run took over the workspace, so this run's files cannot be trusted.",
+      };
+    }
+    return this.root.conclude(outcome);
   }
 
   private scriptEnded(ending: Ending): void {
-    const { failurePaths, lastAnswerPath } = this.dispatch;
-    const blame = ({ callId }: Thrown) => (callId === undefined ? lastAnswerPath : failurePaths.get(callId));
-    const outcome = outcomeOf(ending, this.admitted.plan.settings.limits, blame);
-    this.end({ ...outcome, ...this.budgetFailure() });
+    if (ending.kind === "returned") this.dispatch.catches.settle();
+    this.end({ ...this.root.outcomeOf(ending), ...this.budgetFailure() });
   }
 
   private budgetFailure(): Outcome {
     const { stop } = this.ledger;
-    return stop ? { failure: { origin: "runtime", message: stop.error.message } } : {};
+    return stop ? { failure: { origin: "runtime", message: stop.error.message }, stoppedBy: stop.by } : {};
   }
 
   private reply(key: string, reply: Reply): void {
     const send = () => this.thread.send({ t: "reply", key, reply });
     // The error would end the script, and with it the children that are still earning their answers.
-    if (Object.values<unknown>(BUDGET_ERRORS).includes(reply.error?.name)) void this.dispatch.drained().then(send);
+    if (Object.values<unknown>(BUDGET_ERRORS).includes(reply.error?.name)) void this.dispatch.work.drained().then(send);
     else send();
   }
 
-  private async windDown({ axis, error, stopsTurns }: BudgetStop): Promise<void> {
+  private async windDown(stop: BudgetStop): Promise<void> {
     if (this.outcome) return;
-    this.admitted.evidence.note(`[workflow:budget] stopped by budget ${axis}: ${error.message}`);
+    this.agents.cutShort(stop);
+    this.admitted.evidence.note(`[workflow:budget] stopped by budget ${stop.by}: ${stop.error.message}`);
     const end = () => this.end(this.budgetFailure());
-    if (stopsTurns) this.clock.after(LAST_TURN_MS, end);
-    await this.dispatch.drained();
+    if (stop.stopsTurns) this.clock.after(LAST_TURN_MS, end);
+    await this.dispatch.work.drained();
     if (!this.outcome) this.clock.after(LAST_WORD_MS, end);
   }
 
   private flush(): void {
     this.admitted.record.flush();
+    for (const { execution } of this.children.open.values()) execution.evidence.flush();
     this.admitted.evidence.flush();
   }
 
@@ -178,15 +231,8 @@ export class Run {
     if (this.outputBytes > this.admitted.plan.settings.limits.outputBytes) throw new OutputLimit();
   };
 
-  private readonly onFault = (error: unknown): void => {
-    const written = `The script wrote over ${bytes(this.admitted.plan.settings.limits.outputBytes)} of logs and artifacts`;
-    const failure =
-      error instanceof OutputLimit
-        ? ({ origin: "script", message: overLimit(written, "outputBytes") } as const)
-        : ({
-            origin: "runtime",
-            message: error instanceof DslError ? `The run failed: ${error.message}.` : storageProblem(error),
-          } as const);
+  private readonly onFault = (error: unknown): undefined => {
+    const failure = faultOf(error, this.admitted.plan.settings.limits);
     this.end({ failure });
     if (this.outcome) this.outcome.failure ??= failure;
   };

@@ -6,8 +6,9 @@ import { z } from "zod";
 import { codeOf, messageOf, Refusal } from "../../protocol/errors.js";
 import { readText, STATE_DIR } from "../../protocol/files.js";
 import { type Budget, budgetSchema } from "../../protocol/launch.js";
+import type { HoldPoints } from "../../protocol/result.js";
 import { oneLine } from "../../protocol/text.js";
-import { check, positiveInt, text } from "../../protocol/validate.js";
+import { check, positiveAmount, positiveInt, text } from "../../protocol/validate.js";
 
 const MIB = 2 ** 20;
 
@@ -17,6 +18,10 @@ const DEFAULT_LIMITS = {
   scriptBytes: 2 * MIB,
   messageBytes: 64 * MIB,
   outputBytes: 1024 * MIB,
+  idleMs: 5 * 60_000,
+  toolIdleMs: 30 * 60_000,
+  retries: 8,
+  backoffMs: 1000,
 };
 
 const settingsSchema = z
@@ -30,8 +35,13 @@ const settingsSchema = z
         scriptBytes: positiveInt,
         messageBytes: positiveInt.min(MIB / 16).max(256 * MIB),
         outputBytes: positiveInt,
+        idleMs: positiveInt,
+        toolIdleMs: positiveInt,
+        retries: z.int().nonnegative(),
+        backoffMs: positiveInt,
       })
       .partial(),
+    holds: z.strictObject({ agents: positiveInt, costUsd: positiveAmount }).partial(),
     agentTools: z.array(text),
   })
   .partial();
@@ -40,6 +50,9 @@ export type Limits = typeof DEFAULT_LIMITS;
 
 export interface Settings {
   budget: Budget;
+  /** The part of it that the user set. */
+  userBudget: Partial<Budget>;
+  holds: HoldPoints;
   limits: Limits;
   /** Tools that start agents outside a run's budgets; children do not get them. */
   agentTools: string[];
@@ -72,6 +85,8 @@ export function readSettings(projectRoot: string, headless: boolean): Settings {
   const budget: Budget = { concurrency: 4, totalAgents: headless ? 10_000 : undefined, ...user.budget };
   return {
     budget: lower(budget, project.budget),
+    userBudget: user.budget ?? {},
+    holds: lower({ agents: 200, costUsd: 25, ...user.holds }, project.holds),
     limits: lower({ ...DEFAULT_LIMITS, ...user.limits }, project.limits),
     agentTools: [...(user.agentTools ?? ["subagent", "spawn_agent", "ask"]), ...(project.agentTools ?? [])],
   };

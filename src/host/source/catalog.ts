@@ -92,9 +92,9 @@ export interface Resolved {
   shadows?: Target["source"];
 }
 
-function resolveName(project: Project, ref: string): Resolved {
+function resolveName(project: Project, ref: string, only: Target["source"] | undefined): Resolved {
   const [root = ref] = ref.split("/");
-  const all = shelves(project);
+  const all = shelves(project).filter(({ source }) => source === (only ?? source));
   const known: string[] = [];
   for (const [position, shelf] of all.entries()) {
     const listed = entries(shelf);
@@ -143,10 +143,10 @@ function resolvePath(project: Project, ref: string): Resolved {
   return { target: { kind: "scriptPath", ref: displayPath(project.root, path), source: "project", path } };
 }
 
-export function resolveTarget(project: Project, ref: string, kind?: Target["kind"]): Resolved {
+export function resolveTarget(project: Project, ref: string, kind?: Target["kind"], only?: Target["source"]): Resolved {
   try {
     if (kind === "name" && !isSavedName(ref)) throw new Error(`"${ref}" is not a workflow name. Give it as a path.`);
-    return kind !== "scriptPath" && isSavedName(ref) ? resolveName(project, ref) : resolvePath(project, ref);
+    return kind !== "scriptPath" && isSavedName(ref) ? resolveName(project, ref, only) : resolvePath(project, ref);
   } catch (error) {
     throw error instanceof Refusal ? error : new Refusal("script_refused", messageOf(error));
   }

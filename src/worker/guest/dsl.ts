@@ -1,12 +1,13 @@
 // The `dsl` argument of a script. Scripts destructure it, so nothing here uses `this`.
 
+import type { SyncCall } from "../../protocol/messages.js";
 import { REMOVED, removedName } from "../../protocol/removed.js";
 import { isLabel } from "../../protocol/text.js";
 import type { Reply, ScriptSetup } from "../../protocol/thread.js";
 import { createFusion } from "./fusion.js";
 import { type clockAndChance, log } from "./globals.js";
 import { Groups } from "./groups.js";
-import { type Context, type Link, parse, rebuild } from "./link.js";
+import { type Context, type Link, parse, rebuild, sync } from "./link.js";
 import { frozen, optionsJson, refuseRemoved, show } from "./values.js";
 
 export type Setup = Omit<ScriptSetup, "code">;
@@ -27,6 +28,8 @@ const REMOVED_METHODS = Object.fromEntries(
 export function createDsl(link: Link, context: Context, setup: Setup, chance: ReturnType<typeof clockAndChance>) {
   const groups = new Groups(context);
   const items = Object.freeze(setup.items);
+  const continuation = frozen(setup.continuation);
+  const ask = (call: SyncCall) => sync(context.get(), call);
 
   function agent(prompt: unknown, options?: unknown): Promise<unknown> {
     const site = new Error();
@@ -42,6 +45,23 @@ export function createDsl(link: Link, context: Context, setup: Setup, chance: Re
       });
       // The host refuses a blank prompt, with the message that suits any other bad one.
       link.bridge.ask(id, branch, typeof prompt === "string" ? prompt : "", phase, json);
+    });
+  }
+
+  function invokeWorkflow(given: unknown): Promise<unknown> {
+    const site = new Error();
+    return new Promise((resolve, reject) => {
+      const { id: branch, phase } = context.get();
+      const { script, skipped } = ask({ name: "invoke", given }) as { script?: number; skipped?: object };
+      if (skipped) return resolve(skipped);
+      const id = link.listen((_: undefined, json: string) => {
+        link.forget(id);
+        const reply: Reply = parse(json);
+        if (reply.error) reject(rebuild(reply.error, site));
+        else resolve(reply.value);
+      });
+      const keys = [(given as { key: string }).key];
+      link.send({ t: "group", id, branch, phase, kind: "child", script, keys, ordinal: 0, total: 1 });
     });
   }
 
@@ -66,16 +86,20 @@ export function createDsl(link: Link, context: Context, setup: Setup, chance: Re
 
   function publish(primary: boolean, artifact: unknown, text: unknown, stage: unknown = context.get().phase): unknown {
     refuseRemoved("publishPrimaryArtifact", text);
-    return Object.freeze(link.sync({ name: "publish", primary, artifact, text, stage }));
+    return Object.freeze(ask({ name: "publish", primary, artifact, text, stage }));
   }
 
   const dsl = Object.freeze({
     ...REMOVED_METHODS,
     agent,
     fusion: createFusion(context, groups, agent),
-    promptFile: async (path: unknown, variables?: unknown) => link.sync({ name: "promptFile", path, variables }),
-    workspace: async (label: unknown, ref: unknown) => link.sync({ name: "workspace", label, ref }),
+    promptFile: async (path: unknown, variables?: unknown) => ask({ name: "promptFile", path, variables }),
+    workspace: async (label: unknown, ref: unknown) => ask({ name: "workspace", label, ref }),
     workflow,
+    invokeWorkflow,
+    consumeTextArtifact: (given: unknown) => frozen(ask({ name: "consume", given })),
+    continuationArtifacts: () => continuation,
+    awaitOperator: (given: unknown) => void ask({ name: "awaitOperator", given }),
     phase,
     parallel: (thunks: unknown, options?: unknown) => groups.parallel(thunks, options),
     pipeline: (list: unknown, ...stages: unknown[]) => groups.pipeline(list, stages),

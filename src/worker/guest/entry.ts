@@ -23,5 +23,5 @@ export async function runEntry(
   } catch (error) {
     ending = { kind: "threw", error: describe(error) };
   }
-  root.link.send({ t: "end", ending });
+  root.link.send({ t: "end", branch: root.id, ending });
 }

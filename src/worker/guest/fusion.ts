@@ -1,7 +1,7 @@
 import type { Panel } from "../../protocol/options.js";
 import { fieldsOf } from "../../protocol/outcome.js";
 import type { Groups } from "./groups.js";
-import type { Context } from "./link.js";
+import { type Context, sync } from "./link.js";
 import { refuseRemoved } from "./values.js";
 
 const escapeXml = (text: unknown) =>
@@ -20,8 +20,7 @@ export function createFusion(
       refuseRemoved("agent", limits);
     }
     const branch = context.get();
-    const { link, phase } = branch;
-    const { id, members, judge } = link.sync({ name: "openPanel", request: { ...given, question }, phase }) as Panel;
+    const { id, members, judge } = sync(branch, { name: "openPanel", request: { ...given, question } }) as Panel;
     try {
       const legs = members.map((member) => () => agent(member.prompt, member.options));
       const answers = await groups.parallel(legs, { title: id, keys: members.map(({ name }) => name) });
@@ -30,7 +29,7 @@ export function createFusion(
       );
       return await context.run(branch, () => agent([judge.prompt, ...quoted].join("\n\n"), judge.options));
     } finally {
-      link.sync({ name: "closePanel", id });
+      sync(branch, { name: "closePanel", id });
     }
   };
 }

@@ -49,7 +49,7 @@ function timers(context: Context) {
           // A throw becomes a detached rejection, which fails the run.
           void new Promise((resolve) => resolve(context.run(branch, () => callback(...args))));
         });
-        cancels.set(handle, () => link.forget(id) && link.send({ t: "clear", id }));
+        cancels.set(handle, () => link.forget(id) && link.send({ t: "clear", id, branch: branch.id }));
         link.send({ t: "timer", id, branch: branch.id, delayMs });
       };
       arm();

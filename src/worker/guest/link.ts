@@ -11,7 +11,7 @@ export interface Bridge {
   ask(id: number, branch: number, prompt: string, phase: string | undefined, options: string | undefined): void;
   endBranch(branch: number): void;
   /** Takes a `SyncCall` and blocks for its `Reply`. */
-  sync(call: string): string;
+  sync(call: string, branch: number, phase: string | undefined): string;
   draw(kind: DrawKind): number;
 }
 
@@ -27,7 +27,9 @@ export interface GroupOp extends From {
   id: number;
   /** The n of `parallel-<n>`. */
   ordinal: number;
-  kind: "parallel" | "pipeline";
+  kind: "parallel" | "pipeline" | "child";
+  /** The host's number for a saved child. */
+  script?: number;
   total: number;
   limit?: number;
   title?: string;
@@ -47,12 +49,12 @@ export type Op =
   | (From & { t: "log"; message: string; source: "script" | "runtime" })
   | (From & { t: "phase" })
   | (From & { t: "branchEnd"; failure?: string; halt?: boolean })
-  | { t: "clear"; id: number }
-  | { t: "end"; ending: Ending };
+  | (From & { t: "clear"; id: number })
+  | (From & { t: "end"; ending: Ending });
 
 /**
  * An event is at most two values. A call gets its text, or nothing and the JSON of a `Reply`. A group gets the id and
- * index of each branch that starts, then nothing for its end.
+ * index of each branch that starts, then nothing for its end; a saved child ends with the JSON of a `Reply`.
  */
 export type Value = string | number | undefined;
 
@@ -92,12 +94,6 @@ export class Link {
     return this.listeners.delete(id);
   }
 
-  sync(call: SyncCall): unknown {
-    const reply: Reply = parse(this.bridge.sync(stringify(call)));
-    if (reply.error) throw rebuild(reply.error, new Error());
-    return reply.value;
-  }
-
   readonly deliver = (id: number, first: Value, second: Value): void => {
     this.turn++;
     this.listeners.get(id)?.(first as never, second as never);
@@ -107,4 +103,11 @@ export class Link {
 /** `site` was made where the script asked, so the error's stack names that line. */
 export function rebuild(plain: PlainError, site: Error): Error {
   return Object.assign(site, plain);
+}
+
+/** Blocks until the host has answered. */
+export function sync({ link, id, phase }: Branch, call: SyncCall): unknown {
+  const reply: Reply = parse(link.bridge.sync(stringify(call), id, phase));
+  if (reply.error) throw rebuild(reply.error, new Error());
+  return reply.value;
 }

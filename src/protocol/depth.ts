@@ -1,5 +1,5 @@
 // The script's engine, JSON.stringify and validators all walk a value by recursion.
-import { fieldsOf } from "../../protocol/outcome.js";
+import { fieldsOf } from "./outcome.js";
 
 const MAX_DEPTH = 200;
 

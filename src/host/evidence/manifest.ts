@@ -1,0 +1,183 @@
+// `manifest.json`: the files that changed during a run, with their hashes. A recorded "the tests pass" is false once
+// the files that it spoke of are gone, so a resume compares them first.
+import { createHash } from "node:crypto";
+import { createReadStream, existsSync, type Stats, statSync } from "node:fs";
+import { lstat, readdir, readlink } from "node:fs/promises";
+import { dirname, join, resolve } from "node:path";
+import { pipeline } from "node:stream/promises";
+import { z } from "zod";
+import { displayPath, ifPresent, STATE_DIR } from "../../protocol/files.js";
+import { git, gitPaths } from "../../protocol/git.js";
+import { readJson, replaceFile } from "./disk.js";
+import type { RunFolder } from "./layout.js";
+import { BACKLINKS } from "./outputs.js";
+
+const DEBOUNCE_MS = 250;
+/** In a large tree, looking takes at most this share of the run's time. */
+const BUSY_SHARE = 0.1;
+const LANES = 16;
+/** Git's name for a tree with nothing in it, which stands in for a first commit. */
+const EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904";
+/** The workflow's own files: editing them is what a resume is for. */
+const AUTHORED = /(^|\/)(\.locus-pi\/(workflows\/|settings\.json)|\.(agents|claude)\/(agents|workflows)\/)/;
+
+const manifestSchema = z.object({
+  v: z.literal(1),
+  baseCommit: z.string().regex(/^\w+$/).optional(),
+  /** How many calls had ended when the files were read; absent once the run itself has. */
+  answers: z.number().optional(),
+  /** Relative to the project where they lie in it. A file that the run deleted has no hash. */
+  files: z.array(z.tuple([z.string(), z.string().nullable()])),
+});
+
+export type StoredManifest = z.infer<typeof manifestSchema>;
+
+export interface Drift {
+  deleted: string[];
+  changed: string[];
+}
+
+const statOf = (path: string) => lstat(path).catch(() => undefined);
+
+async function hashOf(path: string, stats: Stats | undefined): Promise<string | null> {
+  if (!stats?.isFile()) return stats?.isSymbolicLink() ? `link:${await readlink(path)}` : stats ? "other" : null;
+  const hash = createHash("sha256");
+  return pipeline(createReadStream(path), hash).then(
+    () => hash.digest("hex"),
+    () => "unreadable",
+  );
+}
+
+async function inLanes<T>(items: Iterable<T>, work: (item: T) => Promise<void>): Promise<void> {
+  const queue = [...items].values();
+  const lane = async () => {
+    for (const item of queue) await work(item);
+  };
+  await Promise.all(Array.from({ length: LANES }, lane));
+}
+
+async function walk(dir: string, found: Set<string>): Promise<void> {
+  for (const entry of await readdir(dir, { withFileTypes: true }).catch(() => [])) {
+    if ([".git", STATE_DIR, BACKLINKS].includes(entry.name)) continue;
+    if (entry.isDirectory()) await walk(join(dir, entry.name), found);
+    else found.add(join(dir, entry.name));
+  }
+}
+
+export function readManifest(folder: RunFolder): StoredManifest | undefined {
+  const stored = ifPresent(() => readJson(folder.runtime("manifest.json")));
+  if (stored === undefined) return undefined;
+  const { data } = manifestSchema.safeParse(stored);
+  if (!data) throw new Error("its list of changed files is damaged");
+  return data;
+}
+
+/** `authored` are the absolute paths of the scripts that are about to run. */
+export async function driftOf(projectRoot: string, { files }: StoredManifest, authored: string[]): Promise<Drift> {
+  const drift: Drift = { deleted: [], changed: [] };
+  await inLanes(files, async ([name, hash]) => {
+    const path = resolve(projectRoot, name);
+    const now = authored.includes(path) ? hash : await hashOf(path, await statOf(path));
+    if (now !== hash) drift[now === null ? "deleted" : "changed"].push(name);
+  });
+  return { deleted: drift.deleted.sort(), changed: drift.changed.sort() };
+}
+
+export class Manifest {
+  /** Scripts and prompt files, by absolute path. */
+  readonly authored = new Set<string>();
+  /** Settles once the starting commit is known, which must be before any child can move it. */
+  readonly ready: Promise<void>;
+  private readonly root: string;
+  private readonly startedAt: number;
+  private readonly watched = new Map<string, { signature?: string; hash?: string | null }>();
+  private baseCommit: string | undefined;
+  private answers = 0;
+  private timer: NodeJS.Timeout | undefined;
+  private waitMs = DEBOUNCE_MS;
+  private saving: Promise<void> = Promise.resolve();
+
+  constructor(
+    private readonly folder: RunFolder,
+    private readonly workspaceDir: string,
+    earlier: StoredManifest | undefined,
+    /** Where the front end's own output goes, by inode: it grows after the run has ended. */
+    private readonly ownOutput: number[],
+  ) {
+    this.root = folder.projectRoot;
+    // The file system's clock, which lags the process's.
+    this.startedAt = statSync(folder.bindingPath).ctimeMs;
+    for (const [name] of earlier?.files ?? []) this.touch(name);
+    const head = existsSync(join(this.root, ".git"))
+      ? git(this.root, "rev-parse", "--verify", "HEAD").catch(() => EMPTY_TREE)
+      : undefined;
+    this.ready = Promise.resolve(head).then((commit) => {
+      this.baseCommit = commit;
+      // So that a crash does not lose what earlier attempts changed.
+      return earlier && this.write({ v: 1, baseCommit: commit, answers: -1, files: earlier.files });
+    });
+  }
+
+  touch(path: string): void {
+    const absolute = resolve(this.root, path);
+    if (!this.watched.has(absolute)) this.watched.set(absolute, {});
+  }
+
+  answered(): void {
+    this.answers++;
+    // The save at the end reports a disk that is still failing.
+    this.timer ??= setTimeout(() => void this.queueSave(false).catch(() => {}), this.waitMs);
+  }
+
+  close(): Promise<void> {
+    clearTimeout(this.timer);
+    return this.queueSave(true);
+  }
+
+  private queueSave(final: boolean): Promise<void> {
+    this.saving = Promise.allSettled([this.ready, this.saving]).then(() => this.save(final));
+    return this.saving;
+  }
+
+  private async save(final: boolean): Promise<void> {
+    const began = performance.now();
+    const answers = final ? undefined : this.answers;
+    this.timer = undefined;
+    await inLanes(await this.suspects(), async (path) => {
+      // What was already dirty when the run began is the user's own work. A deletion is dated by its folder.
+      const stats = (await statOf(path)) ?? (await statOf(dirname(path)));
+      if (!stats || stats.ctimeMs >= this.startedAt) this.touch(path);
+    });
+    const files: StoredManifest["files"] = [];
+    await inLanes(this.watched, async ([path, known]) => {
+      const name = displayPath(this.root, path);
+      const stats = await statOf(path);
+      if (this.authored.has(path) || AUTHORED.test(name) || this.ownOutput.includes(stats?.ino ?? -1)) return;
+      // A file written twice within one tick of the clock can keep its signature, so the last save trusts none that is new.
+      const signature =
+        stats && Date.now() - stats.ctimeMs > 50 ? `${stats.ino} ${stats.size} ${stats.ctimeMs}` : undefined;
+      if (signature === undefined || signature !== known.signature)
+        Object.assign(known, { signature, hash: await hashOf(path, stats) });
+      files.push([name, known.hash ?? null]);
+    });
+    await this.write({ v: 1, baseCommit: this.baseCommit, answers, files });
+    this.waitMs = Math.max(DEBOUNCE_MS, (performance.now() - began) / BUSY_SHARE);
+  }
+
+  private async suspects(): Promise<string[]> {
+    const { root, baseCommit } = this;
+    const found = new Set<string>();
+    const list = (...args: string[]) => (baseCommit ? gitPaths(root, ...args).catch(() => []) : []);
+    const [changed, untracked] = await Promise.all([
+      list("diff", "--name-only", "--no-renames", "-z", baseCommit ?? "", "--"),
+      list("ls-files", "--others", "--exclude-standard", "-z"),
+      walk(this.workspaceDir, found),
+    ]);
+    for (const name of [...changed, ...untracked]) if (!name.endsWith(BACKLINKS)) found.add(join(root, name));
+    return [...found].filter((path) => !this.watched.has(path));
+  }
+
+  private write(manifest: StoredManifest): Promise<void> {
+    return replaceFile(this.folder.runtime("manifest.json"), JSON.stringify(manifest));
+  }
+}
