@@ -1,43 +1,46 @@
 // `/workflows continue`.
+import { readFile } from "node:fs/promises";
 import { resolveRun } from "../host/evidence/stored.js";
 import { operatorAt } from "../host/pi/operator.js";
-import { continuationOf, openHandoff, questionsOf, typedResponses } from "../host/run/handoff.js";
-import { findProject } from "../host/source/catalog.js";
+import { assertUnchanged, continuationOf, openHandoff, questionsOf, typedResponses } from "../host/run/handoff.js";
+import { findProject, resolveTarget } from "../host/source/catalog.js";
 import { Refusal } from "../protocol/errors.js";
+import { sha256 } from "../protocol/files.js";
 import type { LaunchRequest } from "../protocol/launch.js";
 import { shortId } from "../protocol/text.js";
 import { parseRun } from "./parse.js";
+import { refuseBusy } from "./run-verb.js";
 import type { Invocation } from "./verbs.js";
 
 const ANSWER = /\s--answer(?=\s|$)/;
 
 export async function continueRequest(
-  { runs, ctx, rest }: Invocation,
+  invocation: Invocation,
   onTarget: (target: string) => void,
 ): Promise<LaunchRequest> {
+  const { runs, ctx, rest } = invocation;
   const [head = "", ...typed] = rest.split(ANSWER);
   const { target, input, ...options } = parseRun(head, ctx.cwd, onTarget);
   if (target === undefined || input !== undefined) {
     throw new Refusal("invalid_request", "Name the run, then the answer: /workflows continue <run> --answer <text>.");
   }
-  const { root } = findProject(ctx.cwd);
-  const folder = resolveRun(root, target);
+  const project = findProject(ctx.cwd);
+  const folder = resolveRun(project.root, target);
   const handoff = openHandoff(folder);
   if (typed.length > 0 || !ctx.hasUI) {
     // The answer to a single question is the rest of the line, whatever it holds.
-    const answers = handoff.questions.length === 1 && typed.length > 0 ? [typed.join(" --answer")] : typed;
-    return {
-      ...options,
-      ...continuationOf(
-        handoff,
-        typedResponses(
-          handoff,
-          answers.map((answer) => answer.trim()),
-        ),
-      ),
-    };
+    const whole = handoff.questions.length === 1 && typed.length > 0;
+    const answers = whole ? [rest.slice(head.length).replace(ANSWER, "")] : typed.map((each) => each.trim());
+    return { ...options, ...continuationOf(handoff, typedResponses(handoff, answers)) };
   }
+  // A refusal that comes after the questions would throw the answers away.
+  if (!ctx.isIdle()) await refuseBusy(invocation);
+  const { path } = resolveTarget(project, handoff.target.ref, handoff.target.kind).target;
+  assertUnchanged(folder, handoff, sha256(await readFile(path)));
   const from = `${handoff.title} · ${handoff.target.ref} · run ${shortId(folder.runId)}`;
-  const responses = await operatorAt(ctx.ui).ask(await questionsOf(root, handoff), from, runs.closed);
+  const responses = await operatorAt(ctx.ui).ask(await questionsOf(project.root, handoff), from, runs.closed);
+  // Closing the session dismisses the dialog, which is not the operator declining.
+  if (runs.closed.aborted)
+    throw new Refusal("continue_refused", "The session ended before the questions were answered.");
   return { ...options, ...continuationOf(handoff, responses) };
 }

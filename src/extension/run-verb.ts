@@ -29,7 +29,19 @@ export function showProgress(runs: Runs, { ui }: ExtensionContext, run: RunHandl
 type Reader = (invocation: Invocation, onTarget: (target: string) => void) => LaunchRequest | Promise<LaunchRequest>;
 
 export const runRequest: Reader = ({ rest, ctx }, onTarget) => parseRun(rest, ctx.cwd, onTarget);
-export const resumeRequest: Reader = ({ rest, ctx }, onTarget) => parseRun(`--resume ${rest}`, ctx.cwd, onTarget);
+export const resumeRequest: Reader = ({ rest, ctx }, onTarget) => {
+  const { target, input, ...options } = parseRun(rest, ctx.cwd, onTarget);
+  if (target === undefined || input !== undefined) {
+    throw new Refusal("invalid_request", "Name the run, and no input: /workflows resume <run|last> [options].");
+  }
+  return { ...options, resumeFromRunId: target };
+};
+
+export async function refuseBusy({ ctx, receipts }: Invocation): Promise<never> {
+  const busy = "Pi is still answering, so the workflow was not started. Run it again when Pi is idle.";
+  if (ctx.hasUI) await receipts.tell(busy, "warning");
+  throw new Refusal("session_busy", busy);
+}
 
 /** Resolves to the exit code. */
 export async function runToEnd(invocation: Invocation, read: Reader): Promise<number> {
@@ -46,11 +58,7 @@ export async function runToEnd(invocation: Invocation, read: Reader): Promise<nu
       await receipts.tell(resumePlanText(await planResume(request, ctx.cwd)));
       return EXIT.completed;
     }
-    if (!ctx.isIdle()) {
-      const busy = "Pi is still answering, so the workflow was not started. Run it again when Pi is idle.";
-      if (ctx.hasUI) await receipts.tell(busy, "warning");
-      throw new Refusal("session_busy", busy);
-    }
+    if (!ctx.isIdle()) await refuseBusy(invocation);
     run = await runs.start(ctx, request);
   } catch (error) {
     await receipts.rejected(Refusal.from(error), target);

@@ -55,7 +55,8 @@ export function sealHandoff(
 export function handoffOf(folder: RunFolder): Handoff | undefined {
   const { status, result } = readRun(folder);
   const stored = result?.operatorHandoff;
-  if (status !== "awaiting_operator" || stored === undefined) return undefined;
+  // A saved child that asks has failed its parent, and nothing could start it again on its own.
+  if (status !== "awaiting_operator" || stored === undefined || folder.isChild) return undefined;
   const { version, originRunId, scriptIdentity } = fieldsOf(stored);
   const whole =
     version === VERSION && originRunId === folder.runId && fieldsOf(scriptIdentity).scriptSha256 !== undefined;
@@ -63,23 +64,28 @@ export function handoffOf(folder: RunFolder): Handoff | undefined {
   throw new Refusal("continue_refused", `The handoff of run ${folder.runId} is damaged. Start a fresh run.`);
 }
 
-/** Why a handoff is no longer open, given the run that claimed it. One that failed or was stopped reopens it. */
-function takenBy(origin: RunFolder, runId: string | undefined, ownGroup?: string): string | undefined {
-  const holder = runId === undefined ? undefined : findFolder(origin.projectRoot, runId);
-  const status = holder && readRun(holder).status;
-  if (status === "running") return `Run ${origin.runId} is being continued by run ${runId}.`;
-  const resolved = (status === "completed" || status === "awaiting_operator") && holder?.groupId !== ownGroup;
-  return resolved ? `Run ${origin.runId} was already continued by run ${runId}.` : undefined;
+/** The run that claimed a handoff, while it counts. One that failed or was stopped reopens the handoff. */
+function holderOf(origin: RunFolder, runId = claimant(origin.runtime("claims"))) {
+  const folder = runId === undefined ? undefined : findFolder(origin.projectRoot, runId);
+  if (!folder) return undefined;
+  const { status } = readRun(folder);
+  const resolved = status === "completed" || status === "awaiting_operator";
+  if (!resolved && status !== "running") return undefined;
+  const taken = `Run ${origin.runId} ${resolved ? "was already" : "is being"} continued by run ${runId}.`;
+  return { groupId: folder.groupId, resolved, taken };
 }
 
 /** `undefined` while the handoff can still be answered. */
 export function handoffTaken(origin: RunFolder): string | undefined {
-  return takenBy(origin, claimant(origin.runtime("claims")));
+  return holderOf(origin)?.taken;
 }
 
 export function claimHandoff(origin: RunFolder, by: RunFolder): void {
-  claim(makeFolder(origin.runtime(), "claims"), by.runId, (holder) => {
-    const taken = takenBy(origin, holder, by.groupId);
+  const holder = holderOf(origin);
+  // A resume of the run that resolved the handoff leaves the claim with it, or failing would reopen the handoff.
+  if (holder?.resolved && holder.groupId === by.groupId) return;
+  claim(makeFolder(origin.runtime(), "claims"), by.runId, (runId) => {
+    const taken = holderOf(origin, runId)?.taken;
     if (taken) throw new Refusal("continue_refused", taken);
   });
 }
@@ -94,6 +100,13 @@ export function openHandoff(folder: RunFolder): Handoff {
   const taken = handoffTaken(folder);
   if (taken) throw new Refusal("continue_refused", taken);
   return handoff;
+}
+
+/** An answer is meant for the script that asked. */
+export function assertUnchanged(origin: RunFolder, { scriptIdentity }: Handoff, scriptSha256: string): void {
+  if (scriptSha256 === scriptIdentity.scriptSha256) return;
+  const fix = `Put back ${origin.snapshotPath(scriptIdentity.scriptSha256)}, or start a fresh run.`;
+  throw new Refusal("continue_refused", `The script has changed since run ${origin.runId} asked its question. ${fix}`);
 }
 
 /** The questions as a person sees them, each with the start of its detail artifact. */

@@ -21,7 +21,7 @@ import { type Resolved, resolveTarget } from "../source/catalog.js";
 import { loadScript, type Script } from "../source/script.js";
 import { conclude } from "./conclude.js";
 import type { Controls } from "./controls.js";
-import { claimHandoff } from "./handoff.js";
+import { assertUnchanged, claimHandoff } from "./handoff.js";
 import { holdPoints } from "./hold-points.js";
 import { admit, type Opened, openRun, saveInline } from "./opening.js";
 import { makePlan, type Plan } from "./plan.js";
@@ -76,13 +76,7 @@ async function load(
       path ? displayPath(project.root, path) : "source",
       settings.limits.scriptBytes,
     );
-    if (origin && !earlier && script.sha256 !== origin.binding.scriptSha256) {
-      const fix = `Put back ${origin.folder.snapshotPath(origin.binding.scriptSha256)}, or start a fresh run.`;
-      throw new Refusal(
-        "continue_refused",
-        `The script has changed since run ${origin.folder.runId} asked its question. ${fix}`,
-      );
-    }
+    if (origin && !earlier) assertUnchanged(origin.folder, origin.handoff, script.sha256);
     const needs = { projectRoot: project.root, rehearse: request.rehearse ?? false, agentTools: settings.agentTools };
     const runner = await frontend.connect(needs);
     const unpriced = unpricedProblem(runner, budget);

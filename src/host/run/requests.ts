@@ -82,9 +82,10 @@ export class Requests {
     return consume(evidence.artifacts, verified, phase);
   }
 
-  private async workspace({ worktrees, around }: Execution, given: unknown): Promise<string> {
+  private async workspace({ worktrees, around, closing }: Execution, given: unknown): Promise<string> {
     const { label, ref } = check(workspaceSchema, given, (problem) => new DslError(`workspace(): ${problem}.`));
-    const name = JSON.stringify([label, ref]);
+    // Counted for each script apart: saved children may ask in another order on a resume.
+    const name = (closing.facts.lineage.parentItemKey ?? "") + JSON.stringify([label, ref]);
     const nth = (this.workspaces.get(name) ?? 0) + 1;
     this.workspaces.set(name, nth);
     const workspace = `${name}${nth}`;

@@ -184,7 +184,8 @@ export class SavedChildren {
       packageName ? "package" : undefined,
     );
     const script = await loadScript(target.path, displayPath(project.root, target.path), settings.limits.scriptBytes);
-    if (script.sha256 === rootScript?.sha256) throw new Error("a workflow cannot invoke itself");
+    if (script.sha256 === rootScript?.sha256 || target.path === facts.target?.path)
+      throw new Error("a workflow cannot invoke itself");
     return { target, script };
   }
 }

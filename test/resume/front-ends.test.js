@@ -1,0 +1,134 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { runWorkflow } from "pi-workflow-host";
+import { describe, expect, test } from "vitest";
+import { fakeRunner, storedResult, workflow } from "../support/library.js";
+import { PIS, piProject, until } from "../support/pi.js";
+import { writeFiles } from "../support/scratch.js";
+
+const asks = (questions) =>
+  workflow(`if (dsl.continuationArtifacts().length > 0) return input;
+    const plan = dsl.publishArtifact("plan.md", "The plan.");
+    const note = { id: "note", kind: "text", prompt: "Why?", detailArtifactRef: plan };
+    const region = { id: "region", kind: "select", prompt: "Where?", options: [{ label: "north" }, { label: "south" }], recommended: "south" };
+    dsl.awaitOperator({ reason: "Approve", operatorHandoff: { title: "Deploy", questions: ${questions}, continuationArtifactRefs: [plan] } });
+    return "asked";`);
+
+const files = {
+  "one.workflow.mjs": asks("[note]"),
+  "two.workflow.mjs": asks("[region, note]"),
+  "steps.workflow.mjs": workflow(`return [await agent("first"), await agent("second")];`),
+};
+const both = (region, note) =>
+  `1. Where?\n   id: region\n   answer: ${region}\n2. Why?\n   id: note\n   answer: ${note}`;
+
+/** An earlier run, made without Pi. That of `steps` fails at its second call. */
+function earlier({ cwd }, name) {
+  const runner = fakeRunner(({ prompt }) => (prompt === "second" ? { error: "broken" } : "kept"));
+  return runWorkflow({ target: `${name}.workflow.mjs`, cwd, runner, noOperator: false });
+}
+
+/** The result of each run that ended, and the text of each refusal. */
+const outcomes = ({ receipts }) =>
+  receipts
+    .filter(({ eventKind }) => ["workflow_end", "workflow_rejected"].includes(eventKind))
+    .map((receipt) => (receipt.eventKind === "workflow_end" ? storedResult(receipt).result : receipt.content));
+
+describe.for(PIS)("in Pi $version", (pi) => {
+  test("continue and resume work headless, by command and by tool", async () => {
+    const calls = [];
+    const script = ({ prompt, tools }) =>
+      prompt === "second" || !tools.includes("workflow") || calls.length === 0
+        ? "fresh"
+        : { calls: [["workflow", calls.shift()]] };
+    const project = await piProject(pi, { files, script });
+    const [one, two, steps, toolOne, toolSteps] = await Promise.all(
+      ["one", "two", "steps", "one", "steps"].map((name) => earlier(project, name)),
+    );
+    const continuation = { originRunId: toolOne.runId, artifactRefs: toolOne.artifactRefs };
+    calls.push({ continuation, input: "by tool" }, { resumeFromRunId: toolSteps.runId });
+    const commands = [
+      [`continue ${one.runId}`, expect.stringContaining("--answer <text>  Why?")],
+      [`continue ${one.runId} --answer keep\n--answer "this" `, 'keep\n--answer "this"'],
+      [`continue ${one.runId} --answer again`, expect.stringContaining("already continued")],
+      [`continue ${two.runId} --answer region=north`, expect.stringContaining("--answer region=<north | south>")],
+      [`continue ${two.runId} --answer region=east --answer note=x`, expect.stringContaining("not one of the options")],
+      [`continue ${two.runId} --answer note=a = b --answer region=North`, both("north", "a = b")],
+      [`continue ${steps.runId} --answer x`, expect.stringContaining("no question to answer")],
+      ["resume", expect.stringContaining("Name the run")],
+      [`resume --plan ${steps.runId}`],
+      [`resume ${steps.runId}`, ["kept", "fresh"]],
+    ];
+    const done = await project.headless([...commands.map(([line]) => `/workflows ${line}`), "Go on."]);
+    expect(outcomes(done)).toEqual(commands.flatMap((command) => command.slice(1)));
+    expect(done.stdout + done.stderr).toContain("would reuse 1 of 2 recorded calls");
+    const tools = done.events.filter(({ type }) => type === "tool_execution_end");
+    expect(tools.map(({ result }) => storedResult(result.details).result)).toEqual(["by tool", ["kept", "fresh"]]);
+    expect(project.model.requests.filter(({ prompt }) => prompt === "first")).toEqual([]);
+  });
+
+  test("continue asks over RPC, and only a person can decline", async () => {
+    const project = await piProject(pi, { files });
+    const [answered, declined, left, changed] = await Promise.all(
+      ["two", "two", "two", "one"].map((name) => earlier(project, name)),
+    );
+    writeFiles(project.cwd, { "one.workflow.mjs": workflow("return 1;") });
+    const rpc = project.rpc();
+    const dialogs = () => rpc.events.filter(({ method }) => ["select", "input"].includes(method));
+    let shown = 0;
+    const answer = async ({ runId }, ...replies) => {
+      const before = outcomes(rpc).length;
+      rpc.prompt(`/workflows continue ${runId}`);
+      for (const reply of replies) {
+        const { id } = await until(() => dialogs()[shown]);
+        shown++;
+        rpc.send({ type: "extension_ui_response", id, ...reply });
+      }
+      return until(() => outcomes(rpc)[before]);
+    };
+    expect(await answer(answered, { value: "2. south (recommended)" }, { value: " because " })).toBe(
+      both("south", "because"),
+    );
+    expect(dialogs()[1].title).toMatch(/Question 2 of 2 · Deploy.*Why\?\n\nThe plan\./s);
+    expect(await answer(declined, { value: "1. north" }, { cancelled: true })).toBe(
+      `The operator declined to answer.\n\n${both("north", "none — the operator declined")}`,
+    );
+    expect(await answer(changed)).toContain("The script has changed");
+    rpc.prompt(`/workflows continue ${left.runId}`);
+    await until(() => dialogs()[shown]);
+    rpc.child.stdin.end();
+    expect((await rpc).stderr).toBe("");
+    expect(existsSync(join(left.runDir, "runtime/claims"))).toBe(false);
+  });
+});
+
+describe("pi-workflows", () => {
+  test("resume plans without Pi, and takes the end of an id or last", async () => {
+    const project = await piProject(PIS[0], { files, script: () => "fresh" });
+    const { runId } = await earlier(project, "steps");
+    const withoutPi = { env: { ...project.env, PATH: project.home } };
+    const [text, json, unknown] = await Promise.all(
+      [["last"], [runId.slice(-4), "--json"], ["zzzz"]].map((args) =>
+        project.cli(["resume", "--plan", ...args], withoutPi),
+      ),
+    );
+    expect([text.code, text.stdout]).toEqual([0, expect.stringMatching(/reuse 1 of 2.*second: it failed/s)]);
+    expect(JSON.parse(json.stdout)).toMatchObject({ sourceRunId: runId, reused: 1, fresh: [{ name: "second" }] });
+    expect([unknown.code, unknown.stderr]).toEqual([2, expect.stringContaining("zzzz")]);
+    const done = await project.cli(["resume", runId.slice(-4), "--json"]);
+    expect([done.code, JSON.parse(done.stdout)]).toMatchObject([
+      0,
+      { resumeFromRunId: runId, result: ["kept", "fresh"] },
+    ]);
+  });
+
+  test("run exits with 3 at a handoff, and continue answers it", async () => {
+    const project = await piProject(PIS[0], { files });
+    const run = await project.cli(["run", "two.workflow.mjs"]);
+    expect([run.code, run.stderr]).toEqual([3, expect.stringContaining("pi-workflows continue")]);
+    const bare = await project.cli(["continue", "last"]);
+    expect([bare.code, bare.stderr]).toEqual([2, expect.stringContaining("--answer note=<text>  Why?")]);
+    const done = await project.cli(["continue", "last", "--answer", "region=south", "--answer", "note=--soon"]);
+    expect([done.code, done.stdout.trimEnd()]).toEqual([0, both("south", "--soon")]);
+  });
+});
