@@ -40,7 +40,7 @@ const plainSeat = {
 };
 
 async function batched({ Thread, analyze }, seat) {
-  const script = { code: analyze(`export default ${lanes}`).code, input: INPUT, items: [] };
+  const script = { code: analyze({ source: `export default ${lanes}`, path: "" }).code, input: INPUT, items: [] };
   const setup = { script, memoryBytes: 2 ** 28, messageBytes: 2 ** 26, aliases: { runIds: [], roots: ["/project"] } };
   let started;
   let thread;

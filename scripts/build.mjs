@@ -13,6 +13,7 @@ await Promise.all([
       extension: "src/extension/main.ts",
       bridge: "src/extension/bridge.ts",
       cli: "src/cli/main.ts",
+      helper: "src/worker/helper.ts",
       worker: "src/worker/main.ts",
       schema: "src/host/compute/schema.ts",
       sample: "src/host/compute/sample.ts",

@@ -53,7 +53,7 @@ export class Runs {
     if (this.closing)
       throw new Refusal("session_stale", "This Pi session is closing. Start the run from the next one.");
     const connect: Frontend["connect"] = (needs) => connectToPi(this.pi, ctx, needs, [CHECK_TOOL]);
-    const frontend = { cwd: ctx.cwd, headless: isHeadless(ctx), connect, ...extra };
+    const frontend = { cwd: ctx.cwd, headless: isHeadless(ctx), connect, signal: this.closed, ...extra };
     const launching = launch(request, frontend).then((run) => this.track(run));
     this.launches.add(launching);
     return launching.finally(() => this.launches.delete(launching));

@@ -10,17 +10,31 @@ const text = (description: string) => ({ type: "string", description });
 const closed = (properties: object) => ({ type: "object", additionalProperties: false, properties });
 const positive = { type: "integer", minimum: 1 };
 
+const WORKFLOW_GUIDE = `Run a workflow: a script that fans work out to child agents. Each child is a fresh session with your tools, sees none of this conversation, and costs money, so use this when the user asks for a workflow or the work is too wide for one context. Give one of name, scriptPath or source. After a failure, fix the script if need be and give resumeFromRunId: finished calls are reused.
+
+source is sandboxed JavaScript (no imports, files or network) with top-level await; what it returns is the result:
+
+export const meta = { name: "audit", description: "Find and verify bugs" }
+const found = await parallel(args.dirs.map((dir) => () =>
+  agent(\`List likely bugs in \${dir}\`, { label: dir, schema: { type: "array", items: { type: "string" } } })))
+phase("verify")
+return pipeline(found.filter(Boolean).flat(), (bug) => agent(\`Confirm or refute: \${bug}\`))
+
+agent(prompt, options) gives the child's text, or the value that fits options.schema, or null if the child died. Options: label, phase, schema, model, effort, agentType ("Explore" only reads), isolation: "worktree".
+parallel(functions) runs them at once. pipeline(items, ...stages) takes each item through the stages on its own; a stage gets (previous, item, index). A branch that throws gives null.
+Also: phase(title), log(text), args, workflow(name, args), setTimeout. Prompts must stand alone. Bound every loop.`;
+
 export const WORKFLOW_TOOL = {
   name: "workflow",
   label: "Workflow",
   approval: "exec",
-  description:
-    "Run a workflow script, which fans work out to child agents, and wait for its result. " +
-    "Give one of name, scriptPath or script. To go on with an earlier run, give resumeFromRunId alone.",
+  description: WORKFLOW_GUIDE,
   parameters: closed({
     name: text("A saved workflow"),
     scriptPath: text("A script, relative to the project"),
     script: text("A saved name or a path"),
+    source: text("A script, written inline. It is saved with the run"),
+    args: { description: "Any JSON, for the script's args" },
     input: text("The script's input"),
     items: { type: "array", items: { type: "string" }, description: "What the script gets from items()" },
     runName: text("Work in .locus-pi/workspaces/<runName>"),

@@ -39,6 +39,7 @@ export type RefusalCode =
   | "continue_refused"
   | "run_not_found"
   | "workspace_busy"
+  | "consent_required"
   | "no_model"
   | "session_busy"
   | "session_stale"

@@ -102,6 +102,13 @@ export const RUN_FLAGS: Flag[] = [
     help: "read items: one a line, or a JSON array of strings",
     read: (file, cwd) => ({ items: readItems(resolve(cwd, file)) }),
   },
+  {
+    name: "--args-file",
+    value: "file",
+    help: "read JSON for the args of a Claude Code script",
+    read: (file, cwd) => ({ args: JSON.parse(readTyped(resolve(cwd, file))) }),
+  },
+  { name: "--trust", help: "allow a script that needs Node full access", read: () => ({ trust: true }) },
   budget("--concurrency", "concurrency", "n", "children running at once"),
   budget("--max-agents", "totalAgents", "n", "children in all"),
   budget("--max-time", "runtimeMs", "time", "time for the whole run, such as 90m"),

@@ -36,6 +36,10 @@ const requestSchema = z
     /** A script itself, in place of a target. */
     source: filledText,
     input: text,
+    /** The `args` of a script in Claude Code's dialect. */
+    args: z.json("must be JSON"),
+    /** Allow full access to Node for this one launch. It is never stored. */
+    trust: z.boolean(),
     items: z.array(text, "must be a list of strings"),
     budget: budgetSchema,
     runName: text.regex(

@@ -29,6 +29,8 @@ export const turnSchema = z.object({
   draws: z.record(z.string(), z.array(z.number())).optional(),
   /** On a branch start: how to find the branch again. */
   branch: z.object({ group: key, name: key, index, identity: key }).optional(),
+  /** The script was woken by Node's own I/O. */
+  native: z.literal(true).optional(),
   /** On a timer: a digest of what was still open in its branch. */
   open: z.number().optional(),
 });
@@ -56,7 +58,10 @@ const syncCall = z.discriminatedUnion("name", [
   z.object({ name: z.literal("identify"), agent: z.string(), handle: z.string() }),
   z.object({ name: z.literal("openPanel"), request: z.unknown() }),
   z.object({ name: z.literal("closePanel"), id: z.string() }),
-  z.object({ name: z.enum(["consume", "awaitOperator", "invoke"]), given: z.unknown().optional() }),
+  z.object({
+    name: z.enum(["consume", "awaitOperator", "invoke", "invokeByName", "spent"]),
+    given: z.unknown().optional(),
+  }),
   z.object({ name: z.literal("childSetup"), script: index }),
   z.object({ name: z.literal("endChild"), script: index, ending }),
 ]);

@@ -33,6 +33,9 @@ export interface Worktree {
   problem?: string;
 }
 
+/** An ES module with an entry, or the body of a function as Claude Code writes them. */
+export type Dialect = "module" | "claude";
+
 export interface Meta {
   name?: string;
   description?: string;

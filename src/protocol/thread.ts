@@ -3,7 +3,7 @@ import type { MessagePort } from "node:worker_threads";
 import type { PlainError } from "./errors.js";
 import type { Consumed } from "./handoff.js";
 import type { Turn } from "./messages.js";
-import type { Ref } from "./result.js";
+import type { Dialect, Ref } from "./result.js";
 
 /** Slots of the shared Int32Array: all that reaches a thread whose event loop is not turning. */
 export const Signal = {
@@ -20,6 +20,8 @@ export const Signal = {
   length: 5,
 } as const;
 
+/** QuickJS must run out of its own stack before it runs out of the thread's. */
+export const STACK_MB = 16;
 /** The file name of the script in stack traces. */
 export const SCRIPT_FILE = "workflow-script";
 /** Globals through which rewritten code saves and restores its branch. */
@@ -28,7 +30,14 @@ export const CONTEXT = { get: "__workflowGet", set: "__workflowSet", saved: "__w
 export const SCREEN = "__workflowScreen";
 
 export interface ScriptSetup {
+  /** The rewritten source, for the sandbox. */
   code: string;
+  /** The module to import, for a script with full access. */
+  url?: string;
+  dialect: Dialect;
+  args?: unknown;
+  /** The run's limit on tokens. */
+  totalTokens?: number;
   runId: string;
   continuation: { sourceRef: Ref; consumedArtifact: Consumed }[];
   input?: string;
@@ -51,8 +60,8 @@ export interface ThreadSetup {
 
 export interface ThreadTask {
   setup: ThreadSetup;
-  /** Compiled once per process. */
-  wasm: { engine: WebAssembly.Module; extensions: { name: string; wasm: WebAssembly.Module }[] };
+  /** Compiled once per process. A helper has no use for it unless it runs a sandboxed child. */
+  wasm?: { engine: WebAssembly.Module; extensions: { name: string; wasm: WebAssembly.Module }[] };
   signals: Int32Array;
   /** Carries `HostApi`, through comlink. */
   port: MessagePort;

@@ -64,13 +64,16 @@ export class Branching {
     if (op.kind !== "child")
       this.channel.send({ t: "groupEnd", id: op.ordinal, completed, failed, at: parent.place(op.phase) });
     this.turns.execute(parent, step, op.id, undefined, group.reply && JSON.stringify(group.reply));
-    this.turns.finish({ key: step.key });
+    this.turns.finish(() => ({ key: step.key }));
   }
 
   /** For a recorded start. Branches start in order, and no sooner than they must: they may read shared variables. */
   async seek(step: Step, { group: key, name }: NonNullable<Turn["branch"]>): Promise<void> {
     const group = this.open.get(key);
-    while (group?.mayStill(name) && !this.recorded?.isClaimed(step)) await this.start(group);
+    while (group?.mayStill(name) && !this.recorded?.isClaimed(step)) {
+      await this.start(group);
+      await this.turns.settling;
+    }
   }
 
   /** The walk ignored limits, so a group may have more branches open than it allows. */
@@ -150,11 +153,12 @@ export class Branching {
     const { index = 0 } = branch;
     const known = group.names[index];
     turns.execute(branch, recorded?.find(group.key, known, index), listener, branch.id, index);
-
-    const name = known ?? digest(turns.opened.map((each) => (each.branch === branch ? each.request : "")).join());
-    const inherited = recorded?.claim(group.key, name, index)?.branch?.identity;
-    const identity = group.claim(inherited ?? digest(`${group.key} ${name} ${index}`));
-    branch.identity = identity;
-    turns.finish({ key: group.startKey(branch, index), branch: { group: group.key, name, index, identity } });
+    turns.finish(() => {
+      const name = known ?? digest(turns.opened.map((each) => (each.branch === branch ? each.request : "")).join());
+      const inherited = recorded?.claim(group.key, name, index)?.branch?.identity;
+      const identity = group.claim(inherited ?? digest(`${group.key} ${name} ${index}`));
+      branch.identity = identity;
+      return { key: group.startKey(branch, index), branch: { group: group.key, name, index, identity } };
+    });
   }
 }

@@ -3,6 +3,7 @@ import { readFileSync } from "node:fs";
 import { EvalFlags, JSException, type JSValueHandle, MAX_STACK_SIZE, QuickJS } from "quickjs-wasi";
 import { messageOf } from "../protocol/errors.js";
 import { SCRIPT_FILE, type ScriptSetup, Signal, type ThreadTask } from "../protocol/thread.js";
+import { sandboxWasm } from "../protocol/wasm.js";
 import { type Engine, Halt } from "./engine.js";
 import type { Bridge, DrawKind, Value } from "./guest/link.js";
 
@@ -20,7 +21,7 @@ export async function createSandbox(
   rootId: number,
   bridge: Bridge,
 ): Promise<Engine> {
-  const { signals, wasm } = task;
+  const { signals, wasm = await sandboxWasm() } = task;
   const unhandled = new Map<number, [reason: JSValueHandle, promise: JSValueHandle]>();
   /** Thrown by the bridge. The script sees an error that it could catch, so the reason is kept out here. */
   let halted: unknown;

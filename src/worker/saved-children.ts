@@ -3,7 +3,7 @@ import type { Ending } from "../protocol/messages.js";
 import type { Reply, ScriptSetup, ThreadTask } from "../protocol/thread.js";
 import type { Channel } from "./channel.js";
 import { Halt } from "./engine.js";
-import { createSandbox } from "./quickjs.js";
+import { createEngine } from "./engines.js";
 import type { Branch } from "./tree.js";
 import type { Turns } from "./turns.js";
 
@@ -26,7 +26,7 @@ export class SavedChildren {
     const setup = reply.value as ScriptSetup;
     this.turns.hold(ENGINE_BYTES);
     this.turns.requests.addRunId(setup.runId);
-    root.script.engine = await createSandbox(this.task, setup, root.id, this.turns.bridge);
+    root.script.engine = await createEngine(this.task, setup, root.id, this.turns);
     this.running.add(root);
   }
 

@@ -8,7 +8,7 @@ import type { Reply, Step, ThreadTask } from "../protocol/thread.js";
 import { Branching } from "./branching.js";
 import type { Channel } from "./channel.js";
 import { Halt, type Script } from "./engine.js";
-import { createSandbox } from "./quickjs.js";
+import { createEngine } from "./engines.js";
 import { RecordedBranches } from "./recorded.js";
 import { SavedChildren } from "./saved-children.js";
 import { Branch } from "./tree.js";
@@ -39,6 +39,7 @@ export class Scheduler {
     this.turns = new Turns(task, channel, {
       open: (opening) => this.open(opening),
       close: (op, key) => this.close(op, key),
+      wake: () => this.wake?.(),
     });
     this.children = new SavedChildren(task, channel, this.turns);
     this.branching = new Branching(
@@ -62,18 +63,22 @@ export class Scheduler {
     const steps = task.setup.resuming ? await this.channel.recorded() : undefined;
     const root = new Branch(0, script);
     turns.branches.push(root);
-    script.engine = await createSandbox(task, task.setup.script, root.id, turns.bridge);
+    script.engine = await createEngine(task, task.setup.script, root.id, turns);
     this.branching.recorded = steps && new RecordedBranches(steps);
     turns.execute(root, steps?.[0]);
-    turns.finish({ key: "start" });
+    turns.finish(() => ({ key: "start" }));
+    await turns.settling;
     if (steps) {
       for (const step of steps) {
         if (step.branch) await this.branching.seek(step, step.branch);
+        else if (step.native) await this.awaitNative(step);
         else this.replay(step);
+        while (turns.settling) await turns.settling;
       }
       this.closeRecord();
     }
     for (let events = 1; ; events++) {
+      while (turns.settling) await turns.settling;
       if (this.channel.stopped) throw new Halt({ kind: "compute" });
       const event = this.ready.dequeue();
       const waiting = event ? event() : this.idle();
@@ -84,6 +89,7 @@ export class Scheduler {
 
   dispose(): void {
     this.clock.dispose();
+    this.turns.native?.dispose();
     this.children.dispose();
     this.script.engine?.dispose();
   }
@@ -94,7 +100,7 @@ export class Scheduler {
 
   private async idle(): Promise<void> {
     if (this.task.setup.planning) throw new Halt({ kind: "planned" });
-    if (this.calls.size + this.timers.size === 0) throw new Halt({ kind: "deadlock" });
+    if (this.calls.size + this.timers.size === 0 && !this.turns.native) throw new Halt({ kind: "deadlock" });
     this.channel.flush();
     await new Promise<void>((resolve) => {
       this.wake = resolve;
@@ -169,7 +175,7 @@ export class Scheduler {
       this.channel.send({ t: "replayed", key, request, options: op.options, at: branch.place(op.phase) });
     if (!reply.error && typeof reply.value === "string") this.turns.execute(branch, step, op.id, reply.value);
     else this.turns.execute(branch, step, op.id, undefined, JSON.stringify(reply));
-    this.turns.finish({ key });
+    this.turns.finish(() => ({ key }));
   }
 
   private armTimer(timer: Timer): void {
@@ -190,7 +196,7 @@ export class Scheduler {
     const { open } = timer.branch;
     if (!this.clearTimer(timer)) return;
     this.turns.execute(timer.branch, step, timer.op.id);
-    this.turns.finish({ key: timer.key, open });
+    this.turns.finish(() => ({ key: timer.key, open }));
   }
 
   /** Delivers a recorded event if the script is waiting for it. */
@@ -200,6 +206,14 @@ export class Scheduler {
     // With other work open, an edited call would lose to its old timeout without having run.
     else if (timer && timer.branch.open === step.open) this.fire(timer, step);
     else this.branching.endGroup(step);
+  }
+
+  private async awaitNative(step: Step): Promise<void> {
+    const { turns } = this;
+    if (turns.native?.key !== step.key) return;
+    turns.expect(step);
+    this.channel.flush();
+    await turns.native.next();
   }
 
   private closeRecord(): void {

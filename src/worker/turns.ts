@@ -5,8 +5,9 @@ import { Signal, type ThreadTask } from "../protocol/thread.js";
 import type { Channel } from "./channel.js";
 import { Draws } from "./draws.js";
 import { Halt } from "./engine.js";
-import type { Bridge, Op, OpeningOp, Value } from "./guest/link.js";
+import type { Bridge, DrawKind, Op, OpeningOp, Value } from "./guest/link.js";
 import { digest, Requests } from "./keys.js";
+import { NativeTurns } from "./native-turns.js";
 import type { Branch } from "./tree.js";
 
 export interface Opening<T extends OpeningOp["t"] = OpeningOp["t"]> {
@@ -24,6 +25,8 @@ export type Closing = Extract<Op, { t: "clear" | "branchEnd" | "end" }>;
 export interface Actions {
   open(opening: Opening): void;
   close(op: Closing, turnKey: string): void;
+  /** The script did something between events. */
+  wake(): void;
 }
 
 const CALL_BYTES = 64;
@@ -34,10 +37,16 @@ export class Turns {
   readonly branches: Branch[] = [];
   /** What the turn in progress has asked for. Keys wait for its end, because they count its identical asks. */
   opened: Opening[] = [];
+  /** Present where the root script has full access. */
+  readonly native: NativeTurns | undefined;
+  /** Set while a turn is still running on V8, or has failed there. Await it before the next event. */
+  settling: Promise<void> | undefined;
+  private inTurn = false;
   private closing: Closing[] = [];
   private draws: Draws | undefined;
   private recorded: Turn | undefined;
   private readonly identities = new Map<string, string>();
+  private halted: unknown;
   private heldBytes = 0;
 
   constructor(
@@ -46,6 +55,7 @@ export class Turns {
     private readonly actions: Actions,
   ) {
     this.requests = new Requests(task.setup.aliases);
+    this.native = task.setup.script.url === undefined ? undefined : new NativeTurns(task.signals);
   }
 
   readonly bridge: Bridge = {
@@ -55,12 +65,12 @@ export class Turns {
         { t: "ask", id, branch, prompt, phase, options: options && JSON.parse(options) },
         CALL_BYTES + prompt.length + (options?.length ?? 0),
       ),
-    endBranch: (branch) => void this.closing.push({ t: "branchEnd", branch }),
+    endBranch: (branch) => this.take({ t: "branchEnd", branch }, 0),
     sync: (call, branch, phase) =>
       JSON.stringify(this.channel.sync(JSON.parse(call), this.branch(branch).place(phase))),
     draw: (kind) => {
       this.draws ??= new Draws(this.recorded?.draws);
-      return this.draws.next(kind, kind === "now" ? Date.now : Math.random);
+      return this.draws.next(kind, () => this.drawFresh(kind));
     },
   };
 
@@ -80,8 +90,8 @@ export class Turns {
   execute(branch: Branch, recorded: Turn | undefined, id?: number, first?: Value, second?: Value): void {
     const { signals } = this.task;
     const { engine } = branch.script;
-    this.recorded = recorded;
-    this.draws = undefined;
+    this.expect(recorded);
+    this.inTurn = true;
     Atomics.add(signals, Signal.turn, 1);
     Atomics.store(signals, Signal.busy, 1);
     try {
@@ -93,14 +103,54 @@ export class Turns {
       if (!own || branch.script.id === 0) throw error;
       this.closing.push({ t: "end", branch: branch.script.root, ending: error.ending });
     }
-    Atomics.store(signals, Signal.busy, 0);
+    if (!this.native) Atomics.store(signals, Signal.busy, 0);
   }
 
-  finish(turn: Turn): void {
+  /** Serves the clock and random values of `recorded` from here on. */
+  expect(recorded: Turn | undefined): void {
+    this.recorded = recorded;
+    this.draws = undefined;
+  }
+
+  /** `name` is asked once the script is idle, which on V8 is not yet. */
+  finish(name: () => Turn): void {
+    if (!this.native) return this.conclude(name());
+    this.inTurn = true;
+    this.settling ??= this.native.idle().then(() => {
+      if (this.halted) throw this.halted;
+      this.conclude(name());
+      this.settling = undefined;
+    });
+    // The scheduler awaits it in its own time; until then it must not pass for the script's.
+    this.settling.catch(() => this.native?.after(""));
+  }
+
+  /** Ends the run from inside a script that could catch what was thrown. */
+  halt(error: unknown): void {
+    this.halted ??= error;
+    this.wokenNatively();
+  }
+
+  private wokenNatively(): void {
+    const { native } = this;
+    if (!native || this.inTurn) return;
+    this.finish(() => ({ key: native.key, native: true }));
+    this.actions.wake();
+  }
+
+  private drawFresh(kind: DrawKind): number {
+    if (kind !== "spent") return kind === "now" ? Date.now() : Math.random();
+    return Number(fieldsOf(this.channel.sync({ name: "spent" }, {})).value);
+  }
+
+  private conclude(turn: Turn): void {
     const { opened, closing } = this;
     this.opened = [];
     this.closing = [];
     turn.draws = this.draws?.served;
+    this.expect(undefined);
+    this.inTurn = false;
+    this.native?.after(turn.key);
     this.channel.send({ t: "turn", turn });
     for (const alike of opened.length > 1 ? twins(opened) : [opened]) {
       alike.forEach((opening, n) => {
@@ -113,7 +163,7 @@ export class Turns {
 
   /** What a call's persona and workspace handle stand for. */
   private identify(branch: Branch, options: unknown): string {
-    const { agent = "", workspaceHandle: handle = "" } = fieldsOf(options);
+    const { agentType = "", agent = agentType, workspaceHandle: handle = "" } = fieldsOf(options);
     if (typeof agent !== "string" || typeof handle !== "string" || agent + handle === "") return "";
     const name = `${branch.script.id} ${agent}\0${handle}`;
     const reply =
@@ -124,6 +174,8 @@ export class Turns {
   }
 
   private take(op: Op, bytes: number): void {
+    if (op.t !== "log" && op.t !== "phase") this.wokenNatively();
+    else if (!this.inTurn) this.actions.wake();
     if (op.t === "log") {
       this.channel.send({
         t: "log",

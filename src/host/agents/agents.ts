@@ -34,7 +34,7 @@ export class Agents {
     if (options.schema !== undefined) await assertSchema(options.schema);
     for (const raise of raisedLimits(call, this.shared.ledger.budget))
       caller.evidence.note(raise, { label: options.label });
-    const chosen = cast(options, this.shared);
+    const chosen = cast(options, caller, this.shared);
     const logicalCallId = numbered("logical", ++this.calls);
     const { traffic, holds, runner } = this.shared;
     const model = ("model" in chosen && chosen.model) || runner.model;

@@ -3,17 +3,19 @@ import { DslError } from "../../protocol/errors.js";
 import type { Budget } from "../../protocol/launch.js";
 import { AGENT_OPTION_NAMES, type AgentOptions, agentOptionsSchema, workspaceModeOf } from "../../protocol/options.js";
 import { fieldsOf } from "../../protocol/outcome.js";
-import type { CallFailure } from "../../protocol/result.js";
+import type { CallFailure, Dialect } from "../../protocol/result.js";
 import { suggest } from "../../protocol/suggest.js";
 import { oneLine, slug } from "../../protocol/text.js";
 import { check } from "../../protocol/validate.js";
 import type { Evidence } from "../evidence/evidence.js";
 import type { CallFields, GroupFields } from "../evidence/journal.js";
 import type { Limits } from "./child.js";
+import { translateOptions } from "./claude.js";
 import type { Worktrees } from "./worktrees.js";
 
 /** The script that a call belongs to. */
 export interface Caller {
+  dialect: Dialect;
   evidence: Evidence;
   worktrees: Worktrees;
   /** Set once it has ended: what becomes of its calls. */
@@ -41,8 +43,16 @@ export interface Call {
   round?: number;
 }
 
+function inOurWords({ dialect }: Caller, given: unknown): unknown {
+  return dialect === "claude" ? translateOptions(given) : (given ?? {});
+}
+
 export function readCall(caller: Caller, site: Site, given: unknown, budget: Budget): Call {
-  const options = check(agentOptionsSchema, given ?? {}, (problem) => new DslError(`agent(): ${problem}.`));
+  const options = check(
+    agentOptionsSchema,
+    inOurWords(caller, given),
+    (problem) => new DslError(`agent(): ${problem}.`),
+  );
   const { label, title, phase = site.phase, agent } = options;
   const branch = site.group.groupId === undefined ? "" : `\x1e${site.group.groupId}\x1f${site.index}`;
   return {
@@ -73,8 +83,8 @@ export function readCall(caller: Caller, site: Site, given: unknown, budget: Bud
   };
 }
 
-export function unknownOptions(given: unknown): string[] {
-  return Object.keys(fieldsOf(given))
+export function unknownOptions(caller: Caller, given: unknown): string[] {
+  return Object.keys(fieldsOf(inOurWords(caller, given)))
     .filter((name) => !AGENT_OPTION_NAMES.includes(name))
     .map(
       (name) => `agent() has no option "${oneLine(name, 80)}", so it is ignored.${suggest(name, AGENT_OPTION_NAMES)}`,

@@ -3,6 +3,7 @@ import { messageOf } from "../../protocol/errors.js";
 import type { Budget } from "../../protocol/launch.js";
 import { type AgentOptions, workspaceModeOf } from "../../protocol/options.js";
 import type { CallFailure } from "../../protocol/result.js";
+import type { Caller } from "./call.js";
 import { type Routing, route } from "./models.js";
 import type { Persona } from "./personas.js";
 import type { ChildRunner, ToolPolicy } from "./runner.js";
@@ -26,10 +27,18 @@ function toolPolicy(options: AgentOptions, persona: Persona | undefined): ToolPo
   };
 }
 
-export function cast(options: AgentOptions, { personas, runner, noOperator, ledger }: Shared): Cast | CallFailure {
-  const persona = options.agent === undefined ? undefined : personas.find(options.agent);
+export function cast(
+  options: AgentOptions,
+  caller: Pick<Caller, "dialect" | "warn">,
+  { personas, runner, noOperator, ledger }: Shared,
+): Cast | CallFailure {
+  const persona = options.agent === undefined ? undefined : personas.find(options.agent, caller.dialect);
   if (options.agent !== undefined && !persona) {
-    return { status: "failed", cause: "unknown-agent", message: personas.explainMissing(options.agent) };
+    const message = personas.explainMissing(options.agent, caller.dialect);
+    // Scripts in that dialect are passed around without their agent types. One that is there but broken is another matter.
+    const absent = caller.dialect === "claude" && !personas.isBroken(options.agent, caller.dialect);
+    if (!absent) return { status: "failed", cause: "unknown-agent", message };
+    caller.warn(`${message} A plain child stands in.`);
   }
   if (options.ask && noOperator && !runner.rehearsal) {
     const message =

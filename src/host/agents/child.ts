@@ -77,7 +77,7 @@ export class Child implements ChildHost {
     private readonly shared: Shared,
   ) {
     this.recovery = new Recovery(place, shared, this);
-    this.contract = request.shape && new Contract(request.shape);
+    this.contract = request.shape && new Contract(request.shape, call.caller.dialect);
   }
 
   async run(): Promise<ChildResult> {

@@ -4,12 +4,12 @@ import { TOO_DEEP, tooDeep } from "../../protocol/depth.js";
 import { DslError, messageOf } from "../../protocol/errors.js";
 import type { AgentOptions } from "../../protocol/options.js";
 import { fieldsOf, nonBlank } from "../../protocol/outcome.js";
-import type { CallFailure } from "../../protocol/result.js";
+import type { CallFailure, Dialect } from "../../protocol/result.js";
 import { count } from "../../protocol/text.js";
 import { compute } from "../compute/pool.js";
 import { RETURN_TOOL, type Shape, type Submission, type Verdict } from "./runner.js";
 
-const SUBMISSIONS = 2;
+const SUBMISSIONS: Record<Dialect, number> = { module: 2, claude: 5 };
 const CHECK_LIMIT_MS = 3000;
 const MAX_KNOWN_SCHEMAS = 200;
 
@@ -45,13 +45,16 @@ export function instructions(shape: Shape): string {
 export class Contract {
   accepted: { value: unknown } | undefined;
   failure: CallFailure | undefined;
+  private readonly allowed: number;
   /** The arguments of each refused submission, as the model sent them. */
   readonly rejected: { payloads: unknown[]; errors: string[]; text?: string }[] = [];
 
   constructor(
     private readonly shape: Shape,
-    private readonly allowed = SUBMISSIONS,
-  ) {}
+    dialect: Dialect,
+  ) {
+    this.allowed = SUBMISSIONS[dialect];
+  }
 
   get attempts(): number {
     return this.rejected.length + (this.accepted ? 1 : 0);

@@ -8,7 +8,8 @@ import type { Traffic } from "./traffic.js";
 const GO_ON = "Go on";
 
 export class Holds {
-  private readonly over = new AbortController();
+  /** Aborted when the run ends. */
+  readonly over = new AbortController();
   private calls = 0;
   private foreseen = 0;
 

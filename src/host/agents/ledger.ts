@@ -19,7 +19,7 @@ export class Ledger {
   stop: BudgetStop | undefined;
   /** Of the turns whose price is known. */
   costUsd = 0;
-  private tokens = 0;
+  tokens = 0;
   private unpriced = false;
   private agents = 0;
   private readonly shares = new Map<string, number>();

@@ -2,7 +2,7 @@
 import type { AgentOptions, Thinking } from "../../protocol/options.js";
 import { suggest } from "../../protocol/suggest.js";
 import type { Persona } from "./personas.js";
-import { parseSelector, readRole } from "./roles.js";
+import { parseSelector, readRole, type Selector } from "./roles.js";
 import type { ChildRunner } from "./runner.js";
 
 export interface Routing {
@@ -12,6 +12,13 @@ export interface Routing {
   role?: string;
   /** Why a role that was asked for was not used. */
   fallback?: string;
+}
+
+/** A model's full id without its provider, as Claude Code's scripts give it. The session's provider is preferred. */
+function byBareId(id: string, runner: ChildRunner): Selector | undefined {
+  const found = /\d/.test(id) ? (runner.models?.() ?? []).filter((each) => each.endsWith(`/${id}`)) : [];
+  const name = found.find((each) => each.split("/")[0] === runner.model?.split("/")[0]) ?? found[0];
+  return name === undefined ? undefined : { name };
 }
 
 /** Throws where the call must fail without a child. */
@@ -26,7 +33,7 @@ export function route(options: AgentOptions, persona: Persona | undefined, runne
 
   const selector = parseSelector(token);
   const role = selector.name.includes("/") ? undefined : selector.name;
-  const chosen = role === undefined ? selector : readRole(role);
+  const chosen = role === undefined ? selector : (readRole(role) ?? byBareId(role, runner));
   const thinking = options.thinking ?? selector.thinking ?? chosen?.thinking;
   if (!chosen) {
     const fix = `Assign it with /workflows roles ${role} <provider/id>.`;

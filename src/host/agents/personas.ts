@@ -8,9 +8,11 @@ import { z } from "zod";
 import { messageOf } from "../../protocol/errors.js";
 import { ancestors, ifPresent, readText } from "../../protocol/files.js";
 import { fieldsOf } from "../../protocol/outcome.js";
+import type { Dialect } from "../../protocol/result.js";
 import { suggest } from "../../protocol/suggest.js";
 import { check, filledText } from "../../protocol/validate.js";
 import type { Entry } from "../evidence/journal.js";
+import { BUILT_IN_TYPES, translatePersona } from "./claude.js";
 
 const list = z
   .union([z.string().transform((names) => names.split(",")), z.array(z.string())], "must be a name or a list of names")
@@ -74,36 +76,45 @@ interface Loaded {
 
 /** Read once a run, so that every call of a run, and its key in the record, sees the same text. */
 export class Personas {
-  private loaded: Loaded | undefined;
+  private readonly loaded = new Map<Dialect, Loaded>();
 
   constructor(private readonly projectRoot: string) {}
 
-  find(name: string): Persona | undefined {
-    const { all } = this.load();
-    const wanted = name.normalize();
+  find(name: string, dialect: Dialect): Persona | undefined {
+    const { all } = this.load(dialect);
+    // Claude Code names a plugin's agent `plugin:name`.
+    const wanted = (dialect === "claude" ? name.replace(/^.*:/, "") : name).normalize();
     return (
       all.find((each) => each.name === wanted) ?? all.find((each) => each.name.toLowerCase() === wanted.toLowerCase())
     );
   }
 
-  explainMissing(name: string): string {
-    const { all, skipped } = this.load();
+  /** Whether a file of that name was skipped. */
+  isBroken(name: string, dialect: Dialect): boolean {
+    return this.skippedAs(name, dialect).length > 0;
+  }
+
+  private skippedAs(name: string, dialect: Dialect): Loaded["skipped"] {
+    return this.load(dialect).skipped.filter(({ path }) => basename(path).toLowerCase() === `${name}.md`.toLowerCase());
+  }
+
+  explainMissing(name: string, dialect: Dialect): string {
+    const { all, skipped } = this.load(dialect);
     const hint =
       suggest(
         name,
         all.map((persona) => persona.name),
       ) || ` Add .agents/agents/${name}.md with a name and a description.`;
-    const own = skipped.filter(({ path }) => basename(path).toLowerCase() === `${name}.md`.toLowerCase());
+    const own = this.skippedAs(name, dialect);
     const notes = (own.length > 0 ? own : skipped.slice(0, 3)).map(
       ({ path, reason }) => ` ${path} was skipped: ${reason}.`,
     );
     return `No persona is named "${name}".${own.length > 0 ? "" : hint}${notes.join("")}`;
   }
 
-  private load(): Loaded {
-    if (this.loaded) return this.loaded;
-    const folder = (dir: string) => join(dir, ".agents", "agents");
-    const nearest = ancestors(this.projectRoot).map(folder).find(existsSync);
+  private load(dialect: Dialect): Loaded {
+    const known = this.loaded.get(dialect);
+    if (known) return known;
     const skipped: Loaded["skipped"] = [];
     const orSkip = <T>(path: string, read: () => T[]): T[] => {
       try {
@@ -113,12 +124,21 @@ export class Personas {
         return [];
       }
     };
-    const all = [...new Set([nearest ?? [], folder(homedir())].flat())]
-      .flatMap((dir) => orSkip(dir, () => readdirSync(dir).sort()).map((file) => join(dir, file)))
-      .filter((path) => /\.md$/i.test(path))
-      .flatMap((path) => orSkip(path, () => [readPersona(path)]));
-    this.loaded = { all, skipped };
-    return this.loaded;
+    const readAll = (owner: string): Persona[] => {
+      const folder = (dir: string) => join(dir, owner, "agents");
+      const nearest = ancestors(this.projectRoot).map(folder).find(existsSync);
+      return [...new Set([nearest ?? [], folder(homedir())].flat())]
+        .flatMap((dir) => orSkip(dir, () => readdirSync(dir).sort()).map((file) => join(dir, file)))
+        .filter((path) => /\.md$/i.test(path))
+        .flatMap((path) => orSkip(path, () => [readPersona(path)]));
+    };
+    const ours = readAll(".agents");
+    const loaded = {
+      all: dialect === "claude" ? [...ours, ...readAll(".claude").map(translatePersona), ...BUILT_IN_TYPES] : ours,
+      skipped,
+    };
+    this.loaded.set(dialect, loaded);
+    return loaded;
   }
 }
 

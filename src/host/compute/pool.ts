@@ -9,7 +9,6 @@ const places = new Gate(THREADS);
 
 /** A pool of one thread each, so that a task runs in the thread that was readied for it. */
 const idle: Piscina[] = [];
-const all = new Set<Piscina>();
 /** The modules that a thread has loaded. */
 const loaded = new WeakMap<object, Set<string>>();
 
@@ -33,10 +32,8 @@ async function ready(pool: Piscina, filename: string): Promise<void> {
 export function compute<T>(entry: string, name: string, input: unknown, limitMs: number): Promise<T> {
   return places.within(async () => {
     const pool = idle.pop() ?? start();
-    all.add(pool);
     const filename = new URL(`./${entry}.js`, import.meta.url).href;
     await ready(pool, filename);
-    if (!all.has(pool)) throw new Error("it was stopped");
     const overdue = new AbortController();
     const timer = setTimeout(() => overdue.abort(), limitMs);
     try {
@@ -45,14 +42,12 @@ export function compute<T>(entry: string, name: string, input: unknown, limitMs:
       throw overdue.signal.aborted ? new Error(`it took over ${duration(limitMs)}`) : error;
     } finally {
       clearTimeout(timer);
-      if (all.has(pool)) idle.push(pool);
+      idle.push(pool);
     }
   });
 }
 
+/** Ends the threads that have no task. Whoever starts work calls this when it is done. */
 export async function closeCompute(): Promise<void> {
-  const closing = [...all];
-  all.clear();
-  idle.length = 0;
-  await Promise.all(closing.map((pool) => pool.destroy()));
+  await Promise.all(idle.splice(0).map((pool) => pool.destroy()));
 }

@@ -13,6 +13,7 @@ const bindingSchema = z.object({
   target: z.object({ kind: z.enum(["name", "scriptPath"]), ref: z.string() }),
   input: z.string().optional(),
   items: z.array(z.string()),
+  args: z.json().optional(),
   /** Only the axes that the caller set. */
   budget: budgetSchema,
   /** The limits that a person set, and not a model. */

@@ -1,5 +1,5 @@
 // The evidence of one script's execution, while it is being written.
-import { readFileSync } from "node:fs";
+import { closeSync, readFileSync, writeFileSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { messageOf } from "../../protocol/errors.js";
@@ -7,7 +7,7 @@ import { sha256 } from "../../protocol/files.js";
 import { nonBlank } from "../../protocol/outcome.js";
 import { AppendLog } from "./append-log.js";
 import { Artifacts } from "./artifacts.js";
-import { assertReal, createFile } from "./disk.js";
+import { assertReal, createFile, openForAppend } from "./disk.js";
 import { ErrorLog } from "./error-log.js";
 import { type Entry, type JournalLine, timestamp, WARNING } from "./journal.js";
 import type { RunFolder } from "./layout.js";
@@ -76,6 +76,17 @@ export class Evidence {
 
   note(message: string, fields?: Partial<Entry>): number {
     return this.write({ kind: "log", source: "runtime", message, ...fields });
+  }
+
+  /** What a full-access script's process printed. Returns the bytes written. */
+  saveOutput(chunk: Buffer): number {
+    const fd = openForAppend(this.folder.runtime("output.log"));
+    try {
+      writeFileSync(fd, chunk);
+    } finally {
+      closeSync(fd);
+    }
+    return chunk.length;
   }
 
   saveSnapshot(script: { bytes: Buffer; sha256: string }): string {

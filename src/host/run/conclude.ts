@@ -59,9 +59,9 @@ function diagnose({ evidence, facts, script }: Closing, failure: Failure): Failu
   };
 }
 
-function dispositionOf({ stopped, failure, result, awaiting }: Outcome): Disposition {
+function dispositionOf({ stopped, failure, result, resultIsData, awaiting }: Outcome): Disposition {
   if (stopped) return { status: "cancelled", reason: stopped };
-  if (failure || isReturnedFailure(result)) return { status: "failed" };
+  if (failure || (!resultIsData && isReturnedFailure(result))) return { status: "failed" };
   return awaiting === undefined ? { status: "completed" } : { status: "awaiting_operator", detail: awaiting };
 }
 

@@ -81,6 +81,8 @@ export class Dispatch {
         return execution.startGroup(message);
       case "branchFailed":
         this.catches.branchFailed(message.at);
+        // A slip in the script would otherwise pass for a quiet `null`.
+        if (execution.dialect === "claude") execution.warn(`A branch threw, and so gave null: ${message.message}`);
         return execution.write(message.at, { kind: "error", source: "script", message: message.message });
       case "groupEnd":
         this.catches.groupEnded(message.at.script, message.id);
@@ -138,7 +140,7 @@ export class Dispatch {
     try {
       if (!nonBlank(prompt)) throw new DslError("agent() takes a prompt: text that is not blank.");
       const call = readCall(execution, execution.site(at), options, plan.budget);
-      for (const warning of unknownOptions(options)) execution.warn(warning);
+      for (const warning of unknownOptions(execution, options)) execution.warn(warning);
       if (source) call.fields.rerunReason = source.reasonFor(key, request);
       execution.takeSlot(call);
       await agents.run(call, prompt, keep).finally(() => execution.freeSlot(call));

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { DslError } from "../../protocol/errors.js";
 import { type Declaration, declarationSchema } from "../../protocol/handoff.js";
 import type { Ending, Message, Place, SyncCall, Thrown } from "../../protocol/messages.js";
-import type { FinishedRun, Ref } from "../../protocol/result.js";
+import type { Dialect, FinishedRun, Ref } from "../../protocol/result.js";
 import { oneLine } from "../../protocol/text.js";
 import { artifactName, check, label, text } from "../../protocol/validate.js";
 import type { Call, Caller, Site } from "../agents/call.js";
@@ -43,6 +43,7 @@ export interface Surroundings {
 }
 
 export class Execution implements Caller {
+  readonly dialect: Dialect;
   readonly evidence: Evidence;
   readonly worktrees: Worktrees;
   readonly prompts: PromptFiles;
@@ -65,6 +66,7 @@ export class Execution implements Caller {
   ) {
     const { evidence, facts } = closing;
     const scriptPath = facts.target?.path ?? "";
+    this.dialect = closing.script?.dialect ?? "module";
     this.evidence = evidence;
     this.worktrees = new Worktrees(evidence);
     this.prompts = new PromptFiles(scriptPath, evidence.folder, around.plan.settings.limits.messageBytes);
@@ -73,7 +75,17 @@ export class Execution implements Caller {
 
   outcomeOf(ending: Ending): Outcome {
     const blame = ({ callId }: Thrown) => (callId === undefined ? this.lastAnswerPath : this.failurePaths.get(callId));
-    return outcomeOf(ending, this.around.plan.settings.limits, blame);
+    const outcome = outcomeOf(ending, this.around.plan.settings.limits, !this.closing.script?.fullAccess, blame);
+    if (this.dialect !== "claude") return outcome;
+    // That dialect turns failures into `null`, so a script can return a tidy result having got nothing done.
+    const { totals, unanswered } = this.evidence.state;
+    const message = `Every call failed${unanswered[0] ? `, the first with: ${unanswered[0].message}` : "."}`;
+    const barren = totals.lost > 0 && totals.completed === 0;
+    return {
+      ...outcome,
+      resultIsData: true,
+      failure: outcome.failure ?? (barren ? { origin: "runtime", message } : undefined),
+    };
   }
 
   /** Call it once no call is left. It never rejects. */
@@ -103,6 +115,9 @@ export class Execution implements Caller {
     if (this.around.plan.noOperator) {
       this.around.spend(this.evidence.note("[workflow:no-operator] the script asked for an operator"));
       throw new DslError("awaitOperator(): nobody can be asked in this run. Start it with --operator.");
+    }
+    if (declaration.operatorHandoff && this.closing.facts.scriptIdentity?.identityCoverage === "entry-only") {
+      throw new DslError('awaitOperator(): a handoff cannot be bound to an "entry-only" script. Give only a reason.');
     }
     this.declaration = declaration;
   }
@@ -159,7 +174,7 @@ export class Execution implements Caller {
   takeSlot(call: Call): void {
     const { slotKey, phase, label } = call.fields;
     if (slotKey === undefined) return;
-    if (this.busySlots.has(slotKey)) {
+    if (this.busySlots.has(slotKey) && this.dialect !== "claude") {
       const message = `Two running calls have the label "${label}". Give each its own, or run them with parallel().`;
       throw new DslError(message, { name: "WorkflowAgentSlotConflictError", phase, label });
     }

@@ -20,6 +20,7 @@ import { defaultWorkspace } from "../evidence/workspace.js";
 import { type Resolved, resolveTarget } from "../source/catalog.js";
 import { loadScript, type Script } from "../source/script.js";
 import { conclude } from "./conclude.js";
+import { requireConsent } from "./consent.js";
 import type { Controls } from "./controls.js";
 import { assertUnchanged, claimHandoff } from "./handoff.js";
 import { holdPoints } from "./hold-points.js";
@@ -40,6 +41,8 @@ export interface Frontend {
   byModel?: boolean;
   /** The inodes of files that the front end's output is redirected to, beside this process's own. */
   outputInodes?: number[];
+  /** Takes down a question that the launch is waiting on. */
+  signal?: AbortSignal;
   onLine?(line: JournalLine): void;
 }
 
@@ -62,10 +65,8 @@ interface Loaded extends Partial<Resolved> {
   problem?: string;
 }
 
-async function load(
-  { project, request, settings, budget, earlier, origin }: Plan,
-  frontend: Frontend,
-): Promise<Loaded> {
+async function load(plan: Plan, frontend: Frontend): Promise<Loaded> {
+  const { project, request, settings, budget, earlier, origin } = plan;
   let resolved: Resolved | undefined;
   try {
     resolved = request.target === undefined ? undefined : resolveTarget(project, request.target, request.targetKind);
@@ -77,10 +78,19 @@ async function load(
       settings.limits.scriptBytes,
     );
     if (origin && !earlier) assertUnchanged(origin.folder, origin.handoff, script.sha256);
+    const given = script.dialect === "claude" ? request.items?.length && "items" : request.args !== undefined && "args";
+    if (given) {
+      const fix = given === "args" ? "Give it input or items" : "It is in Claude Code's dialect, so give it args";
+      throw new Refusal("invalid_request", `This script cannot read ${given}. ${fix}.`);
+    }
     const needs = { projectRoot: project.root, rehearse: request.rehearse ?? false, agentTools: settings.agentTools };
     const runner = await frontend.connect(needs);
     const unpriced = unpricedProblem(runner, budget);
     if (unpriced) throw new Refusal("launch_policy_refused", unpriced);
+    await requireConsent(script, path, plan, {
+      operator: runner.operator,
+      signal: frontend.signal ?? new AbortController().signal,
+    });
     return { ...resolved, ready: { script, runner } };
   } catch (error) {
     const { code, message } = Refusal.from(error);

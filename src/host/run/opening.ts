@@ -1,7 +1,8 @@
 // The first of a run's evidence: everything that is on disk before its script starts.
 import { join } from "node:path";
+import { pathToFileURL } from "node:url";
 import { displayPath, sha256 } from "../../protocol/files.js";
-import { BUDGET_AXES } from "../../protocol/launch.js";
+import { BUDGET_AXES, type LaunchRequest } from "../../protocol/launch.js";
 import type { RunHeader, RunResult, ScriptIdentity, Target } from "../../protocol/result.js";
 import type { ThreadSetup } from "../../protocol/thread.js";
 import { type Binding, writeBinding } from "../evidence/binding.js";
@@ -13,7 +14,7 @@ import { listInWorkspace, writeGroupReadme } from "../evidence/outputs.js";
 import { RecordWriter } from "../evidence/record.js";
 import { foldersIn } from "../evidence/stored.js";
 import { createWorkspace } from "../evidence/workspace.js";
-import type { Script } from "../source/script.js";
+import { type Script, unbound } from "../source/script.js";
 import type { Facts } from "./conclude.js";
 import { consume } from "./inputs.js";
 import type { Plan } from "./plan.js";
@@ -23,20 +24,54 @@ export interface Opened {
   facts: Facts;
 }
 
+const isEntryOnly = (script: Script) => script.meta.identityCoverage === "entry-only";
+
 export function identityOf(script: Script, target: Target, evidence: Evidence): ScriptIdentity {
+  const unboundDependencies = unbound(script.imports);
   return {
     schemaVersion: 2,
     identityPolicy: "static-node-only-v1",
     sourcePath: target.path,
     snapshotPath: evidence.saveSnapshot(script),
     scriptSha256: script.sha256,
-    identityCoverage: "self-contained-static",
-    executionSource: "snapshot",
+    identityCoverage: isEntryOnly(script) ? "entry-only" : "self-contained-static",
+    executionSource: isEntryOnly(script) ? "source" : "snapshot",
     nodeVersion: process.version,
     platform: process.platform,
     arch: process.arch,
-    builtinImports: [],
-    unboundDependencies: [],
+    builtinImports: script.imports.filter((name) => !unboundDependencies.includes(name)),
+    unboundDependencies,
+  };
+}
+
+/** Input that is a JSON object or array is parsed; other input stays text. */
+function argsOf(input: string | undefined): unknown {
+  try {
+    return input !== undefined && /^\s*[[{]/.test(input) ? JSON.parse(input) : input;
+  } catch {
+    return input;
+  }
+}
+
+/** What a script's engine needs to know of it and of its caller. */
+export function runnable(
+  script: Script,
+  target: Target,
+  folder: RunFolder,
+  { input, items = [], args }: LaunchRequest,
+) {
+  const { code, dialect, fullAccess } = script;
+  const file = isEntryOnly(script) ? target.path : folder.snapshotPath(script.sha256);
+  const given =
+    dialect === "claude" ? { args: args === undefined ? argsOf(input) : args, items: [] } : { input, items };
+  return {
+    code,
+    dialect,
+    url: fullAccess ? pathToFileURL(file).href : undefined,
+    runId: folder.runId,
+    input: undefined,
+    args: undefined,
+    ...given,
   };
 }
 
@@ -101,6 +136,7 @@ function bindingOf(plan: Plan, folder: RunFolder, target: Target, script: Script
     scriptSha256: script.sha256,
     input,
     items,
+    args: request.args,
     budget,
     personalLimits: plan.personalLimits,
     waitForQuotaMs: request.waitForQuotaMs,
@@ -158,18 +194,16 @@ export async function admit(
   evidence.note(`[workflow:lineage] rootRunId=${folder.runId} depth=0`);
   if (plan.noOperator) evidence.note("[workflow:no-operator] nobody can be asked in this run");
 
-  const { input, items, aliases, lineageId } = binding;
+  const { aliases, lineageId } = binding;
   const { memoryBytes, messageBytes } = settings.limits;
   const children = earlier ? foldersIn(earlier.folder, "children").map(({ runId }) => runId) : [];
   const setup: ThreadSetup = {
     script: {
-      code: script.code,
-      runId: folder.runId,
-      input,
-      items,
+      ...runnable(script, target, folder, request),
       continuation,
       projectRoot: project.root,
       workspaceDir,
+      totalTokens: plan.budget.totalTokens,
     },
     concurrency: plan.budget.concurrency,
     memoryBytes,

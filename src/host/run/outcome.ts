@@ -20,6 +20,8 @@ export interface Outcome {
   failure?: Failure;
   stopped?: StopReason;
   stoppedBy?: StoppedBy;
+  /** Whatever the result says of itself, it is not a verdict on the run. */
+  resultIsData?: true;
   refused?: true;
   /** The reason that the script gave for handing over to a person. */
   awaiting?: string;
@@ -41,12 +43,22 @@ function fits(value: unknown, depth: number): boolean {
   return depth > 0 && (Array.isArray(value) ? value : Object.values(value)).every((each) => fits(each, depth - 1));
 }
 
-function told({ name, message }: Thrown): string {
+const NODE_ONLY = /^'?(process|Buffer|require|fetch|crypto|__dirname)'? is not defined$/;
+const FULL_ACCESS =
+  'Scripts run in a sandbox without Node. Let an agent do that work, or ask for full access: import what you need from "node:…" in a script with an entry export, and run it with --trust.';
+
+function told({ name, message }: Thrown, sandboxed: boolean): string {
+  if (name === "ReferenceError" && NODE_ONLY.test(message) && sandboxed) return `${name}: ${message}. ${FULL_ACCESS}`;
   return name === "Error" || name.startsWith("Workflow") ? message : `${name}: ${message}`;
 }
 
 /** `blame` finds the evidence of the one call that an error came from. */
-export function outcomeOf(ending: Ending, limits: Limits, blame: (error: Thrown) => string | undefined): Outcome {
+export function outcomeOf(
+  ending: Ending,
+  limits: Limits,
+  sandboxed: boolean,
+  blame: (error: Thrown) => string | undefined,
+): Outcome {
   const failed = (message: string, origin: Failure["origin"] = "script"): Outcome => ({
     failure: { origin, message, stack: "error" in ending ? ending.error?.stack : undefined },
   });
@@ -54,7 +66,12 @@ export function outcomeOf(ending: Ending, limits: Limits, blame: (error: Thrown)
     case "returned": {
       const result: unknown = JSON.parse(ending.json);
       if (fits(result, MAX_DEPTH)) return { result };
-      return outcomeOf({ kind: "unsafe", message: `it is nested over ${MAX_DEPTH} levels deep` }, limits, blame);
+      return outcomeOf(
+        { kind: "unsafe", message: `it is nested over ${MAX_DEPTH} levels deep` },
+        limits,
+        sandboxed,
+        blame,
+      );
     }
     case "unsafe": {
       const message = `The script must return a value that JSON can hold: ${ending.message}.`;
@@ -69,7 +86,9 @@ export function outcomeOf(ending: Ending, limits: Limits, blame: (error: Thrown)
     case "detached": {
       const { error } = ending;
       const message =
-        ending.kind === "threw" ? told(error) : `A promise was rejected and nothing awaited it: ${told(error)}`;
+        ending.kind === "threw"
+          ? told(error, sandboxed)
+          : `A promise was rejected and nothing awaited it: ${told(error, sandboxed)}`;
       return {
         result: error.envelope && JSON.parse(error.envelope),
         failure: {

@@ -74,8 +74,8 @@ export async function makePlan(
       ? undefined
       : await openResumable(resolveRun(project.root, given.resumeFromRunId));
   if (earlier) {
-    const { input, items, continuation } = earlier.binding;
-    request = inherit(request, earlier, { ...kept(earlier), input, items, continuation }, "resume_refused");
+    const { input, items, args, continuation } = earlier.binding;
+    request = inherit(request, earlier, { ...kept(earlier), input, items, args, continuation }, "resume_refused");
   }
 
   const { originRunId, artifactRefs = [] } = request.continuation ?? {};

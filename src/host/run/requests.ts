@@ -44,7 +44,10 @@ export class Requests {
       case "identify":
         // What a name stands for is part of a call's key, so that a changed persona or another tree runs it again.
         return sha256(
-          JSON.stringify([this.shared.personas.find(call.agent), execution.worktrees.find(call.handle)?.path]),
+          JSON.stringify([
+            this.shared.personas.find(call.agent, execution.dialect),
+            execution.worktrees.find(call.handle)?.path,
+          ]),
         );
       case "openPanel":
         return this.openPanel(execution, call.request, phase);
@@ -55,7 +58,11 @@ export class Requests {
       case "awaitOperator":
         return execution.awaitOperator(call.given);
       case "invoke":
-        return this.children.invoke(execution, call.given);
+        return this.children.invoke(execution, this.children.calls.keyed(call.given));
+      case "invokeByName":
+        return this.children.invoke(execution, this.children.calls.byName(call.given));
+      case "spent":
+        return this.shared.ledger.tokens;
       case "childSetup":
         return this.children.open.get(call.script)?.setup;
       case "endChild":
@@ -105,7 +112,7 @@ export class Requests {
     const panel = planPanel(numbered("fusion", this.panels + 1), fusion);
     const legs = [...panel.members, panel.judge].map(({ options }) => options);
     for (const options of legs) {
-      const chosen = cast(options, this.shared);
+      const chosen = cast(options, execution, this.shared);
       if ("cause" in chosen) throw new DslError(`fusion(): ${chosen.message}`);
     }
     this.panels++;

@@ -22,6 +22,7 @@ import type { Closing } from "./conclude.js";
 import { type Controls, controlsOf } from "./controls.js";
 import { Dispatch } from "./dispatch.js";
 import { Execution } from "./execution.js";
+import { Helper } from "./helper.js";
 import { faultOf, type Outcome, OutputLimit } from "./outcome.js";
 import type { Plan } from "./plan.js";
 import type { Seat } from "./pool.js";
@@ -109,6 +110,7 @@ export class Run {
       plan,
       root: this.root,
       setup: setup.script,
+      asker: { operator: runner.operator, signal: this.holds.over.signal },
       lineageId,
       checkpoints: new Checkpoints(project.root, facts.workspaceDirRelative ?? "", lease),
       execute,
@@ -132,7 +134,10 @@ export class Run {
       answerSync: (reply) => this.thread.answerSync(reply),
     });
     const recorded = source?.slices();
-    this.thread = new Thread(seat, setup, settings.limits.computeMs, {
+    const venue = admitted.script?.fullAccess
+      ? new Helper(project.cwd, (chunk) => this.guard(() => spend(evidence.saveOutput(chunk))))
+      : seat;
+    this.thread = new Thread(venue, setup, settings.limits.computeMs, {
       onMessage: (message) => this.guard(() => this.dispatch.take(message)),
       onEnd: (ending) => this.guard(() => this.scriptEnded(ending)),
       beforeReplies: () => this.guard(() => this.flush()),

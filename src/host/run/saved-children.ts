@@ -1,46 +1,23 @@
 // invokeWorkflow(): other scripts that run inside a root run. They share its thread, record, gate, budget and stop,
 // and each has evidence of its own.
 import { readFileSync } from "node:fs";
-import { z } from "zod";
 import { DslError, messageOf } from "../../protocol/errors.js";
 import { displayPath, ifPresent, sha256 } from "../../protocol/files.js";
 import type { Ending } from "../../protocol/messages.js";
 import type { StopReason } from "../../protocol/outcome.js";
 import type { ChildRun, FinishedRun, Target } from "../../protocol/result.js";
 import type { ScriptSetup } from "../../protocol/thread.js";
-import { check, filledText, text } from "../../protocol/validate.js";
 import { claimFolder } from "../evidence/layout.js";
 import type { Checkpoints } from "../evidence/lease.js";
 import { resolveTarget } from "../source/catalog.js";
 import { loadScript, type Script } from "../source/script.js";
+import { type ChildCall, ChildCalls } from "./child-call.js";
 import type { Closing } from "./conclude.js";
+import { type Asker, requireConsent } from "./consent.js";
 import type { Execution } from "./execution.js";
-import { identityOf, openRun, workspaceFacts } from "./opening.js";
+import { identityOf, openRun, runnable, workspaceFacts } from "./opening.js";
 import type { Outcome } from "./outcome.js";
 import type { Plan } from "./plan.js";
-
-const key = text.regex(
-  /^[A-Za-z0-9][A-Za-z0-9._:-]{0,199}$/,
-  "must be letters, digits, dots, colons, dashes and underscores",
-);
-
-const callSchema = z
-  .strictObject({
-    child: filledText.optional(),
-    name: filledText.optional(),
-    scriptPath: filledText.optional(),
-    packageName: filledText.optional(),
-    input: text.optional(),
-    items: z.array(text, "must be a list of strings").default([]),
-    key,
-    keys: z.array(key),
-  })
-  .refine(
-    ({ child, name, scriptPath, packageName }) => [child, name, scriptPath, packageName].filter(Boolean).length === 1,
-    "give exactly one of child, name, scriptPath and packageName",
-  );
-
-type ChildCall = z.infer<typeof callSchema>;
 
 interface Open {
   execution: Execution;
@@ -54,6 +31,7 @@ export interface Parent {
   plan: Plan;
   root: Execution;
   setup: ScriptSetup;
+  asker: Asker;
   lineageId: string;
   checkpoints: Checkpoints;
   execute(closing: Closing): Execution;
@@ -61,29 +39,27 @@ export interface Parent {
   settle(execution: Execution): Promise<void>;
 }
 
-const refuse = (problem: string) => new DslError(`invokeWorkflow(): ${problem}.`);
-
 export class SavedChildren {
   /** `childRuns` in the result. */
   readonly runs: ChildRun[] = [];
   /** By the number that the worker knows them by. The root is 0. */
   readonly open = new Map<number, Open>();
-  private keys: { list: string; unused: Set<string> } | undefined;
+  readonly calls: ChildCalls;
 
-  constructor(private readonly parent: Parent) {}
+  constructor(private readonly parent: Parent) {
+    this.calls = new ChildCalls(parent.root.closing.facts.target);
+  }
 
-  /** Gives the script's result for a child that is skipped, or else the number of the child to start. */
-  async invoke(caller: Execution, given: unknown): Promise<{ script: number } | { skipped: object }> {
+  /** Gives the script's result for a child that is skipped, or else the number and name of the child to start. */
+  async invoke(caller: Execution, call: ChildCall): Promise<{ script: number; name: string } | { skipped: object }> {
     const { plan, root, checkpoints, lineageId } = this.parent;
-    if (caller !== root)
-      throw refuse("a saved child cannot invoke another. Use workflow(), or invoke it from the root");
-    const call = check(callSchema, given, refuse);
-    this.checkKey(call);
+    const { key, name, given, refuse } = call;
+    if (caller !== root) throw refuse("a saved child cannot invoke another. Invoke it from the root");
     const { target, script } = await this.load(call).catch((error) => {
       throw refuse(messageOf(error).replace(/\.$/, ""));
     });
-    this.keys?.unused.delete(call.key);
-    const { key, input, items } = call;
+    this.calls.spend(call);
+    const { input, items } = given;
     const { workspaceDir } = this.parent.setup;
     const entry: ChildRun = { status: "running", key, workspaceDir, childScriptSha256: script.sha256 };
     const checkpoint = sha256(JSON.stringify([script.sha256, key, lineageId, input, items]));
@@ -110,7 +86,7 @@ export class SavedChildren {
     evidence.reportTo(root.evidence, key);
     Object.assign(entry, { runId: folder.runId, runDir: folder.dir });
     const execution = this.parent.execute({ evidence, facts: Object.assign(facts, { target }), script });
-    const setup = { ...this.parent.setup, code: script.code, input, items, continuation: [], runId: folder.runId };
+    const setup = { ...this.parent.setup, ...runnable(script, target, folder, given), continuation: [] };
     this.open.set(id, { execution, setup, entry, checkpoint, target });
     const { workspaceDirRelative: path = "", workspaceDirExplicit: explicit = false } = root.closing.facts;
     Object.assign(facts, workspaceFacts(plan.project.root, { path, explicit }), {
@@ -121,7 +97,7 @@ export class SavedChildren {
       `[workflow:lineage] rootRunId=${above.runId} depth=1 parentRunId=${above.runId} parentItemKey="${key}"`,
     );
     root.evidence.note(`[workflow:child-start] key="${key}" runId=${folder.runId} childScriptSha256=${script.sha256}`);
-    return { script: id };
+    return { script: id, name };
   }
 
   /** Gives the script's result for a child whose script has ended. */
@@ -162,30 +138,17 @@ export class SavedChildren {
     return finished;
   }
 
-  private checkKey({ key, keys }: ChildCall): void {
-    const list = keys.join();
-    if (!this.keys && new Set(keys).size < keys.length) throw refuse("keys must be unique");
-    if (!keys.includes(key)) throw refuse(`the key "${key}" is not one of keys`);
-    this.keys ??= { list, unused: new Set(keys) };
-    if (list !== this.keys.list) throw refuse("every call of a run must give the same keys, in the same order");
-    if (!this.keys.unused.has(key)) throw refuse(`the key "${key}" was already used in this run`);
-  }
-
-  private async load({ child, name, scriptPath, packageName }: ChildCall): Promise<{ target: Target; script: Script }> {
-    const { project, settings } = this.parent.plan;
-    const { facts, script: rootScript } = this.parent.root.closing;
-    if (child !== undefined && facts.target?.kind !== "name")
-      throw new Error("child needs a root that was launched by its saved name");
-    const ref = scriptPath ?? name ?? packageName ?? `${facts.target?.ref.split("/")[0]}/${child}`;
-    const { target } = resolveTarget(
-      project,
-      ref,
-      scriptPath ? "scriptPath" : "name",
-      packageName ? "package" : undefined,
-    );
+  private async load({ ref, kind, only }: ChildCall): Promise<{ target: Target; script: Script }> {
+    const { plan, root, asker } = this.parent;
+    const { project, settings } = plan;
+    const { facts, script: rootScript } = root.closing;
+    const { target } = resolveTarget(project, ref, kind, only);
     const script = await loadScript(target.path, displayPath(project.root, target.path), settings.limits.scriptBytes);
-    if (script.sha256 === rootScript?.sha256 || target.path === facts.target?.path)
-      throw new Error("a workflow cannot invoke itself");
+    const itself = script.sha256 === rootScript?.sha256 || target.path === facts.target?.path;
+    if (itself && root.dialect === "module") throw new Error("a workflow cannot invoke itself");
+    if (script.fullAccess && !rootScript?.fullAccess)
+      throw new Error(`${ref} needs full access, so a sandboxed script cannot invoke it`);
+    await requireConsent(script, target.path, plan, asker);
     return { target, script };
   }
 }

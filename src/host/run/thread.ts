@@ -1,16 +1,32 @@
 // The host's end of the line to a script's thread, and the watchdog over it.
 import { MessageChannel } from "node:worker_threads";
 import { type Endpoint, expose } from "comlink";
-import { messageOf } from "../../protocol/errors.js";
+import { codeOf, messageOf } from "../../protocol/errors.js";
 import { batchSchema, type Ending, type WorkerMessage } from "../../protocol/messages.js";
-import { type HostApi, type HostMessage, type Reply, Signal, type ThreadSetup } from "../../protocol/thread.js";
-import type { Seat } from "./pool.js";
+import {
+  type HostApi,
+  type HostMessage,
+  type Reply,
+  Signal,
+  type ThreadSetup,
+  type ThreadTask,
+} from "../../protocol/thread.js";
 
 const WATCH_MS = 50;
 /** The interrupt handler is rarely polled inside a built-in, so a script that ignores it this long is terminated. */
 const TERMINATE_AFTER_MS = 1000;
 /** A batch holds one message at the limit, or many small ones. */
 const BATCH_SLACK_CHARS = 2 ** 20;
+
+export const OUT_OF_MEMORY = "ERR_WORKER_OUT_OF_MEMORY";
+
+/** Where a script's thread runs. */
+export interface Venue {
+  /** Settles when the script's task does. Aborting `terminate` kills the thread. */
+  run(task: ThreadTask, terminate: AbortSignal): Promise<void>;
+  /** Hears of each change to the task's signals, where they are not really shared. */
+  signalled?(): void;
+}
 
 export interface Listener {
   onMessage(message: Exclude<WorkerMessage, { t: "end" }>): void;
@@ -35,7 +51,7 @@ export class Thread {
   private ended = false;
 
   constructor(
-    seat: Seat,
+    private readonly venue: Venue,
     private readonly setup: ThreadSetup,
     computeMs: number,
     private readonly listener: Listener,
@@ -43,16 +59,15 @@ export class Thread {
     const api: HostApi = { exchange: (batch) => this.exchange(batch), recorded: () => listener.recorded() };
     expose(api, this.line.port1 as unknown as Endpoint);
     const watchdog = this.watch(computeMs);
-    this.exited = seat
+    this.exited = venue
       .run(
         { setup, signals: this.signals, port: this.line.port2, syncPort: this.syncLine.port2 },
         this.terminator.signal,
       )
       .catch((error) => {
-        const overran = this.terminator.signal.aborted;
-        this.end(
-          overran ? { kind: "compute" } : { kind: "crashed", error: { name: "Error", message: messageOf(error) } },
-        );
+        if (this.terminator.signal.aborted) this.end({ kind: "compute" });
+        else if (codeOf(error) === OUT_OF_MEMORY) this.end({ kind: "memory" });
+        else this.end({ kind: "crashed", error: { name: "Error", message: messageOf(error) } });
       })
       .finally(() => {
         this.stop();
@@ -89,6 +104,7 @@ export class Thread {
     Atomics.add(this.signals, slot, 1);
     Atomics.add(this.signals, Signal.wake, 1);
     Atomics.notify(this.signals, Signal.wake);
+    this.venue.signalled?.();
   }
 
   /** Samples the thread. Time that it spends blocked on the host is not counted, and does not reset the count. */

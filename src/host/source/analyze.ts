@@ -1,13 +1,17 @@
 // Everything that needs a script's syntax tree. Plain data in and out, so that it can run in the compute thread.
-import { type AnyNode, type Position, type Program, parse } from "acorn";
+import type { AnyNode, Position, Program } from "acorn";
 import { full } from "acorn-walk";
 import { messageOf } from "../../protocol/errors.js";
-import type { Meta } from "../../protocol/result.js";
+import type { Dialect, Meta } from "../../protocol/result.js";
 import { readMeta } from "./meta.js";
+import { parseScript } from "./parse.js";
 import { type Insertion, rewrite } from "./rewrite.js";
 
 export interface Analysis {
   meta: Meta;
+  dialect: Dialect;
+  /** It needs Node itself. */
+  fullAccess: boolean;
   /** Each import as written, such as `node:fs` or `import()`. */
   imports: string[];
   code: string;
@@ -33,16 +37,19 @@ function importsOf(program: Program): string[] {
   return [...found].sort();
 }
 
-export function analyze(source: string): Analysis | SyntaxProblem {
+export function analyze({ source, path }: { source: string; path: string }): Analysis | SyntaxProblem {
   try {
     const semicolons = new Set<number>();
-    const program = parse(source, {
-      ecmaVersion: 2025,
-      sourceType: "module",
+    const { program, dialect } = parseScript(source, path, {
       preserveParens: true,
       onInsertedSemicolon: (offset) => semicolons.add(offset),
     });
-    return { meta: readMeta(program), imports: importsOf(program), ...rewrite(source, program, semicolons) };
+    const meta = readMeta(program);
+    const imports = importsOf(program);
+    const fullAccess = imports.length > 0 || meta.identityCoverage === "entry-only";
+    // Node runs a full-access script as it was written.
+    const runnable = fullAccess ? { code: "", insertions: [] } : rewrite(source, program, semicolons, dialect);
+    return { meta, dialect, imports, fullAccess, ...runnable };
   } catch (error) {
     if (error instanceof RangeError) return { problem: "The script is nested too deeply to read" };
     const { loc } = error as { loc?: Position };

@@ -7,6 +7,7 @@ import { messageOf, Refusal } from "../../protocol/errors.js";
 import { ancestors, displayPath, ifPresent, isInside, STATE_DIR } from "../../protocol/files.js";
 import type { Target } from "../../protocol/result.js";
 import { suggest } from "../../protocol/suggest.js";
+import { peekMeta } from "./meta.js";
 
 const SUFFIX = ".workflow.mjs";
 const PACKAGED = fileURLToPath(new URL("../examples/workflows", import.meta.url));
@@ -31,20 +32,35 @@ export function findProject(workingDirectory: string): Project {
 
 export function isSavedName(ref: string): boolean {
   const segments = ref.split("/");
-  const plain = (part: string) => !/^\.{0,2}$|^\s|\s$|\.mjs$/.test(part);
+  const plain = (part: string) => !/^\.{0,2}$|^\s|\s$|\.m?js$/.test(part);
   return ref.length <= 200 && segments.length <= 2 && !/[\\\p{Cc}]/u.test(ref) && segments.every(plain);
 }
 
-function shelves(project: Project): Shelf[] {
-  const personal = join(homedir(), STATE_DIR, "workflows");
+/** The project's folders of that name, nearest first, and then the user's. */
+function shelvesIn(project: Project, folder: string): Shelf[] {
+  const personal = join(homedir(), folder, "workflows");
   const inProject = ancestors(project.cwd)
     .filter((dir) => isInside(project.root, dir))
-    .map((dir): Shelf => ({ source: "project", dir: join(dir, STATE_DIR, "workflows"), root: project.root }));
+    .map((dir): Shelf => ({ source: "project", dir: join(dir, folder, "workflows"), root: project.root }));
   return [
     ...inProject.filter((shelf) => shelf.dir !== personal),
     { source: "personal", dir: personal, root: homedir() },
-    { source: "package", dir: PACKAGED, root: PACKAGED },
   ];
+}
+
+function shelves(project: Project): Shelf[] {
+  return [...shelvesIn(project, STATE_DIR), { source: "package", dir: PACKAGED, root: PACKAGED }];
+}
+
+/** Claude Code's saved scripts, in the order that they win. Each goes by its `meta.name` and by its file's. */
+function* claudeScripts(project: Project): Generator<{ names: string[]; path: string; shelf: Shelf }> {
+  for (const shelf of shelvesIn(project, ".claude")) {
+    for (const file of entries(shelf).filter((entry) => /\.m?js$/.test(entry))) {
+      const path = join(shelf.dir, file);
+      const named = statSync(path, { throwIfNoEntry: false })?.isFile() ? peekMeta(path).name : undefined;
+      yield { names: [named ?? [], file.replace(/(\.workflow)?\.m?js$/, "")].flat(), path, shelf };
+    }
+  }
 }
 
 /** The real path of an entry that is known to be there. */
@@ -115,6 +131,11 @@ function resolveName(project: Project, ref: string, only: Target["source"] | und
       target: { kind: "name", ref, source: shelf.source, path: scriptFile(shelf.root, path, shelf.root) },
       shadows: shelf.source === "project" ? hidden?.source : undefined,
     };
+  }
+  for (const { names, path, shelf } of only ? [] : claudeScripts(project)) {
+    known.push(...names);
+    if (names.includes(ref))
+      return { target: { kind: "name", ref, source: shelf.source, path: scriptFile(shelf.root, path, shelf.root) } };
   }
   const where = `Save it as ${STATE_DIR}/workflows/${root}${SUFFIX}, or give a script's path.`;
   throw new Refusal("workflow_not_found", `No workflow is named "${ref}".${suggest(root, known) || ` ${where}`}`);

@@ -1,7 +1,10 @@
 // Reads `export const meta` from the syntax tree. The script is never run to learn about it.
-import type { AnyNode, Identifier, ObjectExpression, Program } from "acorn";
+import { closeSync, openSync, readSync } from "node:fs";
+import { type AnyNode, type Identifier, type ObjectExpression, type Program, parseExpressionAt } from "acorn";
 import { fieldsOf, nonBlank } from "../../protocol/outcome.js";
 import type { Meta } from "../../protocol/result.js";
+
+const PEEK_BYTES = 65_536;
 
 export const NOT_LITERAL = Symbol("not a literal");
 
@@ -45,13 +48,33 @@ export function literal(node: AnyNode | null | undefined, lookup?: Lookup): unkn
 }
 
 export function readMeta(program: Program): Meta {
-  const init = program.body
-    .flatMap((node) =>
-      node.type === "ExportNamedDeclaration" && node.declaration?.type === "VariableDeclaration"
-        ? node.declaration.declarations
-        : [],
-    )
-    .find(({ id }) => id.type === "Identifier" && id.name === "meta")?.init;
+  return metaOf(
+    program.body
+      .flatMap((node) =>
+        node.type === "ExportNamedDeclaration" && node.declaration?.type === "VariableDeclaration"
+          ? node.declaration.declarations
+          : [],
+      )
+      .find(({ id }) => id.type === "Identifier" && id.name === "meta")?.init,
+  );
+}
+
+/** For listings: finds `meta` near the start of a file without parsing the rest. */
+export function peekMeta(path: string): Meta {
+  const head = Buffer.alloc(PEEK_BYTES);
+  const file = openSync(path, "r");
+  try {
+    const source = head.toString("utf8", 0, readSync(file, head));
+    const found = /(?:^|;|\*\/)\s*export\s+const\s+meta\s*=\s*/m.exec(source);
+    return metaOf(found && parseExpressionAt(source, found.index + found[0].length, { ecmaVersion: 2025 }));
+  } catch {
+    return metaOf(undefined);
+  } finally {
+    closeSync(file);
+  }
+}
+
+function metaOf(init: AnyNode | null | undefined): Meta {
   const fields = init?.type === "ObjectExpression" ? Object.fromEntries(properties(init)) : {};
   const phases = (Array.isArray(fields.phases) ? fields.phases : []).map(fieldsOf).map(({ title, detail }) => ({
     title: nonBlank(title) ?? "",

@@ -3,6 +3,7 @@
 import type { AnyNode, BlockStatement, Function as FunctionNode, Program } from "acorn";
 import { fullAncestor } from "acorn-walk";
 import MagicString from "magic-string";
+import type { Dialect } from "../../protocol/result.js";
 import { CONTEXT, SCREEN } from "../../protocol/thread.js";
 
 /** Offset in the author's text, and how many characters went in there. */
@@ -21,7 +22,7 @@ function withLabels(ancestors: AnyNode[]): AnyNode {
   return ancestors[outside + 1] as AnyNode;
 }
 
-export function rewrite(source: string, program: Program, semicolons: Set<number>) {
+export function rewrite(source: string, program: Program, semicolons: Set<number>, dialect: Dialect) {
   const code = new MagicString(source);
   const insertions: Insertion[] = [];
   const ends = new Set<number>();
@@ -66,5 +67,15 @@ export function rewrite(source: string, program: Program, semicolons: Set<number
   });
   // A closing bracket could join the next line to a statement that the author ended without a semicolon.
   for (const offset of semicolons) if (ends.has(offset)) after(offset, ";");
+  if (dialect === "claude") {
+    // The file is the body of the entry, in which neither a hashbang nor `export` may stand.
+    const blank = (start: number, end: number) => code.update(start, end, source.slice(start, end).replace(/./g, " "));
+    if (source.startsWith("#!")) code.update(0, 2, "//");
+    for (const node of program.body) {
+      if (node.type === "ExportNamedDeclaration") blank(node.start, node.declaration?.start ?? node.end);
+    }
+    before(0, "export default async function(){");
+    after(source.length, "\n}");
+  }
   return { code: code.toString(), insertions: insertions.sort(([a], [b]) => a - b) };
 }

@@ -2,7 +2,7 @@ import { readFileSync, statSync } from "node:fs";
 import { messageOf, Refusal } from "../../protocol/errors.js";
 import { decodeText, sha256 } from "../../protocol/files.js";
 import { removedName } from "../../protocol/removed.js";
-import { count } from "../../protocol/text.js";
+import { count, oneLine } from "../../protocol/text.js";
 import { SCRIPT_FILE } from "../../protocol/thread.js";
 import { compute } from "../compute/pool.js";
 import { type Analysis, analyze, type SyntaxProblem } from "./analyze.js";
@@ -15,6 +15,11 @@ export interface Script extends Analysis {
   bytes: Buffer;
   source: string;
   sha256: string;
+}
+
+/** The imports whose code is not Node's own. */
+export function unbound(imports: string[]): string[] {
+  return imports.filter((name) => !name.startsWith("node:"));
 }
 
 /** Reads and rewrites a script without running it. `from` is its path or its bytes; `shown` is its name in messages. */
@@ -35,19 +40,27 @@ export async function loadScript(from: string | Buffer, shown: string, maxBytes:
   }
   const analysis =
     source.length <= INLINE_CHARS
-      ? analyze(source)
-      : await compute<Analysis | SyntaxProblem>("analyze", "analyze", source, ANALYSIS_LIMIT_MS).catch((error) => {
-          throw refuse(` cannot be parsed: ${messageOf(error)}. Pass its data as items or input.`);
-        });
+      ? analyze({ source, path: shown })
+      : await compute<Analysis | SyntaxProblem>("analyze", "analyze", { source, path: shown }, ANALYSIS_LIMIT_MS).catch(
+          (error) => {
+            throw refuse(` cannot be parsed: ${messageOf(error)}. Pass its data as items or input.`);
+          },
+        );
   if ("problem" in analysis) {
     throw refuse(`${analysis.line ? `:${analysis.line}:${analysis.column}` : ""}: ${analysis.problem}.`);
   }
   const removed = removedName("meta", analysis.meta.keys);
   if (removed) throw refuse(`: ${removed}`);
-  if (analysis.imports.length > 0 || analysis.meta.identityCoverage === "entry-only") {
-    const needs = analysis.imports.slice(0, 3).join(", ") || 'identityCoverage: "entry-only"';
+  const { imports, dialect, meta, fullAccess } = analysis;
+  const some = (names: string[]) => oneLine(names.slice(0, 3).join(", "), 200) || 'identityCoverage: "entry-only"';
+  if (fullAccess && dialect === "claude") {
     throw refuse(
-      ` uses ${needs}, but scripts run in a sandbox with no modules. Remove it, and let an agent do that work.`,
+      ` uses ${some(imports)}, but a script without an entry export has no modules. Let an agent do that work.`,
+    );
+  }
+  if (unbound(imports).length > 0 && meta.identityCoverage !== "entry-only") {
+    throw refuse(
+      ` uses ${some(unbound(imports))}, which its hash does not cover. Import only "node:" modules, or set meta.identityCoverage to "entry-only".`,
     );
   }
   return { ...analysis, bytes, source, sha256: sha256(bytes) };
@@ -62,6 +75,7 @@ export function locate(script: Script, stack: string | undefined): { line: numbe
   const frame = stack?.match(new RegExp(`${SCRIPT_FILE}:(\\d+):(\\d+)`));
   if (!frame) return undefined;
   const line = Number(frame[1]);
+  if (script.fullAccess) return { line, column: Number(frame[2]) };
   const start = lineStart(script.code, line);
   // QuickJS counts columns in bytes.
   const bytes = Buffer.from(script.code.slice(start, start + Number(frame[2])));

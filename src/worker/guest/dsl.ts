@@ -3,11 +3,12 @@
 import type { SyncCall } from "../../protocol/messages.js";
 import { REMOVED, removedName } from "../../protocol/removed.js";
 import { isLabel } from "../../protocol/text.js";
-import type { Reply, ScriptSetup } from "../../protocol/thread.js";
+import type { ScriptSetup } from "../../protocol/thread.js";
+import { agentCaller, runChild } from "./calls.js";
 import { createFusion } from "./fusion.js";
 import { type clockAndChance, log } from "./globals.js";
 import { Groups } from "./groups.js";
-import { type Context, type Link, parse, rebuild, sync } from "./link.js";
+import { type Context, sync } from "./link.js";
 import { frozen, optionsJson, refuseRemoved, show } from "./values.js";
 
 export type Setup = Omit<ScriptSetup, "code">;
@@ -25,52 +26,26 @@ const REMOVED_METHODS = Object.fromEntries(
   }),
 );
 
-export function createDsl(link: Link, context: Context, setup: Setup, chance: ReturnType<typeof clockAndChance>) {
-  const groups = new Groups(context);
+export function setPhase(context: Context, phase: string): void {
+  const branch = context.get();
+  branch.phase = phase;
+  branch.link.send({ t: "phase", branch: branch.id, phase });
+}
+
+export function createDsl(context: Context, setup: Setup, chance: ReturnType<typeof clockAndChance>) {
+  const groups = new Groups(context, false);
   const items = Object.freeze(setup.items);
   const continuation = frozen(setup.continuation);
   const ask = (call: SyncCall) => sync(context.get(), call);
 
-  function agent(prompt: unknown, options?: unknown): Promise<unknown> {
-    const site = new Error();
-    return new Promise((resolve, reject) => {
-      const { id: branch, phase } = context.get();
-      const json = options === undefined ? undefined : optionsJson(options);
-      const id = link.listen((text: string | undefined, replyJson: string) => {
-        link.forget(id);
-        if (text !== undefined) return resolve(text);
-        const reply: Reply = parse(replyJson);
-        if (reply.error) reject(rebuild(reply.error, site));
-        else resolve(frozen(reply.value));
-      });
-      // The host refuses a blank prompt, with the message that suits any other bad one.
-      link.bridge.ask(id, branch, typeof prompt === "string" ? prompt : "", phase, json);
-    });
-  }
-
-  function invokeWorkflow(given: unknown): Promise<unknown> {
-    const site = new Error();
-    return new Promise((resolve, reject) => {
-      const { id: branch, phase } = context.get();
-      const { script, skipped } = ask({ name: "invoke", given }) as { script?: number; skipped?: object };
-      if (skipped) return resolve(skipped);
-      const id = link.listen((_: undefined, json: string) => {
-        link.forget(id);
-        const reply: Reply = parse(json);
-        if (reply.error) reject(rebuild(reply.error, site));
-        else resolve(reply.value);
-      });
-      const keys = [(given as { key: string }).key];
-      link.send({ t: "group", id, branch, phase, kind: "child", script, keys, ordinal: 0, total: 1 });
-    });
-  }
+  const agent = agentCaller(context, optionsJson, frozen);
 
   async function workflow(body: unknown, input?: unknown): Promise<unknown> {
     if (typeof body !== "function") throw new TypeError("workflow() takes a function.");
     if (input !== undefined && typeof input !== "string") throw new Error("workflow(): input must be a string.");
     const branch = context.get();
     const mark = (message: string) =>
-      link.send({ t: "log", branch: branch.id, phase: branch.phase, message, source: "runtime" });
+      branch.link.send({ t: "log", branch: branch.id, phase: branch.phase, message, source: "runtime" });
     mark("[workflow:enter]");
     const result: unknown = await body(dsl, input);
     mark("[workflow:exit]");
@@ -79,9 +54,7 @@ export function createDsl(link: Link, context: Context, setup: Setup, chance: Re
 
   function phase(name: unknown): void {
     if (!isLabel(name)) throw new Error("phase() takes one line of text, not blank.");
-    const branch = context.get();
-    branch.phase = name;
-    link.send({ t: "phase", branch: branch.id, phase: name });
+    setPhase(context, name);
   }
 
   function publish(primary: boolean, artifact: unknown, text: unknown, stage: unknown = context.get().phase): unknown {
@@ -96,7 +69,7 @@ export function createDsl(link: Link, context: Context, setup: Setup, chance: Re
     promptFile: async (path: unknown, variables?: unknown) => ask({ name: "promptFile", path, variables }),
     workspace: async (label: unknown, ref: unknown) => ask({ name: "workspace", label, ref }),
     workflow,
-    invokeWorkflow,
+    invokeWorkflow: (given: unknown) => runChild(context, { name: "invoke", given }),
     consumeTextArtifact: (given: unknown) => frozen(ask({ name: "consume", given })),
     continuationArtifacts: () => continuation,
     awaitOperator: (given: unknown) => void ask({ name: "awaitOperator", given }),

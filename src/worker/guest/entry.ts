@@ -3,12 +3,20 @@ import { fieldsOf } from "../../protocol/outcome.js";
 import type { Branch, Context } from "./link.js";
 import { describe, detach } from "./values.js";
 
+interface EntryCall {
+  args: unknown[];
+  /** The result of an entry that returns nothing. */
+  absent?: null;
+  /** Awaited before the ending is reported. */
+  lastWord?(): Promise<unknown>;
+}
+
 /** Calls the module's entry and reports how it ended. */
 export async function runEntry(
   root: Branch,
   context: Context,
   module: Promise<unknown>,
-  args: unknown[],
+  { args, absent, lastWord }: EntryCall,
 ): Promise<void> {
   let ending: Ending;
   try {
@@ -17,11 +25,13 @@ export async function runEntry(
     if (typeof entry !== "function") {
       throw new Error("The script has no entry. Add: export default async function (dsl, input) { … }");
     }
-    const result = detach(await context.run(root, () => entry(...args)));
+    const returned: unknown = await context.run(root, () => entry(...args));
+    const result = detach(returned === undefined ? absent : returned);
     ending =
       result.json === undefined ? { kind: "unsafe", message: result.problem } : { kind: "returned", json: result.json };
   } catch (error) {
     ending = { kind: "threw", error: describe(error) };
   }
+  if (lastWord) await lastWord();
   root.link.send({ t: "end", branch: root.id, ending });
 }

@@ -30,7 +30,7 @@ export function clockAndChance(context: Context): { now(): number; random(): num
   };
 }
 
-function timers(context: Context) {
+export function timers(context: Context) {
   const cancels = new Map<unknown, () => void>();
   let lastHandle = 0;
   const start =
@@ -71,8 +71,16 @@ const PRINTING = ["log", "info", "warn", "error", "debug", "trace", "dir", "tabl
 /** These mean nothing in a journal, but a leftover call must not fail a run. */
 const SILENT = ["groupEnd", "clear", "time", "timeLog", "timeEnd", "count", "countReset"];
 
-export function installGlobals(context: Context, { now, random }: ReturnType<typeof clockAndChance>): void {
+export function consoleOf(context: Context): Record<string, (...values: unknown[]) => void> {
   const print = (...values: unknown[]) => log(context, values.map(show).join(" "));
+  return {
+    ...Object.fromEntries(PRINTING.map((name) => [name, print])),
+    ...Object.fromEntries(SILENT.map((name) => [name, () => {}])),
+    assert: (holds, ...values) => void (holds || print("Assertion failed:", ...values)),
+  };
+}
+
+export function replaceClock({ now, random }: ReturnType<typeof clockAndChance>): void {
   const RealDate = Date;
   const ReplayedDate = new Proxy(RealDate, {
     apply: () => new RealDate(now()).toString(),
@@ -80,14 +88,6 @@ export function installGlobals(context: Context, { now, random }: ReturnType<typ
   });
   RealDate.now = now;
   RealDate.prototype.constructor = ReplayedDate;
+  globalThis.Date = ReplayedDate;
   Math.random = random;
-  Object.assign(globalThis, timers(context), {
-    Date: ReplayedDate,
-    performance: { timeOrigin: 0, now },
-    console: {
-      ...Object.fromEntries(PRINTING.map((name) => [name, print])),
-      ...Object.fromEntries(SILENT.map((name) => [name, () => {}])),
-      assert: (holds: unknown, ...values: unknown[]) => void (holds || print("Assertion failed:", ...values)),
-    },
-  });
 }

@@ -52,7 +52,11 @@ function parallelShape(options: unknown, total: number): Shape {
 export class Groups {
   private count = 0;
 
-  constructor(private readonly context: Context) {}
+  /** In Claude Code's dialect a branch that throws gives `null`, and whatever it returns is data. */
+  constructor(
+    private readonly context: Context,
+    private readonly lenient: boolean,
+  ) {}
 
   parallel(thunks: unknown, options: unknown = {}): Promise<unknown[]> {
     return this.run(() => {
@@ -72,11 +76,15 @@ export class Groups {
       if (!Array.isArray(items)) throw new TypeError("pipeline() takes a list of items, then its stages.");
       const stages = functions(given, "pipeline(): stage");
       const values = [...items];
+      const originals = [...items];
       return {
         shape: { kind: "pipeline", items: values.map((item) => detach(item).json ?? null) },
         values,
         stages: stages.length,
-        step: (value, index, stage) => stages[stage]?.call(undefined, value, index * stages.length + stage),
+        step: (value, index, stage) => {
+          if (!this.lenient) return stages[stage]?.call(undefined, value, index * stages.length + stage);
+          return value === null ? null : stages[stage]?.call(undefined, value, originals[index], index);
+        },
       };
     });
   }
@@ -98,7 +106,7 @@ export class Groups {
         if (stage === stages) return link.bridge.endBranch(branch.id);
         const returned = (value: unknown) => {
           values[index] = value;
-          const problem = returnedProblem(value);
+          const problem = !this.lenient && returnedProblem(value);
           if (problem) fail(branch, index, stage, problem);
           else advance(branch, index, stage + 1);
         };
@@ -122,7 +130,7 @@ export class Groups {
       const id = link.listen((branch: number | undefined, index: number) => {
         if (branch !== undefined) return advance({ id: branch, link, phase }, index, 0);
         link.forget(id);
-        if (failed.size === 0) return resolve(values);
+        if (failed.size === 0 || this.lenient) return resolve(values);
         reject(groupFailure({ groupKind: shape.kind, groupId: `${shape.kind}-${ordinal}`, values, failed }, site));
       });
       link.send({ t: "group", id, ordinal, branch: parent, phase, total: values.length, ...shape });

@@ -15,7 +15,7 @@ export interface Bridge {
   draw(kind: DrawKind): number;
 }
 
-export type DrawKind = "now" | "seed";
+export type DrawKind = "now" | "seed" | "spent";
 
 interface From {
   branch: number;

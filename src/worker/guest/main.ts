@@ -1,8 +1,9 @@
 // The first code in a QuickJS VM. It is bundled alone, and sees no Node API.
+import { claudeGlobals } from "./claude.js";
 import { trackContext } from "./context.js";
 import { createDsl, type Setup } from "./dsl.js";
 import { runEntry } from "./entry.js";
-import { clockAndChance, installGlobals } from "./globals.js";
+import { clockAndChance, consoleOf, replaceClock, timers } from "./globals.js";
 import { type Branch, type Bridge, Link, parse, stringify } from "./link.js";
 import { watchMemory } from "./memory.js";
 import { describe } from "./values.js";
@@ -32,12 +33,17 @@ export function boot(bridge: SandboxBridge, setupJson: string, rootId: number) {
   const root: Branch = { id: rootId, link, phase: undefined };
   const context = trackContext(root);
   const chance = clockAndChance(context);
-  const dsl = createDsl(link, context, setup, chance);
-  installGlobals(context, chance);
+  const claude = setup.dialect === "claude";
+  const call = claude ? { args: [], absent: null } : { args: [createDsl(context, setup, chance), setup.input] };
+  replaceClock(chance);
+  Object.assign(globalThis, timers(context), claude && claudeGlobals(context, setup), {
+    console: consoleOf(context),
+    performance: { timeOrigin: 0, now: chance.now },
+  });
   installUrl(bridge.loadUrl);
   watchMemory(bridge.starved);
   return {
-    start: (module: Promise<unknown>) => void runEntry(root, context, module, [dsl, setup.input]),
+    start: (module: Promise<unknown>) => void runEntry(root, context, module, call),
     deliver: link.deliver,
     describe: (error: unknown) => stringify(describe(error)),
   };

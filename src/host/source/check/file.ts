@@ -12,16 +12,6 @@ import type { Task } from "./main.js";
 const MAX_BYTES = 2 * 2 ** 20;
 const LIMIT_MS = 30_000;
 
-async function verdictOf(task: Task): Promise<Verdict> {
-  try {
-    return await compute<Verdict>("check", "check", task, LIMIT_MS);
-  } catch (error) {
-    // The last run to end closes the compute threads, also under a check that is no part of it.
-    if (/it was stopped|Terminating worker/.test(messageOf(error))) return verdictOf(task);
-    throw error;
-  }
-}
-
 async function checkBytes(size: number, read: () => Buffer, path: string, mode?: CheckMode): Promise<CheckReport> {
   try {
     if (size > MAX_BYTES) {
@@ -30,7 +20,7 @@ async function checkBytes(size: number, read: () => Buffer, path: string, mode?:
     }
     const bytes = read();
     const task: Task = { source: decodeText(bytes), path, mode };
-    const verdict = await verdictOf(task);
+    const verdict = await compute<Verdict>("check", "check", task, LIMIT_MS);
     return { path, ...verdict, sha256: sha256(bytes), source: task.source };
   } catch (error) {
     throw new Refusal("script_refused", `${path} cannot be checked: ${messageOf(error)}.`);

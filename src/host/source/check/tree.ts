@@ -1,10 +1,11 @@
 // A parsed script with its scopes, indexed so that rules never have to search it.
 import type { AnyNode, Identifier, Program } from "acorn";
 import type { Reference, Variable } from "eslint-scope";
-import type { Meta } from "../../../protocol/result.js";
+import type { Dialect, Meta } from "../../../protocol/result.js";
 import { literal, NOT_LITERAL, readMeta } from "../meta.js";
-import { analyze, LinearParser } from "./libraries.js";
-import { type FunctionNode, isFunction, isNamed, type Maybe, memo, type NodeOf } from "./nodes.js";
+import { entryOf, exported, parseScript } from "../parse.js";
+import { analyze } from "./libraries.js";
+import { type FunctionNode, isFunction, type Maybe, memo, type NodeOf } from "./nodes.js";
 
 /** Constants may be built from constants; spelling them all out may cost this many times the script's size. */
 const EXPANSION = 16;
@@ -14,30 +15,9 @@ export const asNode = (node: unknown) => node as AnyNode;
 
 const isNode = (value: unknown): value is AnyNode => typeof (value as Maybe)?.type === "string";
 
-/** What a module exports under `name`: a declaration, an expression or a local name. */
-function exported(program: Program, name: string): AnyNode | undefined {
-  for (const node of program.body) {
-    if (node.type === "ExportDefaultDeclaration" && name === "default") return node.declaration;
-    if (node.type !== "ExportNamedDeclaration") continue;
-    const { declaration, specifiers } = node;
-    const found =
-      declaration?.type === "VariableDeclaration"
-        ? declaration.declarations.find(({ id }) => isNamed(id, name))?.init
-        : isNamed(declaration?.id, name)
-          ? declaration
-          : specifiers.find((each) => isNamed(each.exported, name))?.local;
-    if (found) return found;
-  }
-  return undefined;
-}
-
-const entryOf = (program: Program) => exported(program, "default") ?? exported(program, "runWorkflow");
-
 export function readTree(source: string, path: string): Tree {
-  const read = (allowReturnOutsideFunction: boolean) =>
-    LinearParser.parse(source, { ecmaVersion: 2025, sourceType: "module", ranges: true, allowReturnOutsideFunction });
-  const body = path.endsWith(".workflow.mjs") ? undefined : read(true);
-  return body && !entryOf(body) ? new Tree(source, body, "claude") : new Tree(source, read(false), "module");
+  const { program, dialect } = parseScript(source, path, { ranges: true });
+  return new Tree(source, program, dialect);
 }
 
 export class Tree {
@@ -54,7 +34,7 @@ export class Tree {
   constructor(
     readonly source: string,
     readonly program: Program,
-    readonly dialect: "module" | "claude",
+    readonly dialect: Dialect,
   ) {
     this.index(program);
     const { scopes } = analyze(program as never, { ecmaVersion: 2025, sourceType: "module", fallback: "iteration" });

@@ -1,0 +1,59 @@
+// Parses a script and tells its dialect.
+import { type AnyNode, type Options, Parser, type Program } from "acorn";
+import type { Dialect } from "../../protocol/result.js";
+import { isNamed } from "./check/nodes.js";
+
+/** acorn searches an array for every name declared, which is quadratic in a long script. */
+class Names extends Array<string> {
+  private readonly positions = new Map<string, number>();
+
+  override push(name: string): number {
+    if (!this.positions.has(name)) this.positions.set(name, this.length);
+    return super.push(name);
+  }
+
+  override indexOf(name: string): number {
+    return this.positions.get(name) ?? -1;
+  }
+}
+
+const Internals = Parser as unknown as new () => { currentScope(): object };
+const { enterScope } = Parser.prototype as unknown as { enterScope(flags: number): void };
+
+const LinearParser = class extends Internals {
+  enterScope(flags: number): void {
+    enterScope.call(this, flags);
+    Object.assign(this.currentScope(), { var: new Names(), lexical: new Names(), functions: new Names() });
+  }
+} as unknown as typeof Parser;
+
+/** What a module exports under `name`: a declaration, an expression or a local name. */
+export function exported(program: Program, name: string): AnyNode | undefined {
+  for (const node of program.body) {
+    if (node.type === "ExportDefaultDeclaration" && name === "default") return node.declaration;
+    if (node.type !== "ExportNamedDeclaration") continue;
+    const { declaration, specifiers } = node;
+    const found =
+      declaration?.type === "VariableDeclaration"
+        ? declaration.declarations.find(({ id }) => isNamed(id, name))?.init
+        : isNamed(declaration?.id, name)
+          ? declaration
+          : specifiers.find((each) => isNamed(each.exported, name))?.local;
+    if (found) return found;
+  }
+  return undefined;
+}
+
+export const entryOf = (program: Program) => exported(program, "default") ?? exported(program, "runWorkflow");
+
+/** A `*.workflow.mjs` file is always a module. Any other script without an entry is a function body, as in Claude Code. */
+export function parseScript(
+  source: string,
+  path: string,
+  options: Partial<Options>,
+): { program: Program; dialect: Dialect } {
+  const read = (allowReturnOutsideFunction: boolean) =>
+    LinearParser.parse(source, { ...options, ecmaVersion: 2025, sourceType: "module", allowReturnOutsideFunction });
+  const body = path.endsWith(".workflow.mjs") ? undefined : read(true);
+  return body && !entryOf(body) ? { program: body, dialect: "claude" } : { program: read(false), dialect: "module" };
+}

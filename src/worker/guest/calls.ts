@@ -1,0 +1,46 @@
+// The two things that a script waits on the host for, in either dialect.
+import type { SyncCall } from "../../protocol/messages.js";
+import type { Reply } from "../../protocol/thread.js";
+import { type Context, parse, rebuild, sync } from "./link.js";
+
+/** `encode` gives the options as JSON, and may refuse them. `decode` prepares a value that is not plain text. */
+export function agentCaller(
+  context: Context,
+  encode: (options: unknown) => string,
+  decode: (value: unknown) => unknown,
+) {
+  return (prompt: unknown, options?: unknown): Promise<unknown> => {
+    const site = new Error();
+    return new Promise((resolve, reject) => {
+      const { link, id: branch, phase } = context.get();
+      const json = options === undefined ? undefined : encode(options);
+      const id = link.listen((text: string | undefined, replyJson: string) => {
+        link.forget(id);
+        if (text !== undefined) return resolve(text);
+        const reply: Reply = parse(replyJson);
+        if (reply.error) reject(rebuild(reply.error, site));
+        else resolve(decode(reply.value));
+      });
+      // The host refuses a blank prompt, with the message that suits any other bad one.
+      link.bridge.ask(id, branch, typeof prompt === "string" ? prompt : "", phase, json);
+    });
+  };
+}
+
+/** Runs a saved child. The host says by what name a resume will know it. */
+export function runChild(context: Context, call: SyncCall): Promise<unknown> {
+  const site = new Error();
+  return new Promise((resolve, reject) => {
+    const caller = context.get();
+    const { link, id: branch, phase } = caller;
+    const { script, name, skipped } = sync(caller, call) as { script: number; name: string; skipped?: object };
+    if (skipped) return resolve(skipped);
+    const id = link.listen((_: undefined, json: string) => {
+      link.forget(id);
+      const reply: Reply = parse(json);
+      if (reply.error) reject(rebuild(reply.error, site));
+      else resolve(reply.value);
+    });
+    link.send({ t: "group", id, branch, phase, kind: "child", script, keys: [name], ordinal: 0, total: 1 });
+  });
+}

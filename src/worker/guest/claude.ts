@@ -1,0 +1,39 @@
+// The globals of a script in Claude Code's dialect: the same calls and groups, under that dialect's rule for failure.
+import { fieldsOf } from "../../protocol/outcome.js";
+import { oneLine } from "../../protocol/text.js";
+import { agentCaller, runChild } from "./calls.js";
+import { type Setup, setPhase } from "./dsl.js";
+import { log } from "./globals.js";
+import { Groups } from "./groups.js";
+import { type Context, stringify } from "./link.js";
+import { show } from "./values.js";
+
+/** A child that died, or that the operator skipped, gives `null`. Any other failure throws. */
+const GIVES_NULL: unknown[] = ["provider-error", "empty-answer", "cancelled"];
+
+export function claudeGlobals(context: Context, { args, totalTokens }: Setup): object {
+  const groups = new Groups(context, true);
+  const call = agentCaller(context, stringify, (value) => value);
+  const spent = () => context.get().link.bridge.draw("spent");
+  return {
+    args,
+    agent: (prompt: unknown, options?: unknown) =>
+      call(prompt, options).catch((error) => {
+        if (GIVES_NULL.includes(fieldsOf(fieldsOf(error).result).failureCause)) return null;
+        throw error;
+      }),
+    parallel: (thunks: unknown) => groups.parallel(thunks),
+    pipeline: (items: unknown, ...stages: unknown[]) => groups.pipeline(items, stages),
+    phase: (title: unknown) => setPhase(context, oneLine(show(title), 200) || "phase"),
+    log: (...values: unknown[]) => log(context, values.map(show).join(" ")),
+    workflow: (target: unknown, given?: unknown) =>
+      runChild(context, { name: "invokeByName", given: { target, args: given } }).then(
+        (child) => fieldsOf(child).result,
+      ),
+    budget: Object.freeze({
+      total: totalTokens ?? null,
+      spent,
+      remaining: () => (totalTokens === undefined ? Number.POSITIVE_INFINITY : Math.max(0, totalTokens - spent())),
+    }),
+  };
+}

@@ -1,0 +1,66 @@
+// The main thread of a helper process. The script runs in a worker, so that this thread can always hear the host.
+import { MessageChannel } from "node:worker_threads";
+import { Piscina } from "piscina";
+import { codeOf, messageOf } from "../protocol/errors.js";
+import type { FromHelper, ToHelper } from "../protocol/helper.js";
+import { Signal, STACK_MB, type ThreadSetup, type ThreadTask } from "../protocol/thread.js";
+
+const REPORT_MS = 25;
+/** Below this share of a core the thread is waiting, as in `execSync`, and not computing. */
+const COMPUTING_SHARE = 0.05;
+
+const signals = new Int32Array(new SharedArrayBuffer(Signal.length * 4));
+const line = new MessageChannel();
+const syncLine = new MessageChannel();
+
+function send(message: FromHelper, then?: () => void): void {
+  process.send?.(message, undefined, undefined, () => then?.());
+}
+
+function reportLoad(): void {
+  let last = process.cpuUsage();
+  setInterval(() => {
+    const { user, system } = process.cpuUsage(last);
+    last = process.cpuUsage();
+    const computing = (user + system) / 1000 > REPORT_MS * COMPUTING_SHARE;
+    send({ turn: Atomics.load(signals, Signal.turn), busy: computing ? Atomics.load(signals, Signal.busy) : 0 });
+  }, REPORT_MS);
+}
+
+async function start(setup: ThreadSetup): Promise<void> {
+  const pool = new Piscina({
+    filename: new URL("./worker.js", import.meta.url).href,
+    minThreads: 0,
+    maxThreads: 1,
+    atomics: "disabled",
+    resourceLimits: {
+      stackSizeMb: STACK_MB,
+      maxOldGenerationSizeMb: Math.max(32, Math.ceil(setup.memoryBytes / 2 ** 20)),
+    },
+  }).on("error", () => {});
+  const task: ThreadTask = { setup, signals, port: line.port2, syncPort: syncLine.port2 };
+  reportLoad();
+  try {
+    await pool.run(task, { transferList: [task.port, task.syncPort] as never });
+    process.exit();
+  } catch (error) {
+    const message = messageOf(error).replace(/^worker exited with code: (\d+)/, "it called process.exit($1)");
+    send({ died: codeOf(error) === "ERR_WORKER_OUT_OF_MEMORY" ? "memory" : "crashed", message }, process.exit);
+  }
+}
+
+line.port1.on("message", (message) => send({ line: message }));
+process.on("message", (message: ToHelper) => {
+  if ("start" in message) void start(message.start);
+  else if ("line" in message) line.port1.postMessage(message.line);
+  else if ("sync" in message) syncLine.port1.postMessage(message.sync);
+  else if ("hangUp" in message) line.port1.close();
+  else {
+    Atomics.store(signals, Signal.stop, message.stop);
+    Atomics.store(signals, Signal.taken, message.taken);
+  }
+  Atomics.add(signals, Signal.wake, 1);
+  Atomics.notify(signals, Signal.wake);
+});
+// The channel closes however Pi dies. This process leads a group, so whatever the script started goes too.
+process.on("disconnect", () => process.kill(-process.pid, "SIGKILL"));
