@@ -1,3 +1,4 @@
+import { rehearsalRunner } from "./host/agents/rehearsal.js";
 import type { ChildRunner } from "./host/agents/runner.js";
 import type { JournalLine } from "./host/evidence/journal.js";
 import { readRun, resolveRun, type StoredStatus } from "./host/evidence/stored.js";
@@ -21,8 +22,8 @@ export { statusOf } from "./protocol/outcome.js";
 export type { FinishedRun, Ref, ResumePlan, RunResult, Usage } from "./protocol/result.js";
 
 export interface RunOptions extends LaunchRequest {
-  /** Runs each child. */
-  runner: ChildRunner;
+  /** Runs each child. A rehearsal needs none. */
+  runner?: ChildRunner;
   /** The project is found from here. Default: the process's working directory. */
   cwd?: string;
   /** Aborting it ends the run as `cancelled`. */
@@ -35,15 +36,19 @@ export interface RunOptions extends LaunchRequest {
 
 /** Runs a workflow to its end. A run that fails still resolves; a launch that creates no run rejects with a `Refusal`. */
 export async function runWorkflow({
-  runner,
+  runner: given,
   cwd = process.cwd(),
   signal,
   onLine,
   onStart,
   ...request
 }: RunOptions): Promise<FinishedRun> {
+  const runner = given ?? (request.rehearse || request.answers ? rehearsalRunner : undefined);
   if (typeof runner?.run !== "function") {
-    throw new Refusal("invalid_request", "runWorkflow() needs a runner: an object whose run() answers one call.");
+    throw new Refusal(
+      "invalid_request",
+      "runWorkflow() needs a runner: an object whose run() answers one call. Or give rehearse: true.",
+    );
   }
   const run = await launch(request, { cwd, headless: true, connect: () => runner, onLine });
   const stop = () => run.stop("aborted");

@@ -23,6 +23,22 @@ const program = new Command("pi-workflows")
 addLaunchVerbs(program);
 
 program
+  .command("new")
+  .description("write a starter workflow in this project")
+  .argument("<name>")
+  .option("--json", "print its path as JSON")
+  .action(async (name: string, { json }) => {
+    const [{ writeStarter }, { findProject }] = await Promise.all([
+      import("../host/source/starter.js"),
+      import("../host/source/catalog.js"),
+    ]);
+    const path = writeStarter(findProject(process.cwd()).root, name);
+    if (json) return printJson({ name, path });
+    console.log(inert(path));
+    console.error(`Next: pi-workflows check ${name}, then pi-workflows run ${name} --rehearse`);
+  });
+
+program
   .command("check")
   .description("check scripts without running them")
   .argument("<workflows...>", "saved names, or paths from the project root")

@@ -54,6 +54,7 @@ export const WORKFLOW_TOOL = {
     }),
     force: { type: "boolean" },
     rehearse: { type: "boolean", description: "Use a free placeholder model" },
+    answers: { type: "object", description: "Rehearse with these answers, by label" },
     noOperator: { type: "boolean" },
     budget: closed({
       concurrency: positive,

@@ -77,6 +77,12 @@ function readItems(path: string): string[] {
 export const RUN_FLAGS: Flag[] = [
   { name: "--rehearse", help: "use the free rehearsal model", read: () => ({ rehearse: true }) },
   {
+    name: "--answers",
+    value: "file",
+    help: "rehearse with answers scripted by label",
+    read: (file, cwd) => ({ rehearse: true, answers: JSON.parse(readTyped(resolve(cwd, file))) }),
+  },
+  {
     name: "--resume",
     value: "id",
     help: "reuse the answers of an earlier run",

@@ -64,6 +64,17 @@ const requestSchema = z
     waitForQuotaMs: positiveInt,
     noOperator: z.boolean(),
     rehearse: z.boolean(),
+    /** Scripts a rehearsal by label, and implies one. */
+    answers: z.record(
+      z.string(),
+      z
+        .json()
+        .refine(
+          (entry) => !Array.isArray(entry) || entry.length > 0,
+          'must not be an empty list; give { "value": [] }',
+        ),
+      "must be an object whose keys are labels",
+    ),
   })
   .partial();
 
@@ -79,6 +90,9 @@ export function checkRequest(value: unknown): LaunchRequest {
   if (request.target !== undefined && request.source !== undefined) {
     throw new Refusal("invalid_request", "Give a workflow or its source, not both.");
   }
+  if (request.answers && request.rehearse === false) {
+    throw new Refusal("invalid_request", "Answers script a rehearsal. Leave them out for a real run.");
+  }
   const resuming = request.resumeFromRunId !== undefined;
   if (resuming && request.continuation)
     throw new Refusal("invalid_request", "A run is a resume or a continuation, not both.");
@@ -90,5 +104,6 @@ export function checkRequest(value: unknown): LaunchRequest {
   }
   // An axis given as `undefined` is not set, so it must not erase a stored or default limit.
   const set = Object.entries(request.budget ?? {}).filter(([, limit]) => limit !== undefined);
+  if (request.answers) request.rehearse = true;
   return { ...request, budget: Object.fromEntries(set) };
 }

@@ -155,6 +155,8 @@ export interface RunResult {
   failureDiagnostic?: FailureDiagnostic;
   startedAt: string;
   durationMs: number;
+  /** What the run told its user along the way, such as an ignored option or an unassigned role. */
+  warnings?: string[];
   totals: Totals;
   /** On a resume: what this attempt and the others of its group have spent together. */
   allAttempts?: Usage;

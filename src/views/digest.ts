@@ -6,6 +6,7 @@ import { headline, spent } from "../protocol/verdict.js";
 import { callRow, title } from "./progress.js";
 
 const MAX_ROWS = 20;
+const MAX_WARNINGS = 5;
 const MAX_WORKTREES = 5;
 const ENDINGS = { completed: "finished", awaiting_operator: "paused", cancelled: "cancelled", failed: "failed" };
 
@@ -48,6 +49,7 @@ export function closingLines(run: FinishedRun, command: string): string[] {
     run.summary === "completed" ? headline(run) : `${headline(run)}: ${inert(run.summary)}`,
     ...(totals.fresh > 0 || run.allAttempts ? [`${count(totals.fresh, "agent")}${retries} · ${spent(run)}`] : []),
     ...Object.entries(run.replay.rerunReasons ?? {}).map(([reason, n]) => `${count(n, "call")} ran again: ${reason}`),
+    ...(run.warnings ?? []).slice(0, MAX_WARNINGS).map((warning) => `warning: ${warning}`),
     ...section(
       "Questions",
       Object.fromEntries(run.operatorHandoff?.questions.slice(0, MAX_ROWS).map(({ id, prompt }) => [id, prompt]) ?? []),

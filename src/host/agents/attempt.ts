@@ -100,6 +100,7 @@ export class Attempt {
       persona: persona?.prompt,
       tools,
       shape,
+      scripted: this.shared.answers.next(options.label),
       ask: options.ask,
       idleMs: this.shared.limits.idleMs,
       toolIdleMs: this.shared.limits.toolIdleMs,

@@ -131,7 +131,7 @@ export class Child implements ChildHost {
   }
 
   async onFault(fault: Fault): Promise<boolean> {
-    const again = !this.failure && !this.ended && (await this.recovery.recover(fault));
+    const again = !this.request.scripted && !this.failure && !this.ended && (await this.recovery.recover(fault));
     if (again) await this.beforeTurn(true);
     return again;
   }

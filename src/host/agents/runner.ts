@@ -17,6 +17,12 @@ export interface ToolPolicy {
   bare?: boolean;
 }
 
+/** What a rehearsal's author wants one child to answer, or to fail with. */
+export interface Scripted {
+  value?: unknown;
+  error?: string;
+}
+
 export interface ChildRequest {
   callId: string;
   prompt: string;
@@ -34,6 +40,7 @@ export interface ChildRequest {
   tools: ToolPolicy;
   /** The child must answer through `host.submit`. */
   shape?: Shape;
+  scripted?: Scripted;
   /** The child may use `host.ask`. */
   ask?: boolean;
   /** How long a model's stream, and a tool, may stay silent. */

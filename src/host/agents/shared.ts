@@ -2,6 +2,7 @@ import type { Clock } from "../../protocol/clock.js";
 import type { Holds } from "./holds.js";
 import type { Ledger } from "./ledger.js";
 import type { Personas } from "./personas.js";
+import type { Answers } from "./rehearsal.js";
 import type { ChildRunner } from "./runner.js";
 import type { Traffic } from "./traffic.js";
 
@@ -14,6 +15,7 @@ export interface Shared {
   traffic: Traffic;
   holds: Holds;
   personas: Personas;
+  answers: Answers;
   project: { root: string; cwd: string };
   limits: { idleMs: number; toolIdleMs: number; retries: number; backoffMs: number };
   waitForQuotaMs: number | undefined;

@@ -22,6 +22,7 @@ const bindingSchema = z.object({
   /** Relative to the project, so that the project can move. */
   workspace: z.object({ path: z.string(), explicit: z.boolean() }),
   rehearse: z.boolean(),
+  answers: z.record(z.string(), z.json()).optional(),
   noOperator: z.boolean(),
   scriptSha256: idSchema,
   resumeFromRunId: idSchema.optional(),

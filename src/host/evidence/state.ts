@@ -1,7 +1,7 @@
 // The fold from journal lines to the state of a run. Every surface shows this, live or stored.
 import { addUsage, NO_USAGE, type RunHeader, type Totals, type Usage } from "../../protocol/result.js";
 import { oneLine } from "../../protocol/text.js";
-import type { JournalLine } from "./journal.js";
+import { type JournalLine, WARNING } from "./journal.js";
 
 export interface CallState {
   callId: string;
@@ -23,6 +23,7 @@ export interface CallState {
   corrected?: boolean;
 }
 
+const MAX_WARNINGS = 20;
 const NAME_CHARS = 120;
 const MESSAGE_CHARS = 400;
 
@@ -42,6 +43,7 @@ export class RunState {
   readonly waiting = new Set<CallState>();
   /** Calls that ended without an answer, in that order. */
   readonly unanswered: CallState[] = [];
+  readonly warnings = new Set<string>();
   readonly rerunReasons = new Map<string, number>();
   readonly totals: Totals = {
     waiting: 0,
@@ -71,8 +73,13 @@ export class RunState {
     if (line.kind === "phase") this.phase = line.phase;
     else if (line.kind === "log" && line.source === "script") this.lastLog = oneLine(line.message ?? "", MESSAGE_CHARS);
     else if (line.kind === "control") Object.assign(this, { paused: line.paused, concurrency: line.concurrency });
+    else if (line.kind === "log" && line.message?.startsWith(WARNING)) this.warn(line.message.slice(WARNING.length));
     else if (line.refused) this.totals.lost++;
     else if (line.callId !== undefined) this.applyToCall(line, line.callId);
+  }
+
+  private warn(message: string): void {
+    if (this.warnings.size < MAX_WARNINGS) this.warnings.add(oneLine(message, MESSAGE_CHARS));
   }
 
   private applyToCall(line: JournalLine, callId: string): void {

@@ -1,7 +1,7 @@
 // A model that lives in this process and costs nothing, so that real child sessions run and leave real evidence.
 import type { StreamFn } from "@mariozechner/pi-agent-core";
 import type { Api, Model } from "@mariozechner/pi-ai";
-import { placeholderText, placeholderValue } from "../agents/placeholder.js";
+import { rehearsedAnswer } from "../agents/rehearsal.js";
 import { type ChildRequest, RETURN_TOOL } from "../agents/runner.js";
 import type { Pi } from "./adapter.js";
 
@@ -19,12 +19,11 @@ export const REHEARSAL_MODEL: Model<Api> = {
 };
 
 export function rehearsalStream({ ai }: Pi, request: ChildRequest): StreamFn {
-  const { shape } = request;
   return async ({ api, provider, id }) => {
-    const reason = shape ? "toolUse" : "stop";
-    const content = shape
-      ? ai.fauxToolCall(RETURN_TOOL, { value: await placeholderValue(shape) })
-      : placeholderText(request);
+    const { text, value, error } = await rehearsedAnswer(request);
+    if (error !== undefined) throw new Error(error);
+    const reason = text === undefined ? "toolUse" : "stop";
+    const content = text ?? ai.fauxToolCall(RETURN_TOOL, { value });
     const message = { ...ai.fauxAssistantMessage(content, { stopReason: reason }), api, provider, model: id };
     const stream = ai.createAssistantMessageEventStream();
     // Through the event loop: a model that answers in microtasks would starve Pi for a whole fan-out.

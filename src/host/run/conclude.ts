@@ -88,6 +88,7 @@ function resultOf(closing: Closing, outcome: Outcome): RunResult {
     failureDiagnostic: failure && diagnose(closing, failure),
     startedAt: new Date(state.startedAt).toISOString(),
     durationMs: Date.now() - state.startedAt,
+    warnings: state.warnings.size > 0 ? [...state.warnings] : undefined,
     totals,
     allAttempts: state.header.earlierUsage && addUsage(state.header.earlierUsage, totals.usage),
     resourceEvidence: [],

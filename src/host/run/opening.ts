@@ -142,6 +142,7 @@ function bindingOf(plan: Plan, folder: RunFolder, target: Target, script: Script
     waitForQuotaMs: request.waitForQuotaMs,
     workspace,
     rehearse,
+    answers: request.answers,
     noOperator,
     resumeFromRunId,
     continuation,

@@ -50,7 +50,14 @@ function inherit(
   const { ref, kind } = binding.target;
   const named = (request.target ?? request.source) === undefined && { target: ref, targetKind: kind };
   const waitForQuotaMs = request.waitForQuotaMs ?? binding.waitForQuotaMs;
-  return { ...request, ...named, ...fixed, waitForQuotaMs, budget: { ...binding.budget, ...request.budget } };
+  return {
+    ...request,
+    ...named,
+    ...fixed,
+    waitForQuotaMs,
+    answers: request.answers ?? binding.answers,
+    budget: { ...binding.budget, ...request.budget },
+  };
 }
 
 async function openOrigin(projectRoot: string, runId: string): Promise<Plan["origin"]> {

@@ -11,6 +11,7 @@ import { Agents } from "../agents/agents.js";
 import { Holds } from "../agents/holds.js";
 import { type BudgetStop, Ledger } from "../agents/ledger.js";
 import { Personas } from "../agents/personas.js";
+import { Answers } from "../agents/rehearsal.js";
 import type { ChildRunner } from "../agents/runner.js";
 import type { Shared } from "../agents/shared.js";
 import { Traffic } from "../agents/traffic.js";
@@ -53,6 +54,7 @@ export class Run {
   readonly done: Promise<FinishedRun>;
   readonly controls: Controls;
   private readonly holds: Holds;
+  private readonly answers: Answers;
   private outcome: Outcome | undefined;
   private onEnd = () => {};
   private readonly clock = new Clock();
@@ -75,6 +77,7 @@ export class Run {
     ]);
     this.manifest = manifest;
     this.ledger = new Ledger(budget, clock, (stop) => void this.windDown(stop).catch(onFault));
+    this.answers = new Answers(plan.request.answers);
     const { runId } = evidence.folder;
     const traffic = new Traffic(budget.concurrency, clock, (entry) => {
       this.guard(() => evidence.write(entry));
@@ -95,6 +98,7 @@ export class Run {
       runner,
       clock,
       ledger: this.ledger,
+      answers: this.answers,
       personas: new Personas(project.root),
       project,
       noOperator,
@@ -175,6 +179,7 @@ export class Run {
     await Promise.all([this.dispatch.work.drained(), this.thread.exited]);
     this.clock.dispose();
     await children.close(outcome.stopped ?? "aborted").catch(onFault);
+    if (!admitted.source) this.guard(() => this.answers.unused().map((warning) => this.root.warn(warning)));
     if (children.runs.length > 0) facts.childRuns = children.runs;
     // A script that came to its end on recorded answers alone never had to close the record.
     if ("result" in outcome && !outcome.failure) await record.commit().catch(onFault);

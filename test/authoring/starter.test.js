@@ -1,0 +1,58 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { checkFile, runWorkflow } from "pi-workflow-host";
+import ts from "typescript";
+import { expect, test } from "vitest";
+import { runBody } from "../support/library.js";
+import { EARLIER_PI, PACKAGE_ROOT, piProject } from "../support/pi.js";
+import { writeFiles } from "../support/scratch.js";
+
+const TYPED = `/** @type {import("../dsl.js").Workflow} */
+export default async function run({ agent, parallel, pipeline }) {
+  const pick = await agent("?", { choice: ["a", "b"] });
+  if (pick === "c") return 1;
+  await agent("?", { lable: "x" });
+  await agent("?", { choice: ["a", "b"], choiceFallback: "z" });
+  const schema = /** @type {const} */ ({ type: "object", properties: { n: { type: "integer" } }, required: ["n"] });
+  const [text, facts] = await parallel([() => agent("?"), () => agent("?", { schema })]);
+  facts.n.toFixed(text.length);
+  facts.m;
+  return (await pipeline([1], (n) => agent(n.toFixed()), (said) => said.length))[0].trim();
+}`;
+
+test("a starter checks, type-checks and rehearses, and the types catch real mistakes", async () => {
+  const { cwd, cli } = await piProject(EARLIER_PI);
+  const path = (await cli(["new", "triage"])).stdout.trim();
+  expect(await checkFile(cwd, path)).toMatchObject({ diagnostics: [] });
+  expect(await runWorkflow({ cwd, target: "triage", rehearse: true })).toMatchObject({ ok: true, summary: "ready" });
+
+  const typed = join(path, "../typed.mjs");
+  writeFiles("/", { [typed]: TYPED });
+  const options = {
+    checkJs: true,
+    strict: true,
+    noEmit: true,
+    module: ts.ModuleKind.NodeNext,
+    lib: ["lib.es2023.d.ts"],
+    types: [],
+  };
+  const problems = ts.getPreEmitDiagnostics(ts.createProgram([path, typed], options));
+  const places = problems.map(({ file, start }) => [file.fileName, file.getLineAndCharacterOfPosition(start).line + 1]);
+  expect(places).toEqual([4, 5, 6, 10, 11].map((line) => [typed, line]));
+
+  const edited = `${readFileSync(path, "utf8")}// mine\n`;
+  writeFiles("/", { [path]: edited });
+  expect(await cli(["new", "triage"])).toMatchObject({ code: 2, stderr: expect.stringMatching(/already exists/) });
+  expect(await cli(["new", "../up"])).toMatchObject({
+    code: 2,
+    stderr: expect.stringMatching(/cannot name a workflow/),
+  });
+  expect(readFileSync(path, "utf8")).toBe(edited);
+});
+
+test("the types declare exactly the methods that a script gets", async () => {
+  const declared = readFileSync(join(PACKAGE_ROOT, "types/dsl.d.ts"), "utf8").match(/interface Dsl \{(.*?)\n\}/s)[1];
+  const removed = ["outputDir", "runWorkspaceDir", "publishPrimaryFile"];
+  const { result } = await runBody("return Object.keys(dsl);");
+  expect(new Set([...declared.match(/(?<=^ {2})\w+/gm), ...removed])).toEqual(new Set(result));
+});

@@ -1,0 +1,181 @@
+// The types of a pi-workflow-host script. This file stands alone, so it can be copied beside your scripts.
+
+/** A script's default export. What it returns must fit in JSON. */
+export type Workflow = (dsl: Dsl, input: string | undefined) => unknown;
+
+export interface Meta {
+  name?: string;
+  description?: string;
+  phases?: { title: string; detail?: string }[];
+  /** `standard` asks the checker for its strict grammar. */
+  profile?: "standard" | "legacy" | "integration";
+  /** `entry-only` allows any import, and needs full access. */
+  identityCoverage?: "self-contained-static" | "entry-only";
+}
+
+export interface Dsl {
+  /** Runs a child agent that must pick one of `choice`. */
+  agent<const C extends string>(
+    prompt: string,
+    options: AgentOptions & { choice: readonly C[]; choiceFallback?: NoInfer<C> },
+  ): Promise<C>;
+  /** Runs a child agent whose answer must fit a JSON Schema. */
+  agent<const S extends object>(prompt: string, options: AgentOptions & { schema: S }): Promise<FromSchema<S>>;
+  /** Runs a child agent and gives its last message. `result: "report"` describes a model's failure instead of throwing. */
+  agent(prompt: string, options?: AgentOptions & { result?: "report" }): Promise<string>;
+  /** Runs the functions at once. If any fails, the rest finish and then it rejects with a `GroupFailure`. */
+  parallel<const T extends readonly (() => unknown)[]>(
+    branches: T,
+    options?: { concurrency?: number; title?: string; keys?: readonly string[] },
+  ): Promise<{ -readonly [K in keyof T]: T[K] extends () => infer R ? Awaited<R> : never }>;
+  /** Takes each item through the stages on its own, with no barrier between them. */
+  pipeline<I, A>(items: readonly I[], a: Stage<I, A>): Promise<A[]>;
+  pipeline<I, A, B>(items: readonly I[], a: Stage<I, A>, b: Stage<A, B>): Promise<B[]>;
+  pipeline<I, A, B, C>(items: readonly I[], a: Stage<I, A>, b: Stage<A, B>, c: Stage<B, C>): Promise<C[]>;
+  pipeline(items: readonly unknown[], ...stages: Stage<never, unknown>[]): Promise<unknown[]>;
+  /** Puts a question to several models, and gives a judge's answer. */
+  fusion(question: string, options: FusionOptions): Promise<string>;
+  /** Calls `body` with this same `dsl`. */
+  workflow<T>(body: (dsl: Dsl, input: string | undefined) => T, input?: string): Promise<Awaited<T>>;
+  /** Runs another script inside this run. */
+  invokeWorkflow(call: ChildCall): Promise<ChildResult>;
+  /** Reads a `*.prompt.md` beside the script, and fills in its `{{NAME}}` placeholders. */
+  promptFile(path: string, variables?: Record<string, string>): Promise<string>;
+  /** Makes a git worktree at `ref`, for calls to share through `workspaceHandle`. */
+  workspace(label: string, ref: string): Promise<string>;
+  items(): readonly string[];
+  /** Names the stage of this branch. */
+  phase(name: string): void;
+  log(message: string): void;
+  now(): number;
+  random(): number;
+  projectRoot(): string;
+  /** The folder for this run's working files. */
+  workspaceDir(): string;
+  publishArtifact(name: string, text: string): Ref;
+  /** Publishes the run's one main document. */
+  publishPrimaryArtifact(name: string, text: string, stage?: string): Ref;
+  /** Copies an earlier run's artifact into this one, verified. */
+  consumeTextArtifact(ref: Ref): Consumed;
+  continuationArtifacts(): readonly { sourceRef: Ref; consumedArtifact: Consumed }[];
+  /** Declares that the run, once it returns, waits for a person. */
+  awaitOperator(declaration: { reason: string; operatorHandoff?: Handoff }): void;
+}
+
+export interface AgentOptions extends Limits {
+  /** Names the call in evidence, on a resume and in `--answers`. */
+  label?: string;
+  /** For display only. */
+  title?: string;
+  phase?: string;
+  artifact?: string;
+  /** A persona from `.agents/agents/`. */
+  agent?: string;
+  /** `provider/id`, with an optional `:thinking` suffix. */
+  model?: string;
+  modelRole?: string;
+  requireModelRole?: boolean;
+  thinking?: "off" | "minimal" | "low" | "medium" | "high" | "xhigh";
+  maxToolCalls?: number;
+  tools?: readonly string[];
+  disallowedTools?: readonly string[];
+  readOnly?: boolean;
+  /** Lets the child put questions to the operator. */
+  ask?: boolean;
+  workspaceMode?: "project" | "worktree" | "temporary-worktree";
+  workspaceHandle?: string;
+  sandbox?: "read-only" | "workspace-write";
+}
+
+export interface Limits {
+  timeoutMs?: number;
+  maxTurns?: number;
+  /** How many children may try, where one times out. */
+  attempts?: number;
+}
+
+/** The second argument is `itemIndex * stages + stageIndex`. */
+export type Stage<In, Out> = (value: In, position: number) => Out | PromiseLike<Out>;
+
+type Leg = ({ model: string } | { modelRole: string }) & { agent?: string };
+
+export interface FusionOptions {
+  mode: "tool-free" | "agent";
+  members: readonly (Leg & { label: string; lens?: string })[];
+  judge: Leg & { label?: string };
+  strategy?: "replicate" | "roles";
+  context?: { mode: "prompt-only" } | { mode: "provided"; text: string };
+  output?: string;
+  memberLimits?: Limits;
+  judgeLimits?: Limits;
+}
+
+export type ChildCall = ({ child: string } | { name: string } | { scriptPath: string } | { packageName: string }) & {
+  input?: string;
+  items?: readonly string[];
+  key: string;
+  /** Every key that this run will use, the same in each call. */
+  keys: readonly string[];
+};
+
+export interface ChildResult {
+  status: "completed" | "skipped";
+  key: string;
+  workspaceDir: string;
+  result: unknown;
+  runId?: string;
+  sourceRunId?: string;
+}
+
+export interface Ref {
+  runId: string;
+  artifactId: string;
+  name: string;
+  sha256: string;
+}
+
+export interface Consumed {
+  ref: Ref;
+  text: string;
+  source: {
+    runId: string;
+    target: { kind: "name" | "scriptPath"; ref: string; source: "project" | "personal" | "package" };
+    artifact: { kind: string; stage?: string };
+    terminal: { result?: unknown; artifactRefs: Ref[] };
+  };
+}
+
+export interface Handoff {
+  title: string;
+  questions: readonly ({ id: string; prompt: string; detailArtifactRef?: Ref } & (
+    | { kind: "text" }
+    | { kind: "select"; options: readonly { label: string }[]; recommended?: string; allowCustom?: boolean }
+  ))[];
+  continuationArtifactRefs: readonly Ref[];
+}
+
+export interface GroupFailure extends Error {
+  code: "WORKFLOW_GROUP_FAILURE";
+  total: number;
+  completed: number;
+  failed: number;
+  failures: { index: number; kind: "thrown" | "returned-failure"; message: string; stageIndex?: number }[];
+  /** `null` where a branch threw. */
+  partialResults: unknown[];
+}
+
+type Scalars = { string: string; number: number; integer: number; boolean: boolean; null: null };
+type Fields<P, Needed> = { readonly [K in keyof P & Needed]: FromSchema<P[K]> } & {
+  readonly [K in Exclude<keyof P, Needed>]?: FromSchema<P[K]>;
+};
+
+/** The common keywords of a schema that is written in place, or marked `@type {const}`. Others read as `unknown`. */
+export type FromSchema<S> = S extends { enum: readonly (infer Member)[] }
+  ? Member
+  : S extends { type: "array"; items: infer Item }
+    ? readonly FromSchema<Item>[]
+    : S extends { properties: infer P }
+      ? Fields<P, S extends { required: readonly (infer Needed)[] } ? Needed : never>
+      : S extends { type: infer Name extends keyof Scalars }
+        ? Scalars[Name]
+        : unknown;
