@@ -1,11 +1,11 @@
-import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { sample } from "openapi-sampler";
+import { answerHandoff } from "pi-workflow-host";
 import { expect, test } from "vitest";
+import { repository } from "./support/git.js";
 import { journalOf, runSource } from "./support/library.js";
 import { PACKAGE_ROOT } from "./support/pi-versions.js";
-import { scratch } from "./support/scratch.js";
 
 const pages = ["README.md", ...readdirSync(join(PACKAGE_ROOT, "docs")).map((name) => `docs/${name}`)];
 const examples = pages
@@ -22,13 +22,23 @@ async function answer({ shape }, _signal, host) {
   return "An answer.";
 }
 
-function repository() {
-  const cwd = scratch({ ".gitignore": "*\n" });
-  const git = (...args) =>
-    execFileSync("git", ["-c", "user.name=t", "-c", "user.email=t@example.com", ...args], { cwd });
-  git("init", "-q");
-  git("commit", "-q", "--allow-empty", "-m", "Start");
-  return cwd;
+/** An example whose first line names a file is there for the others to invoke. */
+const saved = Object.fromEntries(
+  examples.flatMap(
+    ([, source]) =>
+      source
+        .match(/^\/\/ (\S+\.workflow\.mjs)\n/)
+        ?.slice(1)
+        .map((path) => [path, source]) ?? [],
+  ),
+);
+
+/** The launch that an example's first run leads to, if it has a second half. */
+function sequel({ operatorHandoff, runId, result, cwd }) {
+  if (result?.artifactId) return { input: JSON.stringify(result) };
+  const questions = operatorHandoff?.questions;
+  const typed = ({ id, options }) => (questions.length > 1 ? `${id}=` : "") + (options?.[0].label ?? "Yes.");
+  return questions && answerHandoff(cwd, runId, questions.map(typed));
 }
 
 test("the README and both references have examples to run", () => {
@@ -38,7 +48,12 @@ test("the README and both references have examples to run", () => {
 });
 
 test.for(examples)("the script at %s completes, with no lost call or unknown option", async ([, source]) => {
-  const run = await runSource(source, { cwd: repository(), answer });
+  const options = { cwd: repository({ ".gitignore": "*\n", ...saved }), answer, noOperator: false };
+  const first = await runSource(source, options);
+  const next = sequel(first);
+  const run = next ? await runSource(source, { ...options, ...next }) : first;
   expect([run.error, run.disposition.status, run.totals.lost]).toEqual([undefined, "completed", 0]);
-  expect(journalOf(run).filter(({ message }) => message?.includes("has no option"))).toEqual([]);
+  expect(
+    [first, run].flatMap((each) => journalOf(each)).filter(({ message }) => message?.includes("has no option")),
+  ).toEqual([]);
 });
