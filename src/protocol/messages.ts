@@ -42,6 +42,8 @@ const ending = z.discriminatedUnion("kind", [
   z.object({
     kind: z.enum(["memory", "compute", "message", "deadlock", "crashed", "planned"]),
     error: thrown.optional(),
+    /** The script that was running, where that is known. */
+    script: z.int().optional(),
   }),
 ]);
 

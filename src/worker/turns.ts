@@ -100,6 +100,7 @@ export class Turns {
     } catch (error) {
       // A saved child's own error is its parent's to handle; a limit ends the whole run.
       const own = error instanceof Halt && ["threw", "detached"].includes(error.ending.kind);
+      if (error instanceof Halt && !own) Object.assign(error.ending, { script: branch.script.id });
       if (!own || branch.script.id === 0) throw error;
       this.closing.push({ t: "end", branch: branch.script.root, ending: error.ending });
     }

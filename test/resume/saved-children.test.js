@@ -80,6 +80,12 @@ describe("invokeWorkflow", () => {
     expect(verifiedArtifacts(run).map(({ text }) => text)).not.toContain("lint");
   });
 
+  test("packageName passes over a project's workflow of the same name", async () => {
+    const cwd = project({ ".locus-pi/workflows/live-smoke": `return "the project's";` });
+    const body = `return dsl.invokeWorkflow({ packageName: "live-smoke", input: "mine", key: "a", keys: ["a"] });`;
+    expect((await runBody(body, { cwd })).result.result).toMatchObject({ topic: "mine" });
+  });
+
   test("refuses a bad call, and starts nothing for it", async () => {
     const ok = { scriptPath: "ok.workflow.mjs", key: "a", keys: ["a", "b"] };
     const to = (target) => ({ ...ok, scriptPath: undefined, key: "b", ...target });
@@ -102,7 +108,7 @@ describe("invokeWorkflow", () => {
       [to({ scriptPath: "../out.workflow.mjs" }), /out\.workflow/],
       [to({ scriptPath: SCRIPT }), /itself/],
       [to({ scriptPath: "broken.workflow.mjs" }), /broken\.workflow\.mjs/],
-      [to({ scriptPath: "node.workflow.mjs" }), /uses node:fs/],
+      [to({ scriptPath: "node.workflow.mjs" }), /needs full access/],
     ];
     const cwd = project({ ok: `return "ran";`, broken: "return (;", ".locus-pi/workflows/mine/mine": "return 1;" });
     writeFiles(cwd, { "node.workflow.mjs": `import "node:fs";\n${workflow("return 1;")}` });
@@ -119,7 +125,7 @@ describe("invokeWorkflow", () => {
 
   test("rejects with what went wrong in a child, and the parent goes on", async () => {
     const children = {
-      throws: [`throw new Error("boom");`, /failed: .*boom/],
+      throws: [`throw new Error("boom");`, /throws\.workflow\.mjs:2, .*failed: .*boom/],
       call: [`return agent("bad");`, /failed: .*broken/],
       verdict: [`return { ok: false, summary: "no good" };`, /failed: .*no good/],
       nothing: ["", /failed: .*undefined/],
@@ -164,15 +170,23 @@ describe("invokeWorkflow", () => {
   });
 
   test.for([
-    ["computes for ever", "for (;;);", /comput/i],
-    ["fills its memory", "const all = []; for (;;) all.push(new Uint8Array(2 ** 24));", /memory/i],
-    ["waits for nothing", "await new Promise(() => {});", /deadlock|waiting/i],
-  ])("a child that %s fails the whole run", async ([, body, error]) => {
+    ["computes for ever", "for (;;);", /wild\.workflow\.mjs.*computed/, "failed"],
+    [
+      "fills its memory",
+      "const all = []; for (;;) all.push(new Uint8Array(2 ** 24));",
+      /wild\.workflow\.mjs.*memory/,
+      "failed",
+    ],
+    ["waits for nothing", "await new Promise(() => {});", /deadlock/, "cancelled"],
+  ])("a child that %s fails the whole run", async ([, body, error, status]) => {
     const cwd = project({ wild: body });
     writeFiles(cwd, { ".locus-pi/settings.json": { limits: { computeMs: body === "for (;;);" ? 500 : undefined } } });
     const run = await runBody(parent(["wild"], `return attempt("wild");`), { cwd });
     expect([run.disposition.status, run.error]).toEqual(["failed", expect.stringMatching(error)]);
-    expect(storedResult(run.childRuns[0]).ok).toBe(false);
+    expect([run.failureDiagnostic.line, storedResult(run.childRuns[0]).disposition.status]).toEqual([
+      undefined,
+      status,
+    ]);
   });
 });
 

@@ -197,7 +197,7 @@ export class Run {
 
   private scriptEnded(ending: Ending): void {
     if (ending.kind === "returned") this.dispatch.catches.settle();
-    this.end({ ...this.root.outcomeOf(ending), ...this.budgetFailure() });
+    this.end({ ...(this.children.overran(ending) ?? this.root.outcomeOf(ending)), ...this.budgetFailure() });
   }
 
   private budgetFailure(): Outcome {

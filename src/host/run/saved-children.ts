@@ -25,6 +25,8 @@ interface Open {
   entry: ChildRun;
   checkpoint: string;
   target: Target;
+  /** Set once it has passed a limit that ends the whole run. */
+  outcome?: Outcome;
 }
 
 export interface Parent {
@@ -112,9 +114,10 @@ export class SavedChildren {
       disposition,
       summary,
       result,
+      failureDiagnostic,
       storageRootRunId: groupId,
     } = await this.conclude(id, child, execution.outcomeOf(ending));
-    const name = `The saved child "${key}" (run ${runId})`;
+    const name = this.describe(child, failureDiagnostic?.line);
     if (disposition.status !== "completed") throw new DslError(`${name} ended as ${disposition.status}: ${summary}`);
     if (sha256(ifPresent(() => readFileSync(target.path)) ?? "") !== childScriptSha256) {
       throw new DslError(`${name} was edited while it ran. Resume the run to use the new script.`);
@@ -123,9 +126,20 @@ export class SavedChildren {
     return { status: "completed", key, workspaceDir, runId, result };
   }
 
+  /** The root's outcome where it was a child that passed a limit. The child's stack says nothing about the root's lines. */
+  overran(ending: Ending): Outcome | undefined {
+    const child = "script" in ending ? this.open.get(ending.script ?? 0) : undefined;
+    if (!child) return undefined;
+    child.outcome = child.execution.outcomeOf(ending);
+    const { failure } = child.outcome;
+    return (
+      failure && { failure: { origin: failure.origin, message: `${this.describe(child)} failed: ${failure.message}` } }
+    );
+  }
+
   /** Ends the children that the root's end has cut short. */
   async close(stopped: StopReason): Promise<void> {
-    for (const [id, child] of this.open) await this.conclude(id, child, { stopped });
+    for (const [id, child] of this.open) await this.conclude(id, child, child.outcome ?? { stopped });
   }
 
   private async conclude(id: number, { execution, entry }: Open, outcome: Outcome): Promise<FinishedRun> {
@@ -136,6 +150,11 @@ export class SavedChildren {
     for (const tree of execution.worktrees.kept) root.worktrees.inherit(tree);
     root.evidence.note(`[workflow:child-end] key="${entry.key}" runId=${finished.runId} status=${entry.status}`);
     return finished;
+  }
+
+  private describe({ entry, target }: Open, line?: number): string {
+    const place = displayPath(this.parent.plan.project.root, target.path) + (line ? `:${line}` : "");
+    return `The saved child "${entry.key}" (${place}, run ${entry.runId})`;
   }
 
   private async load({ ref, kind, only }: ChildCall): Promise<{ target: Target; script: Script }> {
