@@ -58,9 +58,9 @@ export class Requests {
       case "awaitOperator":
         return execution.awaitOperator(call.given);
       case "invoke":
-        return this.children.invoke(execution, this.children.calls.keyed(call.given));
+        return this.children.invoke(execution, (calls) => calls.keyed(call.given));
       case "invokeByName":
-        return this.children.invoke(execution, this.children.calls.byName(call.given));
+        return this.children.invoke(execution, (calls) => calls.byName(call.given));
       case "spent":
         return this.shared.ledger.tokens;
       case "childSetup":

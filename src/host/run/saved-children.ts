@@ -46,17 +46,22 @@ export class SavedChildren {
   readonly runs: ChildRun[] = [];
   /** By the number that the worker knows them by. The root is 0. */
   readonly open = new Map<number, Open>();
-  readonly calls: ChildCalls;
+  private readonly calls: ChildCalls;
 
   constructor(private readonly parent: Parent) {
     this.calls = new ChildCalls(parent.root.closing.facts.target);
   }
 
   /** Gives the script's result for a child that is skipped, or else the number and name of the child to start. */
-  async invoke(caller: Execution, call: ChildCall): Promise<{ script: number; name: string } | { skipped: object }> {
+  async invoke(
+    caller: Execution,
+    read: (calls: ChildCalls) => ChildCall,
+  ): Promise<{ script: number; name: string } | { skipped: object }> {
     const { plan, root, checkpoints, lineageId } = this.parent;
+    // Before the call is read, which would hold it to the root's keys.
+    if (caller !== root) throw new DslError("A saved child cannot invoke another. Invoke it from the root.");
+    const call = read(this.calls);
     const { key, name, given, refuse } = call;
-    if (caller !== root) throw refuse("a saved child cannot invoke another. Invoke it from the root");
     const { target, script } = await this.load(call).catch((error) => {
       throw refuse(messageOf(error).replace(/\.$/, ""));
     });
