@@ -51,6 +51,15 @@ export class RunFolder {
     return this.runtime("replay.ndjson");
   }
 
+  /** Where a resume writes its record until it has walked its source. */
+  get draftPath(): string {
+    return `${this.recordPath}.draft`;
+  }
+
+  get manifestPath(): string {
+    return this.runtime("manifest.json");
+  }
+
   snapshotPath(scriptSha256: string): string {
     return this.runtime(`script-${scriptSha256}.workflow.mjs`);
   }

@@ -3,11 +3,12 @@
 import { createHash } from "node:crypto";
 import { createReadStream, existsSync, type Stats, statSync } from "node:fs";
 import { lstat, readdir, readlink } from "node:fs/promises";
-import { dirname, join, resolve } from "node:path";
+import { join, resolve } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { z } from "zod";
-import { displayPath, ifPresent, STATE_DIR } from "../../protocol/files.js";
+import { displayPath, ifPresent, STATE_DIR, sha256 } from "../../protocol/files.js";
 import { git, gitPaths } from "../../protocol/git.js";
+import { fieldsOf } from "../../protocol/outcome.js";
 import { readJson, replaceFile } from "./disk.js";
 import type { RunFolder } from "./layout.js";
 import { BACKLINKS } from "./outputs.js";
@@ -20,11 +21,13 @@ const LANES = 16;
 const EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904";
 /** The workflow's own files: editing them is what a resume is for. */
 const AUTHORED = /(^|\/)(\.locus-pi\/(workflows\/|settings\.json)|\.(agents|claude)\/(agents|workflows)\/)/;
+/** Git shows evidence where its `.gitignore` has been emptied. */
+const EVIDENCE = /(^|\/)\.locus-pi\/(runs|logs|workflow-state)\//;
 
 const manifestSchema = z.object({
   v: z.literal(1),
   baseCommit: z.string().regex(/^\w+$/).optional(),
-  /** How many calls had ended when the files were read; absent once the run itself has. */
+  /** How many calls had ended when the files were read; -1 before the first look, absent once the run has ended. */
   answers: z.number().optional(),
   /** Relative to the project where they lie in it. A file that the run deleted has no hash. */
   files: z.array(z.tuple([z.string(), z.string().nullable()])),
@@ -36,6 +39,8 @@ export interface Drift {
   deleted: string[];
   changed: string[];
 }
+
+const sumOf = ({ runId }: RunFolder, manifest: object) => sha256(runId + JSON.stringify(manifest));
 
 const statOf = (path: string) => lstat(path).catch(() => undefined);
 
@@ -65,10 +70,11 @@ async function walk(dir: string, found: Set<string>): Promise<void> {
 }
 
 export function readManifest(folder: RunFolder): StoredManifest | undefined {
-  const stored = ifPresent(() => readJson(folder.runtime("manifest.json")));
+  const stored = ifPresent(() => readJson(folder.manifestPath));
   if (stored === undefined) return undefined;
-  const { data } = manifestSchema.safeParse(stored);
-  if (!data) throw new Error("its list of changed files is damaged");
+  const { sum, ...rest } = fieldsOf(stored);
+  const { data } = manifestSchema.safeParse(rest);
+  if (!data || sum !== sumOf(folder, rest)) throw new Error("its list of changed files is damaged");
   return data;
 }
 
@@ -86,12 +92,14 @@ export async function driftOf(projectRoot: string, { files }: StoredManifest, au
 export class Manifest {
   /** Scripts and prompt files, by absolute path. */
   readonly authored = new Set<string>();
-  /** Settles once the starting commit is known, which must be before any child can move it. */
+  /** Settles once the starting point is known and on disk, which must be before any child can move it. */
   readonly ready: Promise<void>;
   private readonly root: string;
   private readonly startedAt: number;
   private readonly watched = new Map<string, { signature?: string; hash?: string | null }>();
   private baseCommit: string | undefined;
+  /** A deletion has no date, so the user's own are noted at the start. */
+  private deletedBefore = new Set<string>();
   private answers = 0;
   private timer: NodeJS.Timeout | undefined;
   private waitMs = DEBOUNCE_MS;
@@ -108,14 +116,7 @@ export class Manifest {
     // The file system's clock, which lags the process's.
     this.startedAt = statSync(folder.bindingPath).ctimeMs;
     for (const [name] of earlier?.files ?? []) this.touch(name);
-    const head = existsSync(join(this.root, ".git"))
-      ? git(this.root, "rev-parse", "--verify", "HEAD").catch(() => EMPTY_TREE)
-      : undefined;
-    this.ready = Promise.resolve(head).then((commit) => {
-      this.baseCommit = commit;
-      // So that a crash does not lose what earlier attempts changed.
-      return earlier && this.write({ v: 1, baseCommit: commit, answers: -1, files: earlier.files });
-    });
+    this.ready = this.begin(earlier?.files ?? []);
   }
 
   touch(path: string): void {
@@ -134,6 +135,15 @@ export class Manifest {
     return this.queueSave(true);
   }
 
+  private async begin(inherited: StoredManifest["files"]): Promise<void> {
+    if (existsSync(join(this.root, ".git"))) {
+      this.baseCommit = await git(this.root, "rev-parse", "--verify", "HEAD").catch(() => EMPTY_TREE);
+      this.deletedBefore = new Set(await this.diff("--diff-filter=D"));
+    }
+    // So that a crash does not lose what earlier attempts changed, and a missing manifest is never normal.
+    await this.write({ v: 1, baseCommit: this.baseCommit, answers: -1, files: inherited });
+  }
+
   private queueSave(final: boolean): Promise<void> {
     this.saving = Promise.allSettled([this.ready, this.saving]).then(() => this.save(final));
     return this.saving;
@@ -144,9 +154,9 @@ export class Manifest {
     const answers = final ? undefined : this.answers;
     this.timer = undefined;
     await inLanes(await this.suspects(), async (path) => {
-      // What was already dirty when the run began is the user's own work. A deletion is dated by its folder.
-      const stats = (await statOf(path)) ?? (await statOf(dirname(path)));
-      if (!stats || stats.ctimeMs >= this.startedAt) this.touch(path);
+      // What was already dirty when the run began is the user's own work.
+      const stats = await statOf(path);
+      if (stats ? stats.ctimeMs >= this.startedAt : !this.deletedBefore.has(path)) this.touch(path);
     });
     const files: StoredManifest["files"] = [];
     await inLanes(this.watched, async ([path, known]) => {
@@ -165,19 +175,28 @@ export class Manifest {
   }
 
   private async suspects(): Promise<string[]> {
-    const { root, baseCommit } = this;
     const found = new Set<string>();
-    const list = (...args: string[]) => (baseCommit ? gitPaths(root, ...args).catch(() => []) : []);
     const [changed, untracked] = await Promise.all([
-      list("diff", "--name-only", "--no-renames", "-z", baseCommit ?? "", "--"),
-      list("ls-files", "--others", "--exclude-standard", "-z"),
+      this.diff(),
+      this.list("ls-files", "--others", "--exclude-standard", "-z"),
       walk(this.workspaceDir, found),
     ]);
-    for (const name of [...changed, ...untracked]) if (!name.endsWith(BACKLINKS)) found.add(join(root, name));
+    for (const path of [...changed, ...untracked]) found.add(path);
     return [...found].filter((path) => !this.watched.has(path));
   }
 
+  private diff(...flags: string[]): Promise<string[]> {
+    return this.list("diff", "--name-only", "--no-renames", "-z", ...flags, this.baseCommit ?? "", "--");
+  }
+
+  private async list(...args: string[]): Promise<string[]> {
+    const names = this.baseCommit ? await gitPaths(this.root, ...args).catch(() => []) : [];
+    return names
+      .filter((name) => !name.endsWith(BACKLINKS) && !EVIDENCE.test(name))
+      .map((name) => join(this.root, name));
+  }
+
   private write(manifest: StoredManifest): Promise<void> {
-    return replaceFile(this.folder.runtime("manifest.json"), JSON.stringify(manifest));
+    return replaceFile(this.folder.manifestPath, JSON.stringify({ ...manifest, sum: sumOf(this.folder, manifest) }));
   }
 }

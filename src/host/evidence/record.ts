@@ -76,7 +76,7 @@ export class RecordWriter {
   ) {
     this.committed = !resuming;
     this.replaying = resuming;
-    this.log = new AppendLog(resuming ? this.draftPath : folder.recordPath);
+    this.log = new AppendLog(resuming ? folder.draftPath : folder.recordPath);
     try {
       this.add({ v: VERSION });
       this.flush();
@@ -99,7 +99,7 @@ export class RecordWriter {
     if (this.committed) return;
     await this.log.sync();
     this.flush();
-    if (!this.committed) renameSync(assertReal(this.draftPath), this.folder.recordPath);
+    if (!this.committed) renameSync(assertReal(this.folder.draftPath), this.folder.recordPath);
     this.committed = true;
   }
 
@@ -109,10 +109,6 @@ export class RecordWriter {
 
   close(): Promise<void> {
     return this.log.close();
-  }
-
-  private get draftPath(): string {
-    return `${this.folder.recordPath}.draft`;
   }
 }
 

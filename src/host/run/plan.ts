@@ -1,9 +1,11 @@
 // Works out what a launch request means, before anything is written.
 import { messageOf, Refusal } from "../../protocol/errors.js";
+import { STATE_DIR } from "../../protocol/files.js";
 import type { Handoff } from "../../protocol/handoff.js";
 import type { Budget, LaunchRequest } from "../../protocol/launch.js";
 import type { Binding } from "../evidence/binding.js";
 import { findFolder } from "../evidence/layout.js";
+import { readRecord } from "../evidence/record.js";
 import { resolveRun } from "../evidence/stored.js";
 import { chooseWorkspace, confineWorkspace } from "../evidence/workspace.js";
 import { findProject, type Project } from "../source/catalog.js";
@@ -63,7 +65,11 @@ function inherit(
 async function openOrigin(projectRoot: string, runId: string): Promise<Plan["origin"]> {
   const folder = findFolder(projectRoot, runId);
   const handoff = folder && handoffOf(folder);
-  return handoff && { ...(await openEarlier(folder)), handoff };
+  if (!handoff) return undefined;
+  const origin = await openEarlier(folder);
+  // Only the record's checksums vouch for the binding, whose workflow, workspace and budgets are about to be taken over.
+  await readRecord(folder, origin.binding.digest);
+  return { ...origin, handoff };
 }
 
 export async function makePlan(
@@ -73,6 +79,11 @@ export async function makePlan(
   const project = findProject(cwd);
   const settings = readSettings(project.root, headless);
   const chosen = chooseWorkspace(project, given);
+  if (chosen === STATE_DIR)
+    throw new Refusal(
+      "launch_policy_refused",
+      `The workspace ${chosen} is the folder that holds evidence. Choose another.`,
+    );
   const kept = ({ binding }: Earlier) => ({ rehearse: binding.rehearse, workspaceDir: binding.workspace.path });
   let request: LaunchRequest = { ...given, workspaceDir: chosen };
 

@@ -2,12 +2,12 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf, Refusal } from "../../protocol/errors.js";
-import { sha256 } from "../../protocol/files.js";
+import { ifPresent, sha256 } from "../../protocol/files.js";
 import { git } from "../../protocol/git.js";
 import type { Step } from "../../protocol/thread.js";
 import { type Binding, readBinding } from "../evidence/binding.js";
 import { assertReal } from "../evidence/disk.js";
-import { findFolder, type RunFolder } from "../evidence/layout.js";
+import { findFolder, RunFolder } from "../evidence/layout.js";
 import { type Drift, driftOf, readManifest, type StoredManifest } from "../evidence/manifest.js";
 import { describeOwner, liveOwner } from "../evidence/owner.js";
 import { type RecordedAnswer, readRecord, type StoredRecord } from "../evidence/record.js";
@@ -26,20 +26,29 @@ function refusal(runId: string, problem: string): Refusal {
   return new Refusal("resume_refused", `Run ${runId} cannot be resumed: ${problem}.`);
 }
 
+/** It ended before it could ask anything, so it holds no answers. The manifest is the last thing written before that. */
+function neverBegan(folder: RunFolder): boolean {
+  const { replay } = readRun(folder).result ?? {};
+  return !existsSync(folder.manifestPath) && !replay?.manifest && replay?.recordSum === undefined;
+}
+
 /** Throws the end of a sentence. */
 export async function openEarlier(folder: RunFolder): Promise<Earlier> {
   const { projectRoot } = folder;
   if (folder.isChild) throw new Error(`it is a saved child; use the run that invoked it, in group ${folder.groupId}`);
-  if (!existsSync(folder.bindingPath)) throw new Error("its script never started; start a fresh run");
+  if (!existsSync(folder.bindingPath))
+    throw new Error(
+      `${neverBegan(folder) ? "its script never started" : "its launch binding is missing"}; start a fresh run`,
+    );
   // A run that came with a clone could hold any answers that its author liked.
   const tracked =
     existsSync(join(projectRoot, ".git")) &&
     (await git(projectRoot, "ls-files", "--", folder.bindingPath, folder.recordPath).catch(() => ""));
   if (tracked) throw new Error("git tracks its folder, so it may not be your own; start a fresh run");
   const binding = readBinding(folder);
-  const snapshot = assertReal(folder.snapshotPath(binding.scriptSha256));
-  if (sha256(readFileSync(snapshot)) !== binding.scriptSha256)
-    throw new Error("its copy of the script was changed; start a fresh run");
+  const snapshot = ifPresent(() => readFileSync(assertReal(folder.snapshotPath(binding.scriptSha256))));
+  if (!snapshot || sha256(snapshot) !== binding.scriptSha256)
+    throw new Error(`its copy of the script ${snapshot ? "was changed" : "is missing"}; start a fresh run`);
   return { folder, binding };
 }
 
@@ -51,6 +60,11 @@ export async function openResumable(folder: RunFolder): Promise<Earlier> {
   if (status === "awaiting_operator") throw refusal(runId, `it waits for an answer; use continue ${runId}`);
   if (status === "unknown")
     throw refusal(runId, "its result is damaged, or was written by a newer version; start a fresh run");
+  // A resume that died before it had noted its source stands for the attempt before it.
+  if (runId !== folder.groupId && !folder.isChild && !existsSync(folder.bindingPath) && neverBegan(folder)) {
+    const bound = foldersIn(folder, "attempts").filter(({ bindingPath }) => existsSync(bindingPath));
+    return openResumable(newestOf(bound) ?? new RunFolder(folder.projectRoot, folder.groupId));
+  }
   return openEarlier(folder).catch((error) => {
     throw refusal(runId, messageOf(error));
   });
@@ -63,7 +77,9 @@ export async function latestAttempt(earlier: Earlier, scriptSha256: string): Pro
       const binding = readBinding(folder);
       return binding.aliases.runIds.includes(earlier.folder.runId) && binding.scriptSha256 === scriptSha256;
     } catch {
-      return false;
+      if (neverBegan(folder)) return false;
+      const problem = `the launch binding of its resume ${folder.runId} is missing or damaged`;
+      throw refusal(earlier.folder.runId, `${problem}. Remove ${folder.dir} to go on without that resume's answers`);
     }
   };
   const newest = newestOf(foldersIn(earlier.folder, "attempts").filter(follows));
@@ -82,16 +98,19 @@ export class Source {
 
   static async open(earlier: Earlier, keepFailures: boolean): Promise<Source> {
     try {
-      const { folder, binding } = inForce(earlier);
+      const { folder, binding } = await inForce(earlier);
       const { result } = readRun(folder);
       const record = await readRecord(folder, binding.digest);
       const sum = result?.replay?.recordSum;
       if (sum !== undefined && sum !== record.sum) throw new Error("its record was cut short");
-      const manifest = readManifest(folder);
-      if (!manifest && result?.replay?.manifest) throw new Error("its list of changed files is missing");
+      // A resume that ran to its end without a record of its own has still seen the files last, and accepted their drift.
+      const seenLast = readRun(earlier.folder).result?.replay?.manifest ? earlier.folder : folder;
+      const manifest = readManifest(seenLast);
+      if (!manifest && (seenLast !== folder || result?.replay?.manifest || record.asked.size > 0))
+        throw new Error("its list of changed files is missing");
       return new Source(folder, record, manifest, keepFailures);
     } catch (error) {
-      throw refusal(earlier.folder.runId, `${messageOf(error)}. Start a fresh run`);
+      throw refusal(earlier.folder.runId, `${messageOf(error).replace(/; start a fresh run$/, "")}. Start a fresh run`);
     }
   }
 
@@ -147,12 +166,12 @@ export class Source {
 }
 
 /** A resume that ended before it had a record of its own leaves its source's in force. */
-function inForce(earlier: Earlier): Earlier {
+async function inForce(earlier: Earlier): Promise<Earlier> {
   const { folder, binding } = earlier;
-  const own = existsSync(folder.recordPath) || readRun(folder).result?.replay?.recordSum !== undefined;
+  const own = existsSync(folder.recordPath) || !(existsSync(folder.draftPath) || neverBegan(folder));
   if (own || binding.resumeFromRunId === undefined) return earlier;
   const from = findFolder(folder.projectRoot, binding.resumeFromRunId);
-  const source = from && { folder: from, binding: readBinding(from) };
+  const source = from && (await openEarlier(from));
   // Each resume lengthens the list, so damaged bindings cannot make this loop.
   if (!source || source.binding.aliases.runIds.length >= binding.aliases.runIds.length) {
     throw new Error(`its record is in run ${binding.resumeFromRunId}, which is gone or damaged`);
