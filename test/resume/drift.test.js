@@ -1,0 +1,106 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { appendFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { planResume } from "pi-workflow-host";
+import { expect, test } from "vitest";
+import { commitAll, git, initRepository, repository } from "../support/git.js";
+import { journalOf, runBody, SCRIPT, workflow } from "../support/library.js";
+import { CURRENT_PI, PACKAGE_ROOT, piProject } from "../support/pi.js";
+import { refusalOf, resume } from "../support/resume.js";
+import { scratch, writeFiles } from "../support/scratch.js";
+
+const BODY = `await agent("work"); throw new Error("later");`;
+const doing = (work) => () => {
+  work();
+  return "done";
+};
+const named = async (launch) => (await refusalOf(launch)).match(/^resume_refused: .*may be false: (.*)\. Restore/)?.[1];
+
+test("files that a run edited, committed, added, deleted or kept in its workspace refuse a resume by name", async () => {
+  const cwd = repository({ "edited.txt": "0", "committed.txt": "0", "removed.txt": "0", "other.txt": "0" });
+  const work = { "edited.txt": "1", "new dir/é.txt": "1", ".locus-pi/workspaces/w/notes.md": "1" };
+  const answer = doing(() => {
+    writeFiles(cwd, { "committed.txt": "1" });
+    commitAll(cwd);
+    writeFiles(cwd, work);
+    rmSync(join(cwd, "removed.txt"));
+  });
+  const run = await runBody(BODY, { cwd, answer, runName: "w" });
+
+  git(cwd, "reset", "--hard", "HEAD~");
+  git(cwd, "clean", "-fd", "new dir");
+  writeFiles(cwd, { [SCRIPT]: workflow(BODY), "other.txt": "1", ".locus-pi/workspaces/w/notes.md": "2" });
+  const names =
+    "new dir/é.txt (deleted), .locus-pi/workspaces/w/notes.md (changed), committed.txt (changed), edited.txt (changed), removed.txt (changed)";
+  expect(await named(resume(run))).toBe(names);
+  expect((await planResume({ resumeFromRunId: run.runId }, cwd)).notices.join()).toContain(names);
+
+  writeFiles(cwd, { ...work, "committed.txt": "1" });
+  rmSync(join(cwd, "removed.txt"));
+  commitAll(cwd);
+  expect((await resume(run)).totals).toMatchObject({ replayed: 1, fresh: 0 });
+});
+
+test("outside git the workspace counts, later resumes inherit it, and allowDrift accepts it as it is now", async () => {
+  const cwd = scratch({ "out/mine.txt": "0" });
+  const run = await runBody(BODY, { cwd, workspaceDir: "out", answer: doing(() => writeFiles(cwd, { "out/a": "1" })) });
+  const second = await resume(run);
+  writeFiles(cwd, { "out/a": "2", "out/mine.txt": "1" });
+  expect(await named(resume(second))).toBe("out/a (changed)");
+
+  const third = await resume(second, { allowDrift: true });
+  expect(third.totals).toMatchObject({ replayed: 1, fresh: 0 });
+  expect(journalOf(third, "log").map(({ message }) => message)).toContainEqual(
+    expect.stringContaining("out/a (changed)"),
+  );
+  const fourth = await resume(third);
+  rmSync(join(cwd, "out/a"));
+  expect(await named(resume(fourth))).toBe("out/a (deleted)");
+});
+
+test("the workflow, its prompt files and what the user had changed before the run are not drift", async () => {
+  const body = `await agent("work"); await dsl.promptFile("a.prompt.md"); throw new Error("later");`;
+  const cwd = repository({ "a.prompt.md": "0", "dirty.txt": "0", "gone.txt": "0", "old/gone.txt": "0" });
+  writeFiles(cwd, { "dirty.txt": "1", "untracked.txt": "1" });
+  rmSync(join(cwd, "gone.txt"));
+  rmSync(join(cwd, "old"), { recursive: true });
+  const answer = doing(() => {
+    writeFiles(cwd, { "a.prompt.md": "1", "made.txt": "1" });
+    appendFileSync(join(cwd, SCRIPT), "\n");
+  });
+  const run = await runBody(body, { cwd, answer });
+  expect(run.error).toContain("later");
+
+  git(cwd, "checkout", ".");
+  writeFiles(cwd, { "untracked.txt": "2", [SCRIPT]: workflow(`return agent("work");`) });
+  expect(await resume(run)).toMatchObject({ result: "done", totals: { fresh: 0 } });
+});
+
+test("a repository with no commit, and evidence that git does not ignore, raise no false drift", async () => {
+  const cwd = scratch({ ".locus-pi/runs/.gitignore": "" });
+  git(cwd, "init", "--quiet");
+  const run = await runBody(BODY, { cwd, answer: doing(() => writeFiles(cwd, { a: "1" })) });
+  rmSync(join(cwd, "a"));
+  expect(await named(resume(run))).toBe("a (deleted)");
+});
+
+test("ignored paths that write and edit touched are drift, and the CLI's own redirected output is not", async () => {
+  const calls = [
+    ["write", { path: "build/written.txt", content: "1" }],
+    ["edit", { path: "build/edited.txt", edits: [{ oldText: "0", newText: "1" }] }],
+  ];
+  const project = await piProject(CURRENT_PI, {
+    files: { [SCRIPT]: workflow(BODY), ".gitignore": "build\n", "build/edited.txt": "0" },
+    script: ({ turn }) => (turn === 0 ? { calls } : "done"),
+  });
+  const cwd = initRepository(project.cwd);
+  const redirected = `exec "$0" "$@" > run.log 2> run.err`;
+  const cli = [process.execPath, join(PACKAGE_ROOT, "dist/cli.js"), "run", SCRIPT];
+  await once(spawn("sh", ["-c", redirected, ...cli], { cwd, env: project.env, stdio: "ignore" }), "close");
+  expect(project.model.requests).toHaveLength(2);
+
+  rmSync(join(cwd, "build/written.txt"));
+  writeFiles(cwd, { "build/edited.txt": "2", "run.log": "gone", "run.err": "gone" });
+  expect(await named(resume({ cwd, runId: "last" }))).toBe("build/written.txt (deleted), build/edited.txt (changed)");
+});

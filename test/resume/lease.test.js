@@ -1,0 +1,103 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { answerHandoff, runWorkflow } from "pi-workflow-host";
+import { expect, test } from "vitest";
+import { startHost } from "../support/crashes.js";
+import { commitAll, git, repository } from "../support/git.js";
+import { fakeRunner, runBody, SCRIPT, workflow } from "../support/library.js";
+import { refusalOf, resume } from "../support/resume.js";
+import { scratch, writeFiles } from "../support/scratch.js";
+
+/** Eight processes launch at once. Whoever starts keeps running until all the others have been answered. */
+async function race(cwd, request) {
+  const hosts = Array.from({ length: 8 }, () => startHost(cwd));
+  await Promise.all(hosts.map((host) => host.next("ready")));
+  for (const host of hosts) host.launch(request);
+  const ids = await Promise.all(hosts.map((host) => host.next("started")));
+  for (const { child } of hosts) child.stdin.destroy();
+  await Promise.all(hosts.map(({ exited }) => exited));
+  const winners = hosts.flatMap(({ child }, n) => (ids[n] ? { runId: ids[n], pid: child.pid } : []));
+  return { winners, refusals: hosts.flatMap(({ events }) => events.at(-1).refused ?? []) };
+}
+
+const runsIn = (cwd) => readdirSync(join(cwd, ".locus-pi/runs")).filter((name) => !name.startsWith("."));
+
+test("of eight processes racing for a workspace one wins, and the rest are told who and how to stop it", async () => {
+  const cwd = scratch({ [SCRIPT]: workflow(`return agent("hold");`) });
+  const { winners, refusals } = await race(cwd, { target: SCRIPT, runName: "w" });
+  expect(winners).toHaveLength(1);
+  const [{ runId, pid }] = winners;
+  const message = expect.stringMatching(`run ${runId} \\(process ${pid}\\).*/workflows stop ${runId}.*kill ${pid}`);
+  expect(refusals).toEqual(Array(7).fill({ code: "workspace_busy", message }));
+  expect(runsIn(cwd)).toEqual([runId]);
+  expect((await runBody("return 1;", { cwd, runName: "w" })).ok).toBe(true);
+});
+
+test("of eight processes racing to answer a handoff one wins", async () => {
+  const { cwd, runId } = await runBody(
+    `if (input) return agent("hold");
+    const continuationArtifactRefs = [dsl.publishArtifact("plan", "text")];
+    const questions = [{ id: "go", kind: "text", prompt: "Go?" }];
+    dsl.awaitOperator({ reason: "ask", operatorHandoff: { title: "Ask", questions, continuationArtifactRefs } });
+    return "asked";`,
+    { noOperator: false },
+  );
+  const request = answerHandoff(cwd, runId, ["yes"]);
+  const { winners, refusals } = await race(cwd, request);
+  expect(winners).toHaveLength(1);
+  const message = `Run ${runId} is being continued by run ${winners[0].runId}.`;
+  expect(refusals).toEqual(Array(7).fill({ code: "continue_refused", message }));
+  expect(await refusalOf(runWorkflow({ ...request, cwd, runner: fakeRunner() }))).toMatch("already continued");
+});
+
+test("force takes a workspace only from a run that has a result, and the run that lost it fails", async () => {
+  const cwd = scratch();
+  const rival = (options) => refusalOf(runBody("return 'took it';", { cwd, runName: "w", ...options }));
+  const told = [];
+  const answer = async () => {
+    told.push(await rival({ force: true }));
+    const [runId] = runsIn(cwd);
+    const result = { runId, ok: true, disposition: { status: "completed" } };
+    writeFiles(cwd, { [`.locus-pi/runs/${runId}/runtime/result.json`]: result });
+    told.push(await rival(), await rival({ force: true }));
+    return "done";
+  };
+  const run = await runBody(`return agent("a");`, { cwd, runName: "w", answer });
+  expect(told).toEqual([
+    expect.stringMatching(/^workspace_busy(?!.*--force)/),
+    expect.stringMatching(/^workspace_busy.*--force can take/),
+    "not refused: took it",
+  ]);
+  expect(run.error).toMatch("Another run took over the workspace");
+});
+
+test("a workspace lists its runs once each, a torn group README is restored, and a user's own list is kept", async () => {
+  const cwd = scratch({ "mine/.workflow-runs.md": "My notes\n", "out/.workflow-runs.md": "<!-- locus-pi:work" });
+  const read = (...path) => readFileSync(join(...path), "utf8");
+  const first = await runBody("throw new Error('later');", { cwd, workspaceDir: "out" });
+  const readme = read(first.runDir, "README.md");
+  writeFiles(first.runDir, { "README.md": readme.slice(0, 20) });
+  await resume(first);
+  expect(read(first.runDir, "README.md")).toBe(readme);
+
+  const second = await runBody("return 1;", { cwd, workspaceDir: "out" });
+  const links = read(cwd, "out/.workflow-runs.md").match(/(?<=\]\().*(?=\))/g);
+  expect(links).toEqual([first, second].map(({ runId }) => `../.locus-pi/runs/${runId}/README.md`));
+
+  expect(await refusalOf(runBody("return 1;", { cwd, workspaceDir: "mine", force: true }))).toMatch("is yours");
+  expect(read(cwd, "mine/.workflow-runs.md")).toBe("My notes\n");
+});
+
+test.each([".locus-pi", ".locus-pi/runs", ".locus-pi/runs/x", ".locus-pi/logs", ".locus-pi/workflow-state"])(
+  "%s cannot be a workspace",
+  async (workspaceDir) => {
+    expect(await refusalOf(runBody("return 1;", { workspaceDir }))).toMatch(/^launch_policy_refused.*holds evidence/);
+  },
+);
+
+test("a run folder that git tracks is not resumed", async () => {
+  const run = await runBody(`await agent("a"); throw new Error("later");`, { cwd: repository() });
+  git(run.cwd, "add", "--force", run.runDir);
+  commitAll(run.cwd);
+  expect(await refusalOf(resume(run))).toMatch(/^resume_refused.*git tracks its folder/);
+});
