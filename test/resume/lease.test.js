@@ -23,7 +23,7 @@ async function race(cwd, request) {
 const runsIn = (cwd) => readdirSync(join(cwd, ".locus-pi/runs")).filter((name) => !name.startsWith("."));
 
 test("of eight processes racing for a workspace one wins, and the rest are told who and how to stop it", async () => {
-  const cwd = scratch({ [SCRIPT]: workflow(`return agent("hold");`) });
+  const cwd = scratch({ [SCRIPT]: workflow(`return agent("hold");`), ".locus-pi/workspaces/w/notes.md": "" });
   const { winners, refusals } = await race(cwd, { target: SCRIPT, runName: "w" });
   expect(winners).toHaveLength(1);
   const [{ runId, pid }] = winners;
