@@ -28,6 +28,11 @@ export class Catches {
     this.inHand = [];
   }
 
+  /** A saved child is a run of its own, and the failure that ended a run is tried again. */
+  childFailed(): void {
+    this.inHand = [];
+  }
+
   groupEnded(script: number | undefined, group: number): void {
     const name = `${script} ${group}`;
     this.arriving = this.inGroups.get(name) ?? [];

@@ -88,6 +88,7 @@ export class Dispatch {
         this.catches.groupEnded(message.at.script, message.id);
         return execution.endGroup(message);
       case "sync":
+        if (message.call.name === "endChild" && message.call.ending.kind !== "returned") this.catches.childFailed();
         return void this.track(this.sync(execution, message.call, message.at));
     }
   }
@@ -121,15 +122,28 @@ export class Dispatch {
     answerSync(reply);
   }
 
-  private plan(execution: Execution, { key, request, prompt, options, at }: Message<"call">): void {
+  /** On a resume: why a call was not answered from the record. */
+  private reasonFor({ worktrees }: Execution, { key, request, options }: Message<"call">): string | undefined {
+    const { source } = this.wiring;
+    if (!source) return undefined;
+    const handle = nonBlank(fieldsOf(options).workspaceHandle);
+    // The tree is part of the request, which would otherwise read as edited.
+    const path = handle && worktrees.find(handle)?.path;
+    const newTree = handle && ![...source.record.workspaces.values()].some((tree) => tree.path === path);
+    return newTree ? "its workspace() has a new worktree" : source.reasonFor(key, request);
+  }
+
+  private plan(execution: Execution, message: Message<"call">): void {
+    const { prompt, options, at } = message;
     const { title, label } = fieldsOf(options);
     const name = [nonBlank(title) ?? nonBlank(label) ?? prompt, execution.site(at).itemPath?.join("/")]
       .filter(Boolean)
       .join(" ");
-    this.planned.push({ name: oneLine(name, 120), reason: this.wiring.source?.reasonFor(key, request) ?? "" });
+    this.planned.push({ name: oneLine(name, 120), reason: this.reasonFor(execution, message) ?? "" });
   }
 
-  private async call(execution: Execution, { key, request, prompt, options, at }: Message<"call">): Promise<void> {
+  private async call(execution: Execution, message: Message<"call">): Promise<void> {
+    const { key, request, prompt, options, at } = message;
     const { agents, record, plan, source, spend, reply } = this.wiring;
     await this.barrier;
     spend(record.add({ ask: key, request }));
@@ -141,7 +155,7 @@ export class Dispatch {
       if (!nonBlank(prompt)) throw new DslError("agent() takes a prompt: text that is not blank.");
       const call = readCall(execution, execution.site(at), options, plan.budget);
       for (const warning of unknownOptions(execution, options)) execution.warn(warning);
-      if (source) call.fields.rerunReason = source.reasonFor(key, request);
+      if (source) call.fields.rerunReason = this.reasonFor(execution, message);
       execution.takeSlot(call);
       await agents.run(call, prompt, keep).finally(() => execution.freeSlot(call));
     } catch (error) {

@@ -1,0 +1,193 @@
+// Generated programs, failures, stops and edits. The oracle knows nothing of keys: every answer is unique, and the
+// script itself notes which answers each call had waited for. PROPERTY_RUNS and PROPERTY_SEED make a longer search.
+import { setTimeout } from "node:timers/promises";
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { runBody } from "../support/library.js";
+import { resume } from "./reuse-support.js";
+
+const RUNS = Number(process.env.PROPERTY_RUNS ?? 4);
+const SEED = Number(process.env.PROPERTY_SEED ?? 1);
+const LANES = 3;
+
+const rarely = (arbitrary, odds, usual) =>
+  fc.oneof({ weight: odds, arbitrary: fc.constant(usual) }, { weight: 1, arbitrary });
+const edit = rarely(fc.constantFrom("change", "remove", "insert"), 12);
+const listOf = (entry, minLength, maxLength) =>
+  fc.record({
+    entries: fc.array(fc.record({ entry, edit }), { minLength, maxLength }),
+    reversed: rarely(fc.constant(true), 15, false),
+  });
+const kind = (...names) => fc.constantFrom(...names);
+const call = fc.record({ kind: kind("call"), twin: rarely(fc.constant(true), 3, false), caught: fc.boolean() });
+const leaf = fc.oneof(
+  { weight: 5, arbitrary: call },
+  { weight: 1, arbitrary: fc.record({ kind: kind("timer", "random"), ms: fc.nat(6) }) },
+);
+
+function chainOf(depth) {
+  if (depth === 0) return listOf(leaf, 1, 2);
+  const fork = fc.record({
+    kind: kind("parallel", "parallel", "pipeline", "race", "all"),
+    arms: listOf(chainOf(depth - 1), 1, 3),
+    keyed: fc.boolean(),
+    limit: fc.constantFrom(undefined, 1, 2),
+    caught: fc.boolean(),
+  });
+  return listOf(fc.oneof(leaf, fork), 1, 3);
+}
+
+// Starting a run costs far more than a call, so each run holds several programs side by side.
+const scenario = fc.record({
+  programs: fc.array(chainOf(2), { minLength: 1, maxLength: 8, size: "max" }),
+  delays: fc.array(fc.nat(5), { minLength: 7, maxLength: 7 }),
+  failEvery: fc.constantFrom(0, 7, 19),
+  stopAt: rarely(fc.integer({ min: 1, max: 40 }), 3),
+  concurrency: fc.constantFrom(2, 5, 64),
+  edited: rarely(fc.constant(false), 3, true),
+});
+
+/** A list as it is before or after its edits. A name says where an entry was generated, so edits do not shift it. */
+function version({ entries, reversed }, path, after, build) {
+  const kept = entries.flatMap(({ entry, edit }, n) =>
+    edit === (after ? "remove" : "insert")
+      ? []
+      : [build(entry, `${path}.${n}${after && edit === "change" ? "'" : ""}`)],
+  );
+  return after && reversed ? kept.reverse() : kept;
+}
+
+function stepsOf(chain, path, after) {
+  return version(chain, path, after, (step, name) => ({
+    ...step,
+    name,
+    arms: step.arms && version(step.arms, name, after, (arm, key) => ({ key, steps: stepsOf(arm, key, after) })),
+  }));
+}
+
+const INTERPRETER = `
+  const loose = [];
+  const learn = (past, from) => { for (const each of from) past.add(each); };
+  async function ask(prompt, past) {
+    const waitedFor = [...past].sort();
+    const answer = await agent(prompt).catch((error) => { past.add("failure of " + prompt); throw error; });
+    log(JSON.stringify({ prompt, answer, waitedFor }));
+    past.add(answer);
+  }
+  async function fork({ kind, arms, keyed, limit }, past) {
+    const pasts = arms.map(() => new Set(past));
+    const ended = [];
+    const arm = async (n, from, to) => {
+      if (kind === "parallel" && limit === 1 && n > 0) learn(pasts[n], pasts[n - 1]);
+      try { await chain(arms[n].steps.slice(from, to), pasts[n]); } finally { ended.push(pasts[n]); }
+      return arms[n].key;
+    };
+    const keys = arms.map(({ key }) => key);
+    try {
+      if (kind === "parallel") {
+        await parallel(keys.map((_, n) => () => arm(n)), { keys: keyed ? keys : undefined, concurrency: limit });
+      } else if (kind === "pipeline") {
+        await pipeline(keys, (key) => arm(keys.indexOf(key), 0, 1), (key) => arm(keys.indexOf(key), 1));
+      } else if (arms.length > 0) {
+        const chains = keys.map((_, n) => arm(n));
+        loose.push(Promise.allSettled(chains));
+        if (kind === "all") past.add("raw join");
+        await Promise[kind](chains);
+      }
+    } finally {
+      for (const each of ended) learn(past, each);
+    }
+  }
+  async function chain(steps, past) {
+    for (const step of steps) {
+      try {
+        if (step.arms) await fork(step, past);
+        else if (step.kind === "timer") await new Promise((done) => setTimeout(done, step.ms));
+        else if (step.kind === "random") await ask(step.name + " " + Math.random(), past);
+        else await ask(step.twin ? "test" : step.name, past);
+      } catch (error) {
+        if (!step.caught) throw error;
+        await ask("fallback", past);
+      }
+    }
+  }
+  try {
+    const branches = programs.map((steps) => () => chain(steps, new Set()).then(() => 0));
+    return await parallel(branches, { keys: programs.map((_, n) => "program " + n), concurrency: 8 });
+  } finally {
+    while (loose.length > 0) await loose.pop();
+  }`;
+
+async function attempt(number, earlier, { programs, delays, concurrency }, { after, failEvery, stopAt }) {
+  const steps = programs.map((chain, n) => stepsOf(chain, n, after));
+  const body = `const programs = ${JSON.stringify(steps)};${INTERPRETER}`;
+  const stop = new AbortController();
+  const got = [];
+  let calls = 0;
+  const options = {
+    budget: { concurrency },
+    signal: stop.signal,
+    onLine: ({ kind, source, message }) => kind === "log" && source === "script" && got.push(JSON.parse(message)),
+    async answer({ prompt }) {
+      const serial = ++calls;
+      if (serial === stopAt) stop.abort();
+      await setTimeout(delays[(serial * number) % delays.length]);
+      return serial % failEvery === 0 ? { error: "broke" } : `${number}|${serial}|${prompt}`;
+    },
+  };
+  return { ...(await (earlier ? resume(earlier, body, options) : runBody(body, options))), got };
+}
+
+const attemptOf = (answer) => Number.parseInt(answer, 10);
+const answersIn = (past) => past.filter((each) => each !== "raw join");
+
+function expectNothingStale(first, second) {
+  const before = new Map(first.got.map((each) => [each.answer, each.waitedFor]));
+  expect(new Set(second.got.map(({ answer }) => answer)).size, "an answer is used once").toBe(second.got.length);
+  for (const { prompt, answer, waitedFor } of second.got) {
+    expect(answer.split("|")[2], "an answer is to the request made").toBe(prompt);
+    if (attemptOf(answer) === 2) continue;
+    expect(
+      waitedFor.filter((each) => attemptOf(each) === 2),
+      `${answer} waited for fresh work`,
+    ).toEqual([]);
+    // A stop can come between an answer and its delivery.
+    const then = before.get(answer);
+    if (!then) continue;
+    // Raw chains have no identity: what follows their join is still reused when work is removed from one.
+    const lenient = [...then, ...waitedFor].includes("raw join");
+    const expected = answersIn(then).filter((each) => !lenient || waitedFor.includes(each));
+    expect(answersIn(waitedFor), `${answer} follows other work than it did`).toEqual(expected);
+  }
+}
+
+function expectAllReused(earlier, later) {
+  expect(later.runner.prompts).toEqual([]);
+  expect(later.got).toEqual(earlier.got);
+}
+
+test(
+  "a resume reuses no stale answer, and reuses every answer of an unchanged script that lost none",
+  async () => {
+    const seen = { reused: 0, fresh: 0 };
+    const property = fc.asyncProperty(scenario, async (given) => {
+      const { failEvery, stopAt, edited } = given;
+      const first = await attempt(1, undefined, given, { after: false, failEvery, stopAt });
+      const second = await attempt(2, first, given, { after: edited });
+      expect(second.exitCode, second.summary).toBe(0);
+      expectNothingStale(first, second);
+      if (!edited && first.exitCode === 0) expectAllReused(first, second);
+      expectAllReused(second, await attempt(3, second, given, { after: edited }));
+      seen.reused += second.replay.replayedCalls;
+      seen.fresh += second.replay.freshCalls;
+    });
+    // Real timers take part, so shrinking would chase a failure that comes and goes.
+    const lanes = Array.from({ length: LANES }, (_, lane) =>
+      fc.assert(property, { seed: SEED * LANES + lane, numRuns: RUNS, endOnFailure: true, unbiased: true }),
+    );
+    await Promise.allSettled(lanes);
+    await Promise.all(lanes);
+    expect(Math.min(seen.reused, seen.fresh)).toBeGreaterThan(RUNS);
+  },
+  60_000 + RUNS * 10_000,
+);

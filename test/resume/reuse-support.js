@@ -1,0 +1,28 @@
+import { fakeRunner, runBody } from "../support/library.js";
+
+/** Children that echo their prompt, except that those named fail. */
+export function failing(...prompts) {
+  return ({ prompt }) => (prompts.includes(prompt) ? { error: `${prompt} broke` } : `re: ${prompt}`);
+}
+
+/** Resumes `run` in its project, with `body` as the script from now on. */
+export function resume(run, body, options) {
+  return runBody(body, { cwd: run.cwd, resumeFromRunId: run.runId, ...options });
+}
+
+/** A runner whose children answer in the order of `prompts`, each once the one before has ended. */
+export function inOrder(prompts) {
+  const gates = prompts.map(() => {
+    const gate = {};
+    gate.passed = new Promise((resolve) => Object.assign(gate, { pass: resolve }));
+    return gate;
+  });
+  let ended = 0;
+  return {
+    runner: fakeRunner(async ({ prompt }) => {
+      await gates[prompts.indexOf(prompt) - 1]?.passed;
+      return `re: ${prompt}`;
+    }),
+    onLine: ({ kind }) => kind === "agent_end" && gates[ended++]?.pass(),
+  };
+}
