@@ -1,12 +1,13 @@
 import { rehearsalRunner } from "./host/agents/rehearsal.js";
 import type { ChildRunner } from "./host/agents/runner.js";
+import { resolveRun, summaryOf } from "./host/evidence/history.js";
 import type { JournalLine } from "./host/evidence/journal.js";
-import { readRun, resolveRun, type StoredStatus } from "./host/evidence/stored.js";
 import type { Controls } from "./host/run/controls.js";
 import { launch } from "./host/run/launch.js";
 import { findProject } from "./host/source/catalog.js";
 import { Refusal } from "./protocol/errors.js";
 import type { LaunchRequest } from "./protocol/launch.js";
+import type { StoredStatus } from "./protocol/outcome.js";
 import type { FinishedRun } from "./protocol/result.js";
 
 export type * from "./host/agents/runner.js";
@@ -60,5 +61,5 @@ export async function runWorkflow({
 
 /** Takes a run's id, the end of it, or `last`. A run whose process died reads as `interrupted`. */
 export function runStatus(runId: string, cwd = process.cwd()): StoredStatus {
-  return readRun(resolveRun(findProject(cwd).root, runId)).status;
+  return summaryOf(resolveRun(findProject(cwd).root, runId)).status;
 }

@@ -1,10 +1,11 @@
 // The verbs of `/workflows`. `/workflow-stop` is its `stop`.
 import { RUN_FLAGS } from "../protocol/flags.js";
+import { table } from "../views/table.js";
 import { check } from "./check.js";
 import { continueRequest } from "./continue-verb.js";
 import { roles } from "./roles-verb.js";
 import { resumeRequest, runRequest, runToEnd } from "./run-verb.js";
-import { type Command, columns, inBackground } from "./verbs.js";
+import { type Command, inBackground } from "./verbs.js";
 
 export const WORKFLOWS: Command = {
   name: "workflows",
@@ -49,6 +50,6 @@ export const WORKFLOWS: Command = {
   notes: [
     "",
     "Options of run:",
-    ...columns(RUN_FLAGS.map(({ name, value, help }) => [`  ${name}${value ? ` <${value}>` : ""}`, help])),
+    ...table(RUN_FLAGS.map(({ name, value, help }) => [`  ${name}${value ? ` <${value}>` : ""}`, help])),
   ],
 };

@@ -1,6 +1,6 @@
 // `/workflows continue`.
 import { readFile } from "node:fs/promises";
-import { resolveRun } from "../host/evidence/stored.js";
+import { resolveRun } from "../host/evidence/history.js";
 import { operatorAt } from "../host/pi/operator.js";
 import { assertUnchanged, continuationOf, openHandoff, questionsOf, typedResponses } from "../host/run/handoff.js";
 import { findProject, resolveTarget } from "../host/source/catalog.js";

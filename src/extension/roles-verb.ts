@@ -6,9 +6,10 @@ import { messageOf } from "../protocol/errors.js";
 import { THINKING_LEVELS } from "../protocol/options.js";
 import { suggest } from "../protocol/suggest.js";
 import { isLabel, oneLine } from "../protocol/text.js";
+import { table } from "../views/table.js";
 import { availableModels, checkModel, pickModel } from "./models.js";
 import { tokensOf } from "./parse.js";
-import { columns, type Invocation, type Outcome } from "./verbs.js";
+import type { Invocation, Outcome } from "./verbs.js";
 
 const NONE = "none";
 const SESSION_LEVEL = "the session's level";
@@ -24,7 +25,7 @@ function assignmentOf(ctx: ExtensionContext, role: string): string {
 }
 
 function rows(ctx: ExtensionContext, names: string[]): string[] {
-  return columns(names.map((role) => [oneLine(role, 60), assignmentOf(ctx, role)]));
+  return table(names.map((role) => [oneLine(role, 60), assignmentOf(ctx, role)]));
 }
 
 async function assign(ctx: ExtensionContext, role: string, typed: string): Promise<string> {

@@ -36,11 +36,6 @@ export interface Command {
   bare?: Verb["handler"];
 }
 
-export function columns(rows: [string, string][]): string[] {
-  const width = Math.max(...rows.map(([left]) => left.length));
-  return rows.map(([left, right]) => `${left.padEnd(width)}  ${right}`);
-}
-
 function helpOf({ name, verbs, notes = [] }: Command): string {
   const entries = verbs.flatMap(({ verb, usage, description }) => [
     `/${name} ${verb} ${usage}`.trimEnd(),

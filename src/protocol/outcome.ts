@@ -11,6 +11,7 @@ export type Disposition =
   | { status: "cancelled"; reason: StopReason };
 
 export type RunStatus = Disposition["status"] | "unknown";
+export type StoredStatus = RunStatus | "running" | "interrupted";
 
 export const EXIT = {
   completed: 0,

@@ -2,7 +2,7 @@
 import type { BUDGET_ERRORS, FailureCause } from "./errors.js";
 import type { Handoff } from "./handoff.js";
 import type { BudgetAxis } from "./launch.js";
-import type { Disposition } from "./outcome.js";
+import type { Disposition, StoredStatus } from "./outcome.js";
 
 export interface Ref {
   runId: string;
@@ -207,6 +207,21 @@ export interface FinishedRun extends RunResult {
   resultTextPath?: string;
   primaryOutputPath?: string;
   exitCode: number;
+}
+
+/** A run as a list shows it. */
+export interface RunSummary
+  extends Partial<
+    Pick<RunResult, "startedAt" | "durationMs" | "summary" | "totals" | "refused" | "rehearsal" | "resumeFromRunId">
+  > {
+  runId: string;
+  workflow: string;
+  status: StoredStatus;
+  stopping?: true;
+  source?: Target["source"];
+  /** locus-pi wrote it, so it can be read but not resumed. */
+  foreign?: true;
+  runDir: string;
 }
 
 /** The head of a run, on the first line of its journal. */

@@ -10,19 +10,22 @@ const MAX_WARNINGS = 5;
 const MAX_WORKTREES = 5;
 const ENDINGS = { completed: "finished", awaiting_operator: "paused", cancelled: "cancelled", failed: "failed" };
 
-/** Calls without an answer come first when not all fit. */
-function rows(state: RunState): string[] {
-  const shown = new Set<CallState>(state.calls.size > MAX_ROWS ? state.unanswered.slice(0, MAX_ROWS) : []);
+/** Calls without an answer come first when not all fit, and then those at work. */
+export function callRows(state: RunState, now?: number): string[] {
+  const urgent = [...state.unanswered.slice(0, MAX_ROWS), ...state.running, ...state.waiting];
+  const shown = new Set<CallState>(state.calls.size > MAX_ROWS ? urgent.slice(0, MAX_ROWS) : []);
   for (const call of state.calls.values()) {
     if (shown.size === MAX_ROWS) break;
     shown.add(call);
   }
   const more = state.calls.size - shown.size;
-  return [...[...shown].map(callRow), ...(more > 0 ? [`… and ${count(more, "more call")}`] : [])];
+  return [...[...shown].map((call) => callRow(call, now)), ...(more > 0 ? [`… and ${count(more, "more call")}`] : [])];
 }
 
 function section(name: string, entries: Record<string, string | false | undefined>): string[] {
-  const lines = Object.entries(entries).flatMap(([key, value]) => (value ? [`  ${key}: ${oneLine(value, 1000)}`] : []));
+  const lines = Object.entries(entries).flatMap(([key, value]) =>
+    value ? [`  ${oneLine(key, 200)}: ${oneLine(value, 1000)}`] : [],
+  );
   return lines.length > 0 ? [name, ...lines] : [];
 }
 
@@ -40,16 +43,18 @@ export function firstLine(run: FinishedRun): string {
   return `${name} · ${ENDINGS[run.disposition.status]} ${duration(run.durationMs)}${lost}${run.rehearsal ? " · rehearsal" : ""}`;
 }
 
-/** The verdict, and where to go from here. `command` is what the reader would type before a verb. */
-export function closingLines(run: FinishedRun, command: string): string[] {
+/** The verdict, and where to go from here. `command` is what the reader would type before a verb, if anything can be done. */
+export function closingLines(run: FinishedRun, command: string | undefined): string[] {
   const { failureDiagnostic: failure, totals, resultPersistence } = run;
   const retries = totals.retries > 0 ? ` · ${count(totals.retries, "retry", "retries")}` : "";
   const resumable = !run.refused && (!run.ok || totals.lost > 0);
   return [
     run.summary === "completed" ? headline(run) : `${headline(run)}: ${inert(run.summary)}`,
     ...(totals.fresh > 0 || run.allAttempts ? [`${count(totals.fresh, "agent")}${retries} · ${spent(run)}`] : []),
-    ...Object.entries(run.replay.rerunReasons ?? {}).map(([reason, n]) => `${count(n, "call")} ran again: ${reason}`),
-    ...(run.warnings ?? []).slice(0, MAX_WARNINGS).map((warning) => `warning: ${warning}`),
+    ...Object.entries(run.replay.rerunReasons ?? {}).map(
+      ([reason, n]) => `${count(n, "call")} ran again: ${oneLine(reason, 400)}`,
+    ),
+    ...(run.warnings ?? []).slice(0, MAX_WARNINGS).map((warning) => `warning: ${oneLine(warning, 400)}`),
     ...section(
       "Questions",
       Object.fromEntries(run.operatorHandoff?.questions.slice(0, MAX_ROWS).map(({ id, prompt }) => [id, prompt]) ?? []),
@@ -63,8 +68,8 @@ export function closingLines(run: FinishedRun, command: string): string[] {
     }),
     ...section("Worktrees with changes", worktreeRows(run)),
     ...section("Commands", {
-      resume: resumable && `${command} resume ${run.runId}`,
-      answer: run.operatorHandoff && `${command} continue ${run.runId}`,
+      resume: command && resumable && `${command} resume ${run.runId}`,
+      answer: command && run.operatorHandoff && `${command} continue ${run.runId}`,
     }),
     ...section("Failure", {
       stage: failure?.stage,
@@ -77,5 +82,5 @@ export function closingLines(run: FinishedRun, command: string): string[] {
 }
 
 export function digest(run: FinishedRun, state: RunState): string {
-  return [firstLine(run), ...rows(state), ...closingLines(run, "/workflows")].join("\n");
+  return [firstLine(run), ...callRows(state), ...closingLines(run, "/workflows")].join("\n");
 }

@@ -1,32 +1,47 @@
 // A run in progress, as plain text.
-import type { CallState, RunState } from "../host/evidence/state.js";
+import type { CallState, RunState, Tally } from "../host/evidence/state.js";
 import type { Start } from "../protocol/result.js";
 import { count, duration, oneLine, shortId } from "../protocol/text.js";
 import { dollars, spending } from "../protocol/verdict.js";
 
 const MARKS: Record<string, string> = { completed: "✓", failed: "✗", blocked: "✗", cancelled: "⊘" };
+const OPEN_MARKS: Record<string, string> = { queued: "○", running: "●", waiting: "◐" };
 
 export function title({ header, runId }: Pick<RunState, "header" | "runId">): string {
   return `workflow ${oneLine(header.workflow, 80)} · run ${shortId(runId)}`;
 }
 
-export function callRow(call: CallState): string {
-  const mark = call.replayed && call.status === "completed" ? "↻" : (MARKS[call.status] ?? "■");
-  const detail = call.replayed ? "[replayed]" : call.durationMs !== undefined && duration(call.durationMs);
-  return oneLine(
-    [
-      `${mark} ${call.name}`,
-      call.phase,
-      detail,
-      call.retries && count(call.retries, "retry", "retries"),
-      call.corrected && "corrected",
-      call.rerunReason && `run again: ${call.rerunReason}`,
-      call.message,
-    ]
-      .filter(Boolean)
-      .join(" · "),
-    160,
-  );
+/** What a child that has not ended is doing. */
+function activity({ status, startedAt, retryAt = 0, tools }: CallState, now: number): string {
+  if (startedAt === undefined) return "queued";
+  const doing = status === "waiting" ? `retry in ${duration(Math.max(0, retryAt - now))}` : tools?.join(", ");
+  return [duration(Math.max(0, now - startedAt)), doing].filter(Boolean).join(" · ");
+}
+
+/** Give `now` for a live run. Without it, a call that has not ended has no end on record. */
+export function callParts(call: CallState, now?: number): { mark: string; name: string; details: string } {
+  const open = now !== undefined && OPEN_MARKS[call.status];
+  const mark = open || (call.replayed && call.status === "completed" ? "↻" : (MARKS[call.status] ?? "■"));
+  const took = call.durationMs !== undefined && duration(call.durationMs);
+  const details = [
+    open ? activity(call, now) : call.replayed ? "[replayed]" : took,
+    open && call.usage && `${call.usage.totalTokens.toLocaleString("en-US")} tok`,
+    call.retries && count(call.retries, "retry", "retries"),
+    call.corrected && "corrected",
+    call.rerunReason && `run again: ${call.rerunReason}`,
+    call.message,
+  ];
+  const name = (call.round ?? 1) > 1 ? `${call.name} r${call.round}` : call.name;
+  return { mark, name, details: oneLine(details.filter(Boolean).join(" · "), 400) };
+}
+
+export function callRow(call: CallState, now?: number): string {
+  const { mark, name, details } = callParts(call, now);
+  return oneLine([`${mark} ${name}`, call.phase, details].filter(Boolean).join(" · "), 160);
+}
+
+export function stageLine({ title, total, completed, lost }: Tally): string {
+  return `${title || "(no phase)"}${total > 0 ? ` ${completed}/${total}` : ""}${lost > 0 ? ` ✗${lost}` : ""}`;
 }
 
 export function progressLine(state: RunState, now: number): string {

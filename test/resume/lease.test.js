@@ -27,7 +27,7 @@ test("of eight processes racing for a workspace one wins, and the rest are told 
   const { winners, refusals } = await race(cwd, { target: SCRIPT, runName: "w" });
   expect(winners).toHaveLength(1);
   const [{ runId, pid }] = winners;
-  const message = expect.stringMatching(`run ${runId} \\(process ${pid}\\).*/workflows stop ${runId}.*kill ${pid}`);
+  const message = expect.stringMatching(`run ${runId} \\(process ${pid}\\).*pi-workflows stop ${runId}.*kill ${pid}`);
   expect(refusals).toEqual(Array(7).fill({ code: "workspace_busy", message }));
   expect(runsIn(cwd)).toEqual([runId]);
   expect((await runBody("return 1;", { cwd, runName: "w" })).ok).toBe(true);

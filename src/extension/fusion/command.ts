@@ -3,11 +3,12 @@ import { modeOf } from "../../host/pi/adapter.js";
 import { Refusal } from "../../protocol/errors.js";
 import { EXIT } from "../../protocol/outcome.js";
 import { oneLine } from "../../protocol/text.js";
+import { table } from "../../views/table.js";
 import { availableModels, pickModel } from "../models.js";
 import { tokensOf } from "../parse.js";
 import { showProgress } from "../run-verb.js";
 import { FUSION_CONFIG, FUSION_RESULT, FUSION_TOOL } from "../shapes.js";
-import { type Command, columns, type Invocation, inBackground, type Outcome } from "../verbs.js";
+import { type Command, type Invocation, inBackground, type Outcome } from "../verbs.js";
 import {
   checkLineup,
   type Lineup,
@@ -136,7 +137,7 @@ async function run(invocation: Invocation): Promise<Outcome> {
 async function menu(invocation: Invocation): Promise<Outcome> {
   if (modeOf(invocation.ctx) !== "tui") return status(invocation);
   const verbs = FUSION.verbs.filter(({ handler }) => handler !== set);
-  const rows = columns(verbs.map(({ verb, description }) => [verb, description]));
+  const rows = table(verbs.map(({ verb, description }) => [verb, description]));
   const chosen = await invocation.ctx.ui.select("Fusion", rows);
   return verbs.find((_, index) => rows[index] === chosen)?.handler(invocation);
 }

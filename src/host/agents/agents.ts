@@ -58,7 +58,7 @@ export class Agents {
     const { reply, model, worktree } = answer;
     const callId = numbered("call", ++this.attempts);
     const fields = { callId, ...call.fields, replayed: true, model };
-    evidence.write({ kind: "agent_start", ...fields });
+    evidence.write({ kind: "agent_start", ...fields, replayOf: answer.origin });
     if (worktree && options.workspaceHandle === undefined) worktrees.inherit(worktree);
     if (reply.error || answer.failed) {
       evidence.write({

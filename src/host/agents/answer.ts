@@ -65,6 +65,7 @@ export function answerOf(attempt: Attempt): Answer {
   const { result, choiceFallback } = call.options;
   const answer: Answer = {
     reply: { value: contract ? contract.accepted?.value : text },
+    origin: `${call.caller.evidence.folder.runId}/${end.callId}`,
     model: end.executedModel,
     worktree,
     callId: end.callId,

@@ -119,6 +119,7 @@ export class Attempt {
       kind: "agent_start",
       ...this.fields,
       model,
+      round: call.round,
       displayName,
       worktreePath,
       readOnly: cast.tools.readOnly,

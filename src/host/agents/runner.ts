@@ -146,6 +146,8 @@ export interface ChildRunner {
   isPriced?(model?: string): boolean;
   /** Why children cannot be kept inside a worktree, if they cannot. */
   worktreeProblem?(tools: ToolPolicy): string | undefined;
+  /** A running child's session file so far, with the message that is being streamed. */
+  transcriptOf?(callId: string): string | undefined;
   /** Settles soon after `signal` aborts. A rejection means that the child could not start. */
   run(request: ChildRequest, signal: AbortSignal, host: ChildHost): Promise<ChildResult>;
 }

@@ -64,6 +64,8 @@ export interface Entry extends CallFields {
   groupCompleted?: number;
   groupFailed?: number;
   round?: number;
+  /** On a replayed `agent_start`: the attempt that first gave the answer, as `<run id>/<call id>`. */
+  replayOf?: string;
   displayName?: string;
   failureCause?: FailureCause;
   /** On an `error`: the script's call was refused before any child. */

@@ -1,7 +1,7 @@
 // Where a run's files are.
 import { randomBytes } from "node:crypto";
-import { existsSync, readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { join, sep } from "node:path";
 import { ifPresent, STATE_DIR, sha256 } from "../../protocol/files.js";
 import { idSchema } from "../../protocol/handoff.js";
 import { createOnce, makeFolder, stateFolder } from "./disk.js";
@@ -96,16 +96,46 @@ const PLACE = /^\w[\w.-]*(\/(attempts|children)\/\w[\w.-]*)?$/;
 
 export function findFolder(projectRoot: string, runId: string): RunFolder | undefined {
   if (!idSchema.safeParse(runId).success) return undefined;
-  const place = ifPresent(() => readFileSync(join(projectRoot, STATE_DIR, "runs", IDS, runId), "utf8")) ?? runId;
+  const runs = join(projectRoot, STATE_DIR, "runs");
+  const claimed = ifPresent(() => readFileSync(join(runs, IDS, runId), "utf8"));
+  const place = claimed ?? (existsSync(join(runs, runId)) ? runId : (scan(runs).unclaimed.get(runId) ?? runId));
   const folder = new RunFolder(projectRoot, place);
   return PLACE.test(place) && folder.runId === runId && existsSync(folder.runtime()) ? folder : undefined;
 }
 
-/** It may include runs that have been removed. */
-export function allRunIds(projectRoot: string): string[] {
-  const runs = join(projectRoot, STATE_DIR, "runs");
-  const ids = [runs, join(runs, IDS)].flatMap((dir) => ifPresent(() => readdirSync(dir)) ?? []);
-  return [...new Set(ids)].filter((id) => !id.startsWith("."));
+/** A folder's time of change is coarse, so a scan made this soon after it may have missed a change at the same time. */
+const SETTLED_MS = 50;
+
+interface Scan {
+  stamp: string | undefined;
+  ids: string[];
+  /** The places of runs that another host wrote, or that were copied here. */
+  unclaimed: Map<string, string>;
+}
+
+let lastScan: Scan | undefined;
+
+/** Remembered while neither folder changes, so that each key typed for a completion does not read them again. */
+function scan(runs: string): Scan {
+  const changed = [runs, join(runs, IDS)].map((dir) => statSync(dir, { throwIfNoEntry: false })?.ctimeMs ?? 0);
+  const stamp = [runs, ...changed].join(" ");
+  if (lastScan?.stamp === stamp) return lastScan;
+  const settled = Date.now() - Math.max(...changed) > SETTLED_MS;
+  const list = (dir: string) => (existsSync(join(runs, dir, sep)) ? readdirSync(join(runs, dir)) : []);
+  const claimed = new Set(list(IDS));
+  const unclaimed = new Map<string, string>();
+  for (const group of list(".").filter((id) => !claimed.has(id) && !id.startsWith("."))) {
+    unclaimed.set(group, group);
+    for (const kind of ["attempts", "children"])
+      for (const id of list(`${group}/${kind}`)) if (!claimed.has(id)) unclaimed.set(id, `${group}/${kind}/${id}`);
+  }
+  lastScan = { stamp: settled ? stamp : undefined, ids: [...claimed, ...unclaimed.keys()].sort().reverse(), unclaimed };
+  return lastScan;
+}
+
+/** Newest first. It may include runs that have been removed. */
+export function allRunIds(projectRoot: string): readonly string[] {
+  return scan(join(projectRoot, STATE_DIR, "runs")).ids;
 }
 
 /** Where a workspace's lease and checkpoints are. */

@@ -1,12 +1,14 @@
 // `owner.json` exists while a process is working on a run. It is how a running run is told from one that crashed.
 import { execFileSync } from "node:child_process";
-import { readFileSync, rmSync, statSync, utimes } from "node:fs";
+import { existsSync, readFileSync, rmSync, statSync, utimes } from "node:fs";
 import { hostname } from "node:os";
 import { z } from "zod";
-import { assertReal, createFile, readJson } from "./disk.js";
+import { assertReal, createFile, createOnce, readJson } from "./disk.js";
 import type { RunFolder } from "./layout.js";
 
 const HEARTBEAT_MS = 5000;
+const STOP_POLL_MS = 250;
+const STOP_FILE = "stop-requested";
 /** Another machine's processes cannot be seen from here, so their silence decides. */
 const SILENCE_MS = 60_000;
 
@@ -70,5 +72,20 @@ export function liveOwner(folder: RunFolder): Owner | undefined {
 
 export function describeOwner(runId: string, { pid, host }: Owner): string {
   const where = host === hostname() ? `process ${pid}` : `process ${pid} on ${host}`;
-  return `run ${runId} (${where}). Wait for it, or stop it: /workflows stop ${runId} in its Pi, or kill ${pid} (after fg, if it is suspended)`;
+  return `run ${runId} (${where}). Wait for it, or stop it: pi-workflows stop ${runId}, or kill ${pid} (after fg, if it is suspended)`;
+}
+
+/** Asks a run's owner, in whatever process, to stop it. False if that was already asked. */
+export function requestStop(folder: RunFolder): boolean {
+  return createOnce(folder.runtime(STOP_FILE), "");
+}
+
+export function stopRequested(folder: RunFolder): boolean {
+  return existsSync(folder.runtime(STOP_FILE));
+}
+
+/** Returns the function that ends the watch. Polling also works on a shared disk, where change events do not. */
+export function watchForStop(folder: RunFolder, stop: () => void): () => void {
+  const timer = setInterval(() => stopRequested(folder) && stop(), STOP_POLL_MS).unref();
+  return () => clearInterval(timer);
 }

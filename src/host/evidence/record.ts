@@ -28,6 +28,8 @@ const answerSchema = z.object({
     z.object({ error: z.looseObject({ name: z.string(), message: z.string() }) }),
     z.object({ value: z.unknown() }),
   ]),
+  /** The attempt that gave it, as `<run id>/<call id>`. */
+  origin: z.string().optional(),
   /** The model that gave it. */
   model: z.string().optional(),
   /** The call failed, even if the script was given a value, such as a fallback. */

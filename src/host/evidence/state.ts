@@ -21,11 +21,40 @@ export interface CallState {
   /** When its back-off ends. */
   retryAt?: number;
   corrected?: boolean;
+  /** It failed, but its call went on with another attempt. */
+  retried?: boolean;
+  /** Which use of its label this is, in its phase and branch. */
+  round?: number;
+  model?: string;
+  stage: Stage;
+  group?: Tally;
+  childRunId?: string;
+  replayOf?: string;
+}
+
+/** The attempts of a phase or of a group. */
+export interface Tally {
+  title: string;
+  total: number;
+  completed: number;
+  lost: number;
+}
+
+/** A phase that was reached. The calls outside any are in one with no title. */
+export interface Stage extends Tally {
+  calls: CallState[];
 }
 
 const MAX_WARNINGS = 20;
 const NAME_CHARS = 120;
 const MESSAGE_CHARS = 400;
+
+const tally = (title = ""): Tally => ({ title: oneLine(title, NAME_CHARS), total: 0, completed: 0, lost: 0 });
+
+function bump({ stage, group }: CallState, counter: "total" | "completed" | "lost", n = 1): void {
+  stage[counter] += n;
+  if (group) group[counter] += n;
+}
 
 export class RunState {
   runId = "";
@@ -39,6 +68,8 @@ export class RunState {
   /** Set once it has been changed. */
   concurrency: number | undefined;
   readonly calls = new Map<string, CallState>();
+  readonly stages = new Map<string, Stage>();
+  private readonly groups = new Map<string | undefined, Tally>();
   readonly running = new Set<CallState>();
   readonly waiting = new Set<CallState>();
   /** Calls that ended without an answer, in that order. */
@@ -70,12 +101,25 @@ export class RunState {
     this.runId ||= line.runId;
     this.startedAt ||= this.lastAt;
     if (line.run) this.header = line.run;
-    if (line.kind === "phase") this.phase = line.phase;
+    if (line.kind === "phase") this.reach(line.phase);
+    else if (line.kind === "group_start") this.groups.set(line.groupId, tally(line.groupLabel));
+    else if (line.kind === "group_end") this.groups.delete(line.groupId);
     else if (line.kind === "log" && line.source === "script") this.lastLog = oneLine(line.message ?? "", MESSAGE_CHARS);
     else if (line.kind === "control") Object.assign(this, { paused: line.paused, concurrency: line.concurrency });
     else if (line.kind === "log" && line.message?.startsWith(WARNING)) this.warn(line.message.slice(WARNING.length));
     else if (line.refused) this.totals.lost++;
     else if (line.callId !== undefined) this.applyToCall(line, line.callId);
+  }
+
+  private reach(phase: string | undefined): void {
+    this.stage(phase);
+    this.phase = phase;
+  }
+
+  private stage(phase = ""): Stage {
+    const stage = this.stages.get(phase) ?? { ...tally(phase), calls: [] };
+    this.stages.set(phase, stage);
+    return stage;
   }
 
   private warn(message: string): void {
@@ -85,7 +129,7 @@ export class RunState {
   private applyToCall(line: JournalLine, callId: string): void {
     const call = this.calls.get(callId) ?? this.add(line, callId);
     if (line.usage) this.spend(call, line.usage);
-    if (line.kind === "agent_start") this.start(call);
+    if (line.kind === "agent_start") this.start(call, line);
     else if (line.kind === "agent_retry" || line.kind === "agent_resume") this.backOff(call, line);
     else if (line.kind === "agent_turn") call.tools = line.tools;
     else if (line.kind === "agent_end" || line.kind === "error") this.end(call, line);
@@ -104,7 +148,14 @@ export class RunState {
       replayed: !!line.replayed,
       rerunReason: line.rerunReason,
       queuedAt: this.lastAt,
+      stage: this.stage(line.phase),
+      // A saved child numbers its groups by itself.
+      group: line.childRunId ? undefined : this.groups.get(line.groupId),
+      childRunId: line.childRunId,
+      replayOf: line.replayOf,
     };
+    call.stage.calls.push(call);
+    bump(call, "total");
     this.calls.set(callId, call);
     this.totals.queued++;
     const { rerunReason, replayed, model } = line;
@@ -115,11 +166,13 @@ export class RunState {
     return call;
   }
 
-  private start(call: CallState): void {
+  private start(call: CallState, { round, model }: JournalLine): void {
     const { totals } = this;
     if (call.status !== "queued") return;
     call.status = "running";
     call.startedAt = this.lastAt;
+    call.round = round;
+    call.model = model;
     totals.queued--;
     totals[call.replayed ? "replayed" : "fresh"]++;
     if (!call.replayed) this.running.add(call);
@@ -158,10 +211,16 @@ export class RunState {
     totals.longestChildMs = Math.max(totals.longestChildMs, line.durationMs ?? 0);
     totals.mostTurns = Math.max(totals.mostTurns, line.turns ?? 0);
     totals.mostToolCalls = Math.max(totals.mostToolCalls, line.toolCalls ?? 0);
-    if (call.status === "completed") return void totals.completed++;
+    call.retried = line.retried;
+    if (call.status === "completed") {
+      bump(call, "completed");
+      return void totals.completed++;
+    }
     call.message = oneLine(line.message ?? "", MESSAGE_CHARS);
-    if (line.retried) return;
+    if (line.retried) return bump(call, "total", -1);
     this.unanswered.push(call);
-    totals[call.status === "cancelled" && !line.skipped ? "cancelled" : "lost"]++;
+    const lost = call.status !== "cancelled" || line.skipped;
+    totals[lost ? "lost" : "cancelled"]++;
+    if (lost) bump(call, "lost");
   }
 }

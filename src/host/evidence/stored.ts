@@ -2,19 +2,16 @@
 import { existsSync, readdirSync, statSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { Refusal } from "../../protocol/errors.js";
 import { ifPresent, isInside, sha256 } from "../../protocol/files.js";
-import { fieldsOf, type RunStatus, statusOf } from "../../protocol/outcome.js";
+import { fieldsOf, type StoredStatus, statusOf } from "../../protocol/outcome.js";
 import { addUsage, NO_USAGE, type RunResult, type Usage } from "../../protocol/result.js";
 import type { Artifact } from "./artifacts.js";
 import { assertReal, readJson } from "./disk.js";
 import { JournalReader } from "./journal-reader.js";
-import { allRunIds, findFolder, RunFolder } from "./layout.js";
+import { RunFolder } from "./layout.js";
 import { liveOwner } from "./owner.js";
 import { RunState } from "./state.js";
 import { Tail } from "./tail.js";
-
-export type StoredStatus = RunStatus | "running" | "interrupted";
 
 /** Another version or host may have written it, so any field may be missing. A damaged one reads as empty. */
 export function readResult(folder: RunFolder): Partial<RunResult> | undefined {
@@ -51,40 +48,18 @@ export function foldersIn({ projectRoot, groupDir, groupId }: RunFolder, kind: "
 }
 
 /** An id tells only the second in which its run began. */
-export function newestOf(folders: RunFolder[]): RunFolder | undefined {
-  const second = ({ runId }: RunFolder) => runId.slice(0, 15);
+export function newestFirst(folders: RunFolder[]): RunFolder[] {
+  if (folders.length < 2) return folders;
   const made = (folder: RunFolder) =>
     ifPresent(() => statSync(folder.bindingPath).mtimeMs) ?? statSync(folder.dir).mtimeMs;
-  return folders.toSorted((a, b) => second(a).localeCompare(second(b)) || made(a) - made(b)).at(-1);
+  return folders
+    .map((folder) => ({ folder, second: folder.runId.slice(0, 15), ms: made(folder) }))
+    .sort((a, b) => b.second.localeCompare(a.second) || b.ms - a.ms)
+    .map(({ folder }) => folder);
 }
 
-function lastRun(projectRoot: string): RunFolder | undefined {
-  const found: RunFolder[] = [];
-  for (const id of allRunIds(projectRoot).sort().reverse()) {
-    if (found[0] && !id.startsWith(found[0].runId.slice(0, 15))) break;
-    const folder = findFolder(projectRoot, id);
-    if (folder && !folder.isChild) found.push(folder);
-  }
-  return newestOf(found);
-}
-
-/** Takes a whole id, its end (`4be1` or `#4be1`), or `last`. */
-export function resolveRun(projectRoot: string, typed: string): RunFolder {
-  const id = typed.replace(/^#/, "");
-  const last = /^(last|latest)$/i.test(id);
-  const exact = last ? lastRun(projectRoot) : findFolder(projectRoot, id);
-  if (exact) return exact;
-  const matches = last || id === "" ? [] : allRunIds(projectRoot).filter((each) => each.endsWith(id.toLowerCase()));
-  const [only, ...others] = matches.flatMap((each) => findFolder(projectRoot, each) ?? []);
-  if (only && others.length === 0) return only;
-  const problem = only
-    ? `${others.length + 1} runs match ${typed}: ${matches.slice(-5).join(", ")}. Give the whole id.`
-    : `There is no run ${last ? "yet" : typed} in ${projectRoot}.`;
-  throw new Refusal("run_not_found", problem);
-}
-
-/** A run's artifact index, a slice at a time, whether it has ended or not. */
-export async function* artifactsOf(folder: RunFolder): AsyncGenerator<Artifact[]> {
+/** A run's artifact index, a slice at a time, whether it has ended or not. Lines without `hint` may be left out. */
+export async function* artifactsOf(folder: RunFolder, hint: string | RegExp = ""): AsyncGenerator<Artifact[]> {
   const growing = folder.runtime("artifacts", "index.ndjson");
   const sealed = folder.runtime("artifacts", "index.json");
   let head = !existsSync(growing);
@@ -95,12 +70,13 @@ export async function* artifactsOf(folder: RunFolder): AsyncGenerator<Artifact[]
       return;
     }
     head = false;
-    yield lines.map((line) => JSON.parse(line.replace(/(,|\]\})$/, "")));
+    const likely = lines.filter((line) => (typeof hint === "string" ? line.includes(hint) : hint.test(line)));
+    yield likely.map((line) => JSON.parse(line.replace(/(,|\]\})$/, "")));
   }
 }
 
 export async function findArtifact(folder: RunFolder, artifactId: string): Promise<Artifact | undefined> {
-  for await (const artifacts of artifactsOf(folder)) {
+  for await (const artifacts of artifactsOf(folder, artifactId)) {
     const found = artifacts.find((artifact) => artifact.artifactId === artifactId);
     if (found) return found;
   }

@@ -24,7 +24,7 @@ import { repositoryCheck } from "./repository-check.js";
 import { viewOf } from "./resources.js";
 import { ReturnTool } from "./return-tool.js";
 import { supervise } from "./supervise.js";
-import { HtmlScratch, transcriptOf } from "./transcript.js";
+import { HtmlScratch, transcriptOf, transcriptSoFar } from "./transcript.js";
 import { isPriced } from "./turn.js";
 
 export const idOf = ({ provider, id }: Model<Api>) => `${provider}/${id}`;
@@ -86,6 +86,7 @@ export async function connectToPi(
   let available: Map<string, Model<Api>> | undefined;
   const usable = () =>
     (available ??= new Map([usual, ...modelRegistry.getAvailable()].map((model) => [idOf(model), model])));
+  const running = new Map<string, AgentSession>();
 
   async function run(request: ChildRequest, signal: AbortSignal, host: ChildHost): Promise<ChildResult> {
     const { cwd, displayName, shape } = request;
@@ -117,6 +118,7 @@ export async function connectToPi(
     };
     const abort = () => void session.abort();
     signal.addEventListener("abort", abort);
+    running.set(request.callId, session);
     try {
       lender.keepUndeclared(session);
       const tools = session.getActiveToolNames();
@@ -144,6 +146,7 @@ export async function connectToPi(
       };
     } finally {
       signal.removeEventListener("abort", abort);
+      running.delete(request.callId);
       session.dispose();
       await scratch?.remove();
     }
@@ -163,6 +166,10 @@ export async function connectToPi(
     models: () => [...usable().keys()],
     isPriced: (id) => isPriced(id === undefined || id === idOf(usual) ? usual : (usable().get(id) ?? usual)),
     worktreeProblem,
+    transcriptOf(callId) {
+      const session = running.get(callId);
+      return session && transcriptSoFar(session);
+    },
     run,
   };
 }

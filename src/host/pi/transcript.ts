@@ -9,6 +9,13 @@ export function transcriptOf({ sessionManager }: AgentSession): string {
     .join("");
 }
 
+export function transcriptSoFar(session: AgentSession): string {
+  const message = session.agent.state.streamingMessage;
+  return (
+    transcriptOf(session) + (message?.role === "assistant" ? `${JSON.stringify({ type: "message", message })}\n` : "")
+  );
+}
+
 /** Pi renders only sessions that have a file, so such a child works in a scratch folder. */
 export class HtmlScratch {
   private constructor(readonly dir: string) {}

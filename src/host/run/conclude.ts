@@ -144,7 +144,9 @@ export async function conclude(closing: Closing, given: Outcome): Promise<Finish
   tryToWrite({ kind: "run_end", status: result.disposition.status, message: result.summary });
   await evidence.sync();
   try {
-    await replaceFile(folder.resultPath, `${JSON.stringify(result, null, 2)}\n`);
+    // The script's value goes last, so that a list of runs need not read past a huge one.
+    const { result: value, ...facts } = result;
+    await replaceFile(folder.resultPath, `${JSON.stringify({ ...facts, result: value }, null, 2)}\n`);
   } catch (error) {
     const message = storageProblem(error);
     tryToWrite({ kind: "error", source: "runtime", message });

@@ -58,6 +58,8 @@ export interface RunHandle {
   stop(reason: StopReason): void;
   /** Absent where the script never started. */
   controls?: Controls;
+  /** A running child's session so far. */
+  transcriptOf?: ChildRunner["transcriptOf"];
 }
 
 interface Loaded extends Partial<Resolved> {
@@ -197,7 +199,15 @@ async function start(
         lease,
         outputInodes: frontend.outputInodes ?? [],
       });
-      return { ...handle, run, done: run.done, controls: run.controls, stop: (reason) => run.stop(reason) };
+      const transcriptOf = (callId: string) => ready.runner.transcriptOf?.(callId);
+      return {
+        ...handle,
+        run,
+        transcriptOf,
+        done: run.done,
+        controls: run.controls,
+        stop: (reason) => run.stop(reason),
+      };
     }
     await writeGroupReadme(folder, facts.workflow, undefined);
   } catch (error) {

@@ -11,7 +11,7 @@ import { findFolder, RunFolder } from "../evidence/layout.js";
 import { type Drift, driftOf, readManifest, type StoredManifest } from "../evidence/manifest.js";
 import { describeOwner, liveOwner } from "../evidence/owner.js";
 import { type RecordedAnswer, readRecord, type StoredRecord } from "../evidence/record.js";
-import { foldersIn, newestOf, readRun } from "../evidence/stored.js";
+import { foldersIn, newestFirst, readRun } from "../evidence/stored.js";
 
 const SLICE_CHARS = 2 ** 19;
 const NAMES_SHOWN = 10;
@@ -63,7 +63,7 @@ export async function openResumable(folder: RunFolder): Promise<Earlier> {
   // A resume that died before it had noted its source stands for the attempt before it.
   if (runId !== folder.groupId && !folder.isChild && !existsSync(folder.bindingPath) && neverBegan(folder)) {
     const bound = foldersIn(folder, "attempts").filter(({ bindingPath }) => existsSync(bindingPath));
-    return openResumable(newestOf(bound) ?? new RunFolder(folder.projectRoot, folder.groupId));
+    return openResumable(newestFirst(bound)[0] ?? new RunFolder(folder.projectRoot, folder.groupId));
   }
   return openEarlier(folder).catch((error) => {
     throw refusal(runId, messageOf(error));
@@ -82,7 +82,7 @@ export async function latestAttempt(earlier: Earlier, scriptSha256: string): Pro
       throw refusal(earlier.folder.runId, `${problem}. Remove ${folder.dir} to go on without that resume's answers`);
     }
   };
-  const newest = newestOf(foldersIn(earlier.folder, "attempts").filter(follows));
+  const [newest] = newestFirst(foldersIn(earlier.folder, "attempts").filter(follows));
   return newest && newest.runId !== earlier.folder.runId ? openResumable(newest) : earlier;
 }
 

@@ -18,6 +18,7 @@ import { Traffic } from "../agents/traffic.js";
 import type { Claim } from "../evidence/claim.js";
 import { Checkpoints } from "../evidence/lease.js";
 import { Manifest } from "../evidence/manifest.js";
+import { watchForStop } from "../evidence/owner.js";
 import type { RecordWriter } from "../evidence/record.js";
 import type { Closing } from "./conclude.js";
 import { type Controls, controlsOf } from "./controls.js";
@@ -147,9 +148,12 @@ export class Run {
       beforeReplies: () => this.guard(() => this.flush()),
       recorded: () => recorded?.next().value ?? "[]",
     });
+    const unwatch = watchForStop(evidence.folder, () => this.stop("operator_stop"));
     this.done = new Promise<void>((resolve) => {
       this.onEnd = resolve;
-    }).then(() => this.close());
+    })
+      .then(() => this.close())
+      .finally(unwatch);
   }
 
   get planned(): Pick<ResumePlan, "fresh" | "recorded"> {

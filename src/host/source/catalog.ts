@@ -9,7 +9,7 @@ import type { Target } from "../../protocol/result.js";
 import { suggest } from "../../protocol/suggest.js";
 import { peekMeta } from "./meta.js";
 
-const SUFFIX = ".workflow.mjs";
+export const SUFFIX = ".workflow.mjs";
 const PACKAGED = fileURLToPath(new URL("../examples/workflows", import.meta.url));
 
 export interface Project {
@@ -17,7 +17,7 @@ export interface Project {
   cwd: string;
 }
 
-interface Shelf {
+export interface Shelf {
   source: Target["source"];
   dir: string;
   /** Nothing on the shelf may link outside this. */
@@ -37,7 +37,7 @@ export function isSavedName(ref: string): boolean {
 }
 
 /** The project's folders of that name, nearest first, and then the user's. */
-function shelvesIn(project: Project, folder: string): Shelf[] {
+export function shelvesIn(project: Project, folder: string): Shelf[] {
   const personal = join(homedir(), folder, "workflows");
   const inProject = ancestors(project.cwd)
     .filter((dir) => isInside(project.root, dir))
@@ -48,18 +48,16 @@ function shelvesIn(project: Project, folder: string): Shelf[] {
   ];
 }
 
-function shelves(project: Project): Shelf[] {
+export function shelves(project: Project): Shelf[] {
   return [...shelvesIn(project, STATE_DIR), { source: "package", dir: PACKAGED, root: PACKAGED }];
 }
 
-/** Claude Code's saved scripts, in the order that they win. Each goes by its `meta.name` and by its file's. */
-function* claudeScripts(project: Project): Generator<{ names: string[]; path: string; shelf: Shelf }> {
-  for (const shelf of shelvesIn(project, ".claude")) {
-    for (const file of entries(shelf).filter((entry) => /\.m?js$/.test(entry))) {
-      const path = join(shelf.dir, file);
-      const named = statSync(path, { throwIfNoEntry: false })?.isFile() ? peekMeta(path).name : undefined;
-      yield { names: [named ?? [], file.replace(/(\.workflow)?\.m?js$/, "")].flat(), path, shelf };
-    }
+/** Claude Code's saved scripts. Each goes by its `meta.name` and by its file's. */
+export function* claudeScripts(shelf: Shelf): Generator<{ names: string[]; path: string }> {
+  for (const file of entries(shelf).filter((entry) => /\.m?js$/.test(entry))) {
+    const path = join(shelf.dir, file);
+    const named = statSync(path, { throwIfNoEntry: false })?.isFile() ? peekMeta(path).name : undefined;
+    yield { names: [named ?? [], file.replace(/(\.workflow)?\.m?js$/, "")].flat(), path };
   }
 }
 
@@ -77,7 +75,7 @@ function confined(root: string, path: string, what: string): string {
   return path;
 }
 
-function entries(shelf: Shelf, dir = shelf.dir): string[] {
+export function entries(shelf: Shelf, dir = shelf.dir): string[] {
   if (!ifPresent(() => lstatSync(dir))) return [];
   if (!statSync(confined(shelf.root, dir, shelf.root)).isDirectory()) {
     throw new Error(`${dir} is not a directory. Move it aside, and save workflows in a folder of that name.`);
@@ -86,10 +84,10 @@ function entries(shelf: Shelf, dir = shelf.dir): string[] {
 }
 
 /** The scripts of one root name on one shelf, by saved name; `undefined` if the shelf does not own that name. */
-function namespace(shelf: Shelf, root: string, listed: string[]): Map<string, string> | undefined {
+export function namespace(shelf: Shelf, root: string, listed: Set<string>): Map<string, string> | undefined {
   const dir = join(shelf.dir, root);
-  const folder = listed.includes(root) && statSync(followed(dir)).isDirectory();
-  const flat = shelf.source !== "package" && listed.includes(root + SUFFIX);
+  const folder = listed.has(root) && statSync(followed(dir)).isDirectory();
+  const flat = shelf.source !== "package" && listed.has(root + SUFFIX);
   if (folder && flat) throw new Error(`${dir} and ${dir}${SUFFIX} have the same name. Remove or rename one.`);
   if (!folder) return flat ? new Map([[root, dir + SUFFIX]]) : undefined;
   const files = entries(shelf, dir).filter((file) => file.endsWith(SUFFIX));
@@ -98,7 +96,7 @@ function namespace(shelf: Shelf, root: string, listed: string[]): Map<string, st
   return new Map(files.map((file) => [name(file), join(dir, file)]));
 }
 
-function rootNames(listed: string[]): string[] {
+export function rootNames(listed: string[]): string[] {
   return listed.map((entry) => (entry.endsWith(SUFFIX) ? entry.slice(0, -SUFFIX.length) : entry));
 }
 
@@ -114,7 +112,7 @@ function resolveName(project: Project, ref: string, only: Target["source"] | und
   const known: string[] = [];
   for (const [position, shelf] of all.entries()) {
     const listed = entries(shelf);
-    const scripts = namespace(shelf, root, listed);
+    const scripts = namespace(shelf, root, new Set(listed));
     known.push(...rootNames(listed));
     if (!scripts) continue;
     const path = scripts.get(ref);
@@ -132,16 +130,18 @@ function resolveName(project: Project, ref: string, only: Target["source"] | und
       shadows: shelf.source === "project" ? hidden?.source : undefined,
     };
   }
-  for (const { names, path, shelf } of only ? [] : claudeScripts(project)) {
-    known.push(...names);
-    if (names.includes(ref))
-      return { target: { kind: "name", ref, source: shelf.source, path: scriptFile(shelf.root, path, shelf.root) } };
+  for (const shelf of only ? [] : shelvesIn(project, ".claude")) {
+    for (const { names, path } of claudeScripts(shelf)) {
+      known.push(...names);
+      if (names.includes(ref))
+        return { target: { kind: "name", ref, source: shelf.source, path: scriptFile(shelf.root, path, shelf.root) } };
+    }
   }
   const where = `Save it as ${STATE_DIR}/workflows/${root}${SUFFIX}, or give a script's path.`;
   throw new Refusal("workflow_not_found", `No workflow is named "${ref}".${suggest(root, known) || ` ${where}`}`);
 }
 
-function scriptFile(root: string, path: string, what: string): string {
+export function scriptFile(root: string, path: string, what: string): string {
   if (!statSync(confined(root, path, what)).isFile()) throw new Error(`${path} is not a file.`);
   return path;
 }

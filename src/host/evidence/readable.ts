@@ -1,0 +1,35 @@
+// The fields of a stored result that surfaces show. Another host, another version or a damaged disk may have written
+// it, so a field that is not as we expect is left out, and the rest is still shown.
+import { z } from "zod";
+import { fieldsOf } from "../../protocol/outcome.js";
+import type { RunResult } from "../../protocol/result.js";
+
+const text = z.string();
+const n = z.number();
+const usage = z.object({ input: n, output: n, totalTokens: n, costTotal: n.optional() });
+const maybe = <T extends z.ZodType>(schema: T) => schema.optional().catch(undefined);
+
+const shown = z.object({
+  workflow: maybe(text),
+  summary: maybe(text),
+  error: maybe(text),
+  startedAt: maybe(text),
+  durationMs: maybe(n),
+  refused: maybe(z.literal(true)),
+  rehearsal: maybe(z.literal(true)),
+  resumeFromRunId: maybe(text),
+  workspaceDirRelative: maybe(text),
+  warnings: maybe(z.array(text)),
+  allAttempts: maybe(usage),
+  totals: maybe(z.looseObject({ completed: n, lost: n, fresh: n, replayed: n, replayedModels: z.array(text), usage })),
+  target: maybe(z.looseObject({ ref: text, source: z.enum(["project", "personal", "package"]) })),
+  scriptIdentity: maybe(z.looseObject({ scriptSha256: text.regex(/^[0-9a-f]{64}$/) })),
+  replay: maybe(z.looseObject({ rerunReasons: z.record(text, n).optional() })),
+  failureDiagnostic: maybe(z.record(text, z.union([text, n]))),
+  worktrees: maybe(z.array(z.looseObject({ id: text, path: text, patchPath: text.optional() }))),
+  operatorHandoff: maybe(z.looseObject({ questions: z.array(z.looseObject({ id: text, prompt: text })) })),
+});
+
+export function readableResult(stored: unknown): Partial<RunResult> {
+  return { ...fieldsOf(stored), ...shown.parse(fieldsOf(stored)) } as Partial<RunResult>;
+}
