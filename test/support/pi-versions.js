@@ -20,7 +20,7 @@ export const CURRENT_PI = {
   path: bin(join(cache, "current-pi/node_modules/.bin"), join(cache, "node24/bin")),
 };
 
-if (CURRENT_PI.missing && process.env.REQUIRE_CURRENT_PI) throw new Error("Run scripts/install-current-pi.sh first.");
+if (CURRENT_PI.missing && process.env.NO_SKIPS) throw new Error("Run scripts/install-current-pi.sh first.");
 
 export const PIS = [EARLIER_PI, CURRENT_PI].filter((pi) => !pi.missing);
 
