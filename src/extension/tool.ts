@@ -62,8 +62,10 @@ function resultText(run: FinishedRun, summary: string): string {
 function finalReply(handle: RunHandle, run: FinishedRun, journal: JournalLine[]): Result {
   const { scriptIdentity: identity, target } = run;
   const summary = digest(run, handle.state);
+  // Pi stores these as JSON, and a stage leads back to its calls.
   const agentRows = [];
-  for (const call of handle.state.calls.values()) if (agentRows.push(call) === AGENT_ROWS) break;
+  for (const { stage: _stage, group: _group, ...row } of handle.state.calls.values())
+    if (agentRows.push(row) === AGENT_ROWS) break;
   return reply(resultText(run, summary), {
     isError: !run.ok,
     workflowName: run.workflow,
