@@ -1,6 +1,7 @@
 // The worked cases of the reuse rule, each with the calls that a resume pays for.
 import { expect, test } from "vitest";
-import { runBody, untilAborted } from "../support/library.js";
+import { runBody, runSource, untilAborted } from "../support/library.js";
+import { resume as resumeById } from "../support/resume.js";
 import { failing, inOrder, resume } from "./reuse-support.js";
 
 const chain = (...prompts) => prompts.map((prompt) => `await agent("${prompt}");`).join(" ");
@@ -14,6 +15,8 @@ const stages = (list, ...names) =>
 const MORE = numbers(25).map((n) => `more ${n}`);
 const timed = (prompt) =>
   `await Promise.race([agent("${prompt}"), new Promise((done) => setTimeout(done, 600000))]); ${chain(...MORE)}`;
+const alike = (keys) => `const keys = ${JSON.stringify(keys)};
+  await parallel(keys.map((key) => async () => { await agent("look"); return agent("fix " + key); }), { keys });`;
 const ONE_BY_ONE = "{ concurrency: 1 }";
 
 test.for([
@@ -90,6 +93,26 @@ test.for([
     after: timed("edited"),
     fresh: ["edited", ...MORE],
   },
+  {
+    title: "keyed branches that open alike keep their answers when one is removed and the rest are reordered",
+    before: alike(["a", "b", "c"]),
+    after: alike(["c", "new", "a"]),
+    fresh: ["look", "fix new"],
+  },
+  {
+    title: "pipeline items are matched by value",
+    before: `await ${stages([1, 2, 3], "read", "fix")};`,
+    after: `await ${stages([3, 4, 1], "read", "fix")};`,
+    fresh: ["read 4", "fix 4"],
+  },
+  {
+    title: "a branch starts no sooner than it did, so it reads the same from shared variables",
+    before: `let done = 0;
+      await parallel([1, 2, 3, 4, 5].map((n) => async () => { await agent(n + " after " + done); return done++; }), { concurrency: 2 });
+      ${chain("last")}`,
+    fails: ["last"],
+    fresh: ["last"],
+  },
 ])("$title", async ({ before, after = before, fails = [], fresh }) => {
   const first = await runBody(`${before} return 1;`, { answer: failing(...fails) });
   expect(first.totals.lost).toBe(fails.length);
@@ -150,4 +173,31 @@ test("20 branches that are interrupted three times, after five answers each, lea
   const last = await resume(run, body);
   expect(last.replay).toMatchObject({ replayedCalls: 15, freshCalls: 5 });
   expect(last.result).toEqual(numbers(20).map((n) => `re: job ${n}`));
+});
+
+test("a group keeps to its limit although the walk of the record opened more branches", async () => {
+  const body = `let open = 0, peak = 0;
+    await parallel(${JSON.stringify(numbers(6))}.map((n) => async () => {
+      await agent("first " + n);
+      peak = Math.max(peak, ++open);
+      await agent("second " + n);
+      return open--;
+    }), { concurrency: 2 });
+    return peak;`;
+  const first = await runBody(body, { answer: failing(...numbers(6).map((n) => `first ${n}`)) });
+  const second = await resume(first, body, { budget: { concurrency: 8 } });
+  expect([second.result, second.runner.peak, second.replay.freshCalls]).toEqual([2, 2, 12]);
+});
+
+test("budget.spent() replays, and a value that the record lacks is drawn without ending the reuse", async () => {
+  const source = (extra) => `export const meta = { name: "spender", description: "Spends" };
+    await agent("a"); ${extra}
+    return agent("spent " + budget.spent());`;
+  const answer = ({ prompt }, _signal, host) => {
+    host.emit({ type: "turn", usage: { input: 60, output: 40, totalTokens: 100 }, tools: [] });
+    return prompt;
+  };
+  const first = await runSource("", { target: undefined, source: source(""), answer });
+  const second = await resumeById(first, { source: source("Math.random();") });
+  expect([first.result, second.result, second.runner.prompts]).toEqual(["spent 100", "spent 100", []]);
 });

@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { runWorkflow } from "pi-workflow-host";
 import { describe, expect, test } from "vitest";
@@ -17,6 +17,9 @@ const asks = (questions) =>
 const files = {
   "one.workflow.mjs": asks("[note]"),
   "two.workflow.mjs": asks("[region, note]"),
+  "catches.workflow.mjs": workflow(
+    `return [await agent("first"), await agent("second").catch(() => "caught"), await agent("second")];`,
+  ),
   "steps.workflow.mjs": workflow(`return [await agent("first"), await agent("second")];`),
 };
 const both = (region, note) =>
@@ -34,7 +37,7 @@ const outcomes = ({ receipts }) =>
     .filter(({ eventKind }) => ["workflow_end", "workflow_rejected"].includes(eventKind))
     .map((receipt) => (receipt.eventKind === "workflow_end" ? storedResult(receipt).result : receipt.content));
 
-describe.for(PIS)("in Pi $version", (pi) => {
+describe.for(PIS)("in $name", (pi) => {
   test("continue and resume work headless, by command and by tool", async () => {
     const calls = [];
     const script = ({ prompt, tools }) =>
@@ -42,8 +45,8 @@ describe.for(PIS)("in Pi $version", (pi) => {
         ? "fresh"
         : { calls: [["workflow", calls.shift()]] };
     const project = await piProject(pi, { files, script });
-    const [one, two, steps, toolOne, toolSteps] = await Promise.all(
-      ["one", "two", "steps", "one", "steps"].map((name) => earlier(project, name)),
+    const [one, two, steps, flagged, toolOne, toolSteps] = await Promise.all(
+      ["one", "two", "steps", "steps", "one", "steps"].map((name) => earlier(project, name)),
     );
     const continuation = { originRunId: toolOne.runId, artifactRefs: toolOne.artifactRefs };
     calls.push({ continuation, input: "by tool" }, { resumeFromRunId: toolSteps.runId });
@@ -58,6 +61,8 @@ describe.for(PIS)("in Pi $version", (pi) => {
       ["resume", expect.stringContaining("Name the run")],
       [`resume --plan ${steps.runId}`],
       [`resume ${steps.runId}`, ["kept", "fresh"]],
+      ["run --resume zzzz", expect.stringContaining("zzzz")],
+      [`run --resume ${flagged.runId}`, ["kept", "fresh"]],
     ];
     const done = await project.headless([...commands.map(([line]) => `/workflows ${line}`), "Go on."]);
     expect(outcomes(done)).toEqual(commands.flatMap((command) => command.slice(1)));
@@ -65,6 +70,8 @@ describe.for(PIS)("in Pi $version", (pi) => {
     const tools = done.events.filter(({ type }) => type === "tool_execution_end");
     expect(tools.map(({ result }) => storedResult(result.details).result)).toEqual(["by tool", ["kept", "fresh"]]);
     expect(project.model.requests.filter(({ prompt }) => prompt === "first")).toEqual([]);
+    for (const digest of [done.receipts.at(-1).content, tools[1].result.content[0].text])
+      expect(digest).toMatch(/↻.*\[replayed\].*1 answer replayed.*1 call ran again: it failed/s);
   });
 
   test("continue asks over RPC, and only a person can decline", async () => {
@@ -118,8 +125,24 @@ describe("pi-workflows", () => {
     const done = await project.cli(["resume", runId.slice(-4), "--json"]);
     expect([done.code, JSON.parse(done.stdout)]).toMatchObject([
       0,
-      { resumeFromRunId: runId, result: ["kept", "fresh"] },
+      { resumeFromRunId: runId, result: ["kept", "fresh"], replay: { replayedCalls: 1, freshCalls: 1 } },
     ]);
+    expect(done.stderr).toMatch(/\[replayed\].*run again: it failed/s);
+    expect(readFileSync(join(JSON.parse(done.stdout).runDir, "outputs/README.md"), "utf8")).toContain(
+      "1 answer replayed",
+    );
+  });
+
+  test("resume keeps caught failures if told to, and goes on with another model", async () => {
+    const project = await piProject(PIS[0], {
+      files,
+      script: ({ model }) => model,
+      models: [{ id: "m" }, { id: "other" }],
+    });
+    await earlier(project, "catches");
+    const done = await project.cli(["resume", "last", "--keep-failures", "--max-agents", "1", "--model", "mock/other"]);
+    expect([done.code, JSON.parse(done.stdout)], done.stderr).toEqual([4, ["kept", "caught", "other"]]);
+    expect(done.stderr).toContain("replayed");
   });
 
   test("run exits with 3 at a handoff, and continue answers it", async () => {

@@ -1,10 +1,11 @@
 // What a resume reuses, what it says about it, and what it charges.
-import { readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { planResume } from "pi-workflow-host";
-import { describe, expect, test } from "vitest";
-import { repository } from "../support/git.js";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { git, repository } from "../support/git.js";
 import { fakeRunner, journalOf, runBody, SCRIPT, untilAborted, workflow } from "../support/library.js";
+import { refusalOf, resume as resumeById } from "../support/resume.js";
 import { scratch, writeFiles } from "../support/scratch.js";
 import { failing, resume } from "./reuse-support.js";
 
@@ -189,4 +190,77 @@ describe("in worktrees", () => {
     expect(readdirSync(third.result[0])).toEqual(expect.arrayContaining(["write one.txt", "write two.txt"]));
     expect(third.replay.rerunReasons).toMatchObject({ "its workspace() has a new worktree": 2 });
   });
+
+  test.for([
+    ["moved", renameSync],
+    ["copied", (from, to) => cpSync(from, to, { recursive: true })],
+  ])("a %s project keeps its trees, and they belong to its own repository", async ([name, move]) => {
+    const body = `const workspaceHandle = await dsl.workspace("shared", "HEAD");
+      await agent("write alone", { workspaceMode: "temporary-worktree" });
+      await agent("write one", { workspaceHandle });
+      return agent("write two", { workspaceHandle });`;
+    const first = await runBody(body, { cwd: repository(), answer: writer("write two") });
+    const cwd = join(scratch(), name);
+    move(first.cwd, cwd);
+    const plan = await planResume({ resumeFromRunId: first.runId }, cwd);
+    expect(plan).toMatchObject({ reused: 2, fresh: [{ name: "write two", reason: "it failed" }] });
+    const second = await resume({ ...first, cwd }, body, { answer: writer() });
+    expect([fresh(second), second.exitCode], second.summary).toEqual([["write two"], 0]);
+    const statuses = second.worktrees.map(({ path }) => git(join(cwd, path), "status", "--short"));
+    expect(
+      statuses
+        .join("\n")
+        .match(/write \w+/g)
+        .toSorted(),
+    ).toEqual(["write alone", "write one", "write two"]);
+    for (const { path } of second.worktrees) {
+      expect(git(join(cwd, path), "rev-parse", "--git-common-dir")).toBe(join(cwd, ".git"));
+      expect(git(cwd, "worktree", "list")).toContain(join(cwd, path));
+    }
+  });
+});
+
+test("an edited persona reruns its calls, and a role that now names another model reruns none", async () => {
+  const persona = (text) => ({
+    ".agents/agents/critic.md": `---\nname: critic\ndescription: Finds faults\n---\n${text}`,
+  });
+  const home = scratch();
+  vi.stubEnv("PI_MODEL_ROLES_HOME", home);
+  onTestFinished(() => vi.unstubAllEnvs());
+  const assign = (model) => writeFiles(home, { "model-roles/config.json": { roles: { deep: model } } });
+  const body = `return parallel([() => agent("persona", { agent: "critic" }), () => agent("role", { modelRole: "deep" })]);`;
+  assign("p/old");
+  const first = await runBody(body, { cwd: scratch(persona("Be kind.")), answer: ({ model }) => String(model) });
+  assign("q/new");
+  writeFiles(first.cwd, persona("Be harsh."));
+  const second = await resume(first, body);
+  expect([fresh(second), second.result]).toEqual([["persona"], ["re: persona", "p/old"]]);
+});
+
+test("input, items and budgets come back from the id alone, and another input is refused", async () => {
+  const body = `await agent(input); return pipeline(items(), (item) => agent(item));`;
+  const given = { input: "topic", items: ["a", "b", "c"], budget: { totalAgents: 2 } };
+  const first = await runBody(body, given);
+  const second = await resumeById(first);
+  expect([second.result, second.budget.totalAgents]).toEqual([["re: a", "re: b", "re: c"], 2]);
+  expect(await refusalOf(resumeById(first, { input: "other" }))).toMatch(/^resume_refused: .*input/);
+  expect(await refusalOf(resumeById(first, { items: ["a"] }))).toMatch(/^resume_refused: .*items/);
+});
+
+test("an edit that throws before the record has been walked loses no answer", async () => {
+  const body = (slip) => `await agent("a"); ${slip} await agent("b"); return agent("c");`;
+  const first = await runBody(body(""), { answer: failing("c") });
+  const slipped = await resume(first, body("misspelt();"));
+  expect(slipped.summary).toContain("misspelt");
+  expect(fresh(await resume(slipped, body("")))).toEqual(["c"]);
+});
+
+test("a panel that a resume takes up halfway is charged call by call, and never past the limit", async () => {
+  const body = `const members = ["a", "b", "c"].map((label) => ({ label, model: "p/" + label }));
+    return dsl.fusion("Why?", { mode: "tool-free", members, judge: { model: "p/judge" } });`;
+  const first = await runBody(body, { answer: ({ model }) => (model === "p/a" ? "ok" : { error: "broke" }) });
+  const second = await resume(first, body, { budget: { totalAgents: 2 } });
+  expect([second.stoppedBy, second.totals.fresh]).toEqual(["totalAgents", 2]);
+  const third = await resume(second, body, { budget: { totalAgents: 1 } });
+  expect([third.exitCode, third.totals.replayed, third.totals.fresh]).toEqual([0, 3, 1]);
 });

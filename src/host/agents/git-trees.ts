@@ -1,7 +1,8 @@
 // Adding, reading and removing git worktrees.
 import { randomUUID } from "node:crypto";
-import { cp, rm } from "node:fs/promises";
-import { resolve } from "node:path";
+import { existsSync } from "node:fs";
+import { cp, readFile, rm, writeFile } from "node:fs/promises";
+import { basename, join, resolve } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { messageOf } from "../../protocol/errors.js";
 import { Gate } from "../../protocol/gate.js";
@@ -40,6 +41,17 @@ export async function resolveCommit(root: string, ref: string): Promise<string> 
 export async function addTree(root: string, path: string, commit: string): Promise<void> {
   await changeRegister(root, "add", "--detach", "--no-checkout", path, commit);
   await git(path, "reset", "--hard", "--quiet", "--no-recurse-submodules");
+}
+
+/** Git links a tree and its repository by absolute paths, which lead nowhere after a move, or to the original of a copy. */
+export async function relinkTree(root: string, path: string): Promise<void> {
+  const file = join(path, ".git");
+  const linked = resolve(path, (await readFile(file, "utf8")).replace("gitdir: ", "").trim());
+  const own = resolve(root, await git(root, "rev-parse", "--git-common-dir"), "worktrees", basename(linked));
+  if (!existsSync(own)) return;
+  // `git worktree repair` would follow the old link, and tie the original's repository to the copy's tree.
+  await writeFile(file, `gitdir: ${own}\n`);
+  await writeFile(join(own, "gitdir"), `${file}\n`);
 }
 
 export function removeTree(root: string, path: string): Promise<void> {

@@ -127,6 +127,7 @@ async function openSource(
   }
   if (doubtful.length > 0)
     notices.push(`These files differ, perhaps through calls that were in flight at the crash: ${listed(doubtful)}.`);
+  if (!request.plan) await source.relinkTrees();
   return source;
 }
 

@@ -5,6 +5,7 @@ import { messageOf, Refusal } from "../../protocol/errors.js";
 import { ifPresent, sha256 } from "../../protocol/files.js";
 import { git } from "../../protocol/git.js";
 import type { Step } from "../../protocol/thread.js";
+import { relinkTree } from "../agents/git-trees.js";
 import { type Binding, readBinding } from "../evidence/binding.js";
 import { assertReal } from "../evidence/disk.js";
 import { findFolder, RunFolder } from "../evidence/layout.js";
@@ -94,6 +95,7 @@ export class Source {
     readonly record: StoredRecord,
     readonly manifest: StoredManifest | undefined,
     private readonly keepFailures: boolean,
+    private readonly moved: boolean,
   ) {}
 
   static async open(earlier: Earlier, keepFailures: boolean): Promise<Source> {
@@ -108,7 +110,8 @@ export class Source {
       const manifest = readManifest(seenLast);
       if (!manifest && (seenLast !== folder || result?.replay?.manifest || record.asked.size > 0))
         throw new Error("its list of changed files is missing");
-      return new Source(folder, record, manifest, keepFailures);
+      const moved = earlier.binding.aliases.roots.some((root) => root !== folder.projectRoot);
+      return new Source(folder, record, manifest, keepFailures, moved);
     } catch (error) {
       throw refusal(earlier.folder.runId, `${messageOf(error).replace(/; start a fresh run$/, "")}. Start a fresh run`);
     }
@@ -123,6 +126,16 @@ export class Source {
     const changed = found.changed.map((name) => `${name} (changed)`);
     const settled = manifest?.answers === undefined || manifest.answers === record.asked.size;
     return settled ? { blocking: [...deleted, ...changed], doubtful: [] } : { blocking: deleted, doubtful: changed };
+  }
+
+  /** In a project that has moved, makes git work again in the trees that reused answers bring along. */
+  async relinkTrees(): Promise<void> {
+    if (!this.moved) return;
+    const { projectRoot } = this.folder;
+    const { workspaces, answers } = this.record;
+    const trees = [...workspaces.values(), ...[...answers.values()].flatMap(({ worktree }) => worktree ?? [])];
+    for (const path of new Set(trees.filter(({ removed }) => !removed).map(({ path }) => join(projectRoot, path))))
+      if (existsSync(join(path, ".git"))) await relinkTree(projectRoot, path);
   }
 
   /** Why a call was not answered from the record. */
