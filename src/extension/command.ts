@@ -31,8 +31,8 @@ export const WORKFLOWS: Command = {
     {
       verb: "stop",
       usage: "[run|last]",
-      description: "Stop a run of this session",
-      handler: ({ runs, rest }) => runs.stop(rest.trim()),
+      description: "Stop a run, here or in another process",
+      handler: ({ runs, rest, ctx }) => runs.stop(rest.trim(), ctx.cwd),
     },
     {
       verb: "check",

@@ -1,11 +1,14 @@
 // The runs of one Pi session, and what ends them from outside: a stop, an interrupt, Pi's shutdown.
 import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
+import { resolveRun } from "../host/evidence/history.js";
+import { stopRequested } from "../host/evidence/owner.js";
 import { modeOf, type Pi } from "../host/pi/adapter.js";
 import { connectToPi } from "../host/pi/runner.js";
 import { type Frontend, launch, type RunHandle } from "../host/run/launch.js";
+import { stopRun, stopText } from "../host/run/stop.js";
+import { findProject } from "../host/source/catalog.js";
 import { Refusal } from "../protocol/errors.js";
 import { EXIT, type StopReason } from "../protocol/outcome.js";
-import { shortId } from "../protocol/text.js";
 import { CHECK_TOOL } from "./check-tool.js";
 
 /** After an interrupt, how long Pi has to flush its output and leave by itself. */
@@ -71,29 +74,36 @@ export class Runs {
     return run;
   }
 
+  /** Also true once another process has asked. */
   isStopping(runId: string): boolean {
-    return this.stopping.has(runId);
+    const run = this.active.get(runId);
+    return this.stopping.has(runId) || (run !== undefined && stopRequested(run.folder));
   }
 
-  /** Returns what to tell the user. */
-  async stop(typed: string): Promise<string> {
+  /** Returns what to tell the user. With `cwd`, an id also reaches the runs of other processes; `last` never does. */
+  async stop(typed: string, cwd?: string): Promise<string> {
     // A stop right behind its run must not find nothing and let the run go on.
     await Promise.allSettled(this.launches);
-    const last = ["", "last", "latest"].includes(typed);
-    const suffix = typed.replace(/^"(.+)"$/, "$1").replace(/^#(?=.)/, "");
+    const last = /^(last|latest)?$/i.test(typed);
+    const suffix = typed
+      .replace(/^"(.+)"$/, "$1")
+      .replace(/^#(?=.)/, "")
+      .toLowerCase();
     const matches = (ids: string[]) => (last ? ids.slice(-1) : ids.filter((id) => id.endsWith(suffix)));
     const found = matches([...this.active.keys()]);
     const [runId] = found;
     if (runId === undefined) {
       const [ended] = matches(this.settled);
-      if (ended) return `Run ${shortId(ended)} has already settled.`;
-      return last ? "No run is active in this session." : `Run ${typed} is unknown to this session.`;
+      if (ended) return stopText({ runId: ended, outcome: "already_settled" });
+      if (last) return "No run is active in this session.";
+      if (cwd === undefined) return `Run ${typed} is unknown to this session.`;
+      return stopText(stopRun(resolveRun(findProject(cwd).root, suffix)));
     }
     if (found.length > 1) return `${found.length} runs match ${typed}: ${found.join(", ")}. Give the whole id.`;
-    if (this.stopping.has(runId)) return `A stop of run ${shortId(runId)} was already requested.`;
+    const outcome = this.isStopping(runId) ? "already_requested" : "requested";
     this.stopping.add(runId);
     this.active.get(runId)?.stop("operator_stop");
-    return `Stop requested: run ${shortId(runId)} is stopping.`;
+    return stopText({ runId, outcome });
   }
 
   async close(reason: StopReason): Promise<void> {

@@ -43,7 +43,7 @@ describe.each(PIS)("$name", (pi) => {
       rpc.prompt("/workflows run hang.mjs");
       const ended = await hanging(project);
       const { runId } = await until(() => rpc.receipts[2 * i]);
-      expect(await notice(rpc, "/workflows stop #")).toMatch(/unknown/);
+      expect(await notice(rpc, "/workflows stop #")).toMatch(/no run/);
       expect(await notice(rpc, stop(runId))).toMatch(/Stop requested/);
       const end = await until(() => ends(rpc)[i]);
       expect(storedResult(end).disposition).toEqual({ status: "cancelled", reason: "operator_stop" });
