@@ -38,6 +38,13 @@ await Promise.all([
     globalName: "guest",
     target: "es2023",
   }),
+  build({
+    entryPoints: { "report-page": "src/views/report/page/main.ts", "report-style": "src/views/report/page/style.css" },
+    outdir: "dist",
+    bundle: true,
+    minify: true,
+    target: "es2023",
+  }),
 ]);
 
 if (process.argv.includes("--types") && existsSync(TSC)) {

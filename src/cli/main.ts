@@ -50,6 +50,14 @@ program
     process.exitCode ||= code;
   });
 
+program
+  .command("report")
+  .description("write a run's timeline, prompts and answers as one HTML file")
+  .argument("[run]", "an id, the end of one, or last", "last")
+  .option("--out <file>", "where to write it (default: report.html in the run's folder)")
+  .option("--json", "print its path as JSON")
+  .action(async (id: string, options) => (await import("./report.js")).report(id, options));
+
 try {
   await program.parseAsync();
 } catch (error) {

@@ -1,19 +1,21 @@
 // How a finished run is named, on every surface.
 import { EXIT, statusOf } from "./outcome.js";
-import type { RunResult, Usage } from "./result.js";
+import type { RunResult, Totals, Usage } from "./result.js";
 import { count, oneLine } from "./text.js";
 
 type Verdict = Pick<RunResult, "ok" | "disposition" | "totals" | "refused" | "stoppedBy" | "rehearsal">;
 
 /** Lost calls lead: a script can catch them and complete, and nobody should have to dig for that. */
 export function headline(result: Verdict): string {
-  const { lost, replayed, replayedModels } = result.totals;
-  const status = result.refused ? "refused" : statusOf(result).replace("_", " ");
+  return verdictLine(result.refused ? "refused" : statusOf(result).replace("_", " "), result.totals, result.rehearsal);
+}
+
+export function verdictLine(status: string, { lost, replayed, replayedModels }: Totals, rehearsal?: boolean): string {
   return [
     lost > 0 ? `${status} with ${count(lost, "lost call")}` : status,
     replayed > 0 &&
       `${count(replayed, "answer")} replayed${replayedModels.length > 0 ? ` from ${oneLine(replayedModels.join(", "), 120)}` : ""}`,
-    result.rehearsal && "rehearsal",
+    rehearsal && "rehearsal",
   ]
     .filter(Boolean)
     .join(" · ");

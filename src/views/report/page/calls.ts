@@ -1,0 +1,169 @@
+// The timeline. Only the rows in view are in the document, so its cost does not grow with the run.
+import { count, duration } from "../../../protocol/text.js";
+import { dollars } from "../../../protocol/verdict.js";
+import type { Row } from "../data.js";
+import { drawAxis, drawCharts, place, type Range } from "./charts.js";
+import { detail, outcomeWord, showDetail, timeIn } from "./detail.js";
+import { el, head, phaseName, rows, startOf } from "./dom.js";
+
+const ROW_PX = 26;
+/** With more calls than this, bars on the whole run's axis are too thin to read. */
+const ZOOM_FROM = 300;
+const LEGEND = { queued: "queued", completed: "running", waiting: "backing off", retried: "retried" };
+
+interface Phase {
+  title: string;
+  calls: Row[];
+  span: Range;
+  cost: number | undefined;
+}
+
+const isCall = (item: Phase | Row | undefined): item is Row => !!item && "id" in item;
+/** The last is for a refused call whose phase nothing else reached. */
+const groups = [...head.phases, ""].map((): Row[] => []);
+for (const row of rows) groups[row.phase]?.push(row);
+
+let items: (Phase | Row)[] = [];
+let selected: Row | undefined;
+let position = -1;
+
+const search = el("input", { type: "search", placeholder: "Search calls, prompts, answers", ariaLabel: "Search" });
+const phases = el("select", { ariaLabel: "Phase" }, el("option", { value: "" }, "All phases"));
+for (const [phase, group] of groups.entries())
+  if (group.length > 0) phases.append(el("option", { value: `${phase}` }, phaseName(phase)));
+const failures = el("input", { type: "checkbox" });
+const zoom = el("input", { type: "checkbox", checked: rows.length > ZOOM_FROM, onchange: draw });
+const shown = el("span", { className: "quiet", role: "status" });
+const axis = el("div", "track axis");
+const list = el("div", { className: "list", role: "listbox", tabIndex: 0, ariaLabel: "Calls" });
+const legend = Object.entries({ ...LEGEND, replayed: "replayed", failed: "failed" }).map(([kind, name]) =>
+  el("span", kind, el("i", `bar ${kind}`), name),
+);
+const toggles = [el("label", "", failures, "Failures only"), el("label", "", zoom, "Zoom to rows in view")];
+const top = el(
+  "div",
+  "top",
+  el("div", "tools", search, phases, ...toggles, el("div", "legend", ...legend)),
+  el("div", "line", shown, axis, el("span", "number quiet", "Ran"), el("span", "number quiet", "Cost")),
+);
+export const calls = el("section", "", top, list);
+
+function spanOf(some: Row[], start: (row: Row) => number | undefined): Range {
+  const from = some.reduce((least, row) => Math.min(least, start(row) ?? row.end), head.length);
+  return [from, some.reduce((most, row) => Math.max(most, row.end), from + 1)];
+}
+
+function filter(): void {
+  const query = search.value.trim().normalize().toLowerCase();
+  const has = (text: unknown) => typeof text === "string" && text.normalize().toLowerCase().includes(query);
+  const matches = (row: Row) =>
+    [row.name, row.id, outcomeWord(row), row.message, row.backOff, row.model, row.prompt?.text, row.answer?.text].some(
+      has,
+    );
+  const wanted = (row: Row) =>
+    (!failures.checked || row.outcome === "failed" || row.outcome === "retried") && (query === "" || matches(row));
+  items = groups.flatMap((group, phase) => {
+    const calls = phases.value === "" || phases.value === `${phase}` ? group.filter(wanted) : [];
+    const unpriced = calls.some((row) => row.tokens !== undefined && row.cost === undefined);
+    const cost = unpriced ? undefined : calls.reduce((sum, row) => sum + (row.cost ?? 0), 0);
+    const span = spanOf(calls, (row) => row.steps[0]?.[1]);
+    return calls.length > 0 ? [{ title: phaseName(phase), calls, span, cost }, ...calls] : [];
+  });
+  const n = items.filter(isCall).length;
+  position = selected ? items.indexOf(selected) : -1;
+  shown.textContent = `${n < rows.length ? `${n.toLocaleString("en-US")} of ` : ""}${count(rows.length, "attempt")}`;
+  list.style.height = `${items.length * ROW_PX}px`;
+  scrollBy(0, Math.min(0, list.getBoundingClientRect().top - top.offsetHeight));
+  draw();
+}
+
+function phaseLine({ title, calls, span, cost }: Phase, range: Range): HTMLElement {
+  return el(
+    "div",
+    { className: "line phase", role: "presentation" },
+    el("span", "name", title, el("span", "quiet", calls.length.toLocaleString("en-US"))),
+    el("div", "track", place(el("i", "bar"), range, ...span)),
+    el("span", "number", duration(span[1] - span[0])),
+    el("span", "number", cost === undefined ? "unknown" : cost > 0 && dollars(cost)),
+  );
+}
+
+function callLine(row: Row, range: Range): HTMLElement {
+  const bars = row.steps.map(([status, at], i) =>
+    place(el("i", `bar ${status}`), range, at, row.steps[i + 1]?.[1] ?? row.end),
+  );
+  const ran = timeIn(row, "running");
+  return el(
+    "div",
+    { className: `line call ${row.outcome}`, role: "option", ariaSelected: `${row === selected}` },
+    el("span", "name", el("span", { className: "mark", role: "img", ariaLabel: outcomeWord(row) }, row.mark), row.name),
+    el("div", "track", ...bars),
+    el("span", "number", row.outcome === "replayed" ? "replayed" : ran > 0 && duration(ran)),
+    el("span", "number", row.tokens !== undefined && (row.cost === undefined ? "unknown" : dollars(row.cost))),
+  );
+}
+
+export function draw(): void {
+  const above = -list.getBoundingClientRect().top;
+  const first = Math.max(0, Math.floor((above + top.offsetHeight) / ROW_PX));
+  const visible = items.slice(first, first + Math.ceil(innerHeight / ROW_PX) + 1);
+  const zoomed = zoom.checked && visible.some(isCall) ? spanOf(visible.filter(isCall), startOf) : undefined;
+  const range = zoomed ?? [0, head.length];
+  const lines = visible.map((item, i) => {
+    const line = isCall(item) ? callLine(item, range) : phaseLine(item, range);
+    line.id = `row-${first + i}`;
+    line.style.top = `${(first + i) * ROW_PX}px`;
+    return line;
+  });
+  const none = el("p", "quiet", rows.length > 0 ? "No call matches." : "This run made no calls.");
+  list.replaceChildren(...(items.length > 0 ? lines : [none]));
+  list.setAttribute("aria-activedescendant", `row-${position}`);
+  drawAxis(axis, range);
+  drawCharts(zoomed);
+}
+
+function select(index: number, open: boolean): void {
+  const item = items[index];
+  if (!isCall(item)) return;
+  [selected, position] = [item, index];
+  const y = list.getBoundingClientRect().top + index * ROW_PX;
+  scrollBy(0, Math.min(0, y - ROW_PX - top.offsetHeight) || Math.max(0, y + 2 * ROW_PX - innerHeight));
+  if (open) showDetail(item, close);
+  list.focus({ preventScroll: true });
+  draw();
+}
+
+function close(): void {
+  detail.hidden = true;
+  list.focus({ preventScroll: true });
+}
+
+/** Opens a call, whatever the filters hide. */
+export function reveal(row: Row): void {
+  [search.value, phases.value, failures.checked] = ["", "", false];
+  filter();
+  select(items.indexOf(row), true);
+}
+
+export function startCalls(): void {
+  for (const control of [search, phases, failures]) control.oninput = filter;
+  list.onclick = ({ clientY }) => select(Math.floor((clientY - list.getBoundingClientRect().top) / ROW_PX), true);
+  list.onkeydown = (event) => {
+    const page = Math.floor((innerHeight - top.offsetHeight) / ROW_PX) - 2;
+    const moves = { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page, End: Infinity, Home: -Infinity };
+    const by = ({ ...moves, Enter: 0, " ": 0 } as Record<string, number>)[event.key];
+    if (by === undefined) return;
+    event.preventDefault();
+    const index = Math.min(items.length - 1, Math.max(1, position + by));
+    select(isCall(items[index]) ? index : index + Math.sign(by), by === 0 || !detail.hidden);
+  };
+  addEventListener("keydown", (event) => {
+    if (event.key === "Escape" && !detail.hidden) close();
+    else if (event.key === "/" && event.target !== search) search.focus();
+    else return;
+    event.preventDefault();
+  });
+  addEventListener("scroll", draw);
+  addEventListener("resize", draw);
+  filter();
+}
