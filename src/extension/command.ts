@@ -2,42 +2,85 @@
 import { RUN_FLAGS } from "../protocol/flags.js";
 import { table } from "../views/table.js";
 import { check } from "./check.js";
+import { handoffIds, runIds, workflowNames } from "./choices.js";
 import { continueRequest } from "./continue-verb.js";
+import { info, list, result, status } from "./look-verbs.js";
+import { menu } from "./menu.js";
 import { roles } from "./roles-verb.js";
 import { resumeRequest, runRequest, runToEnd } from "./run-verb.js";
 import { type Command, inBackground } from "./verbs.js";
 
+const flags = RUN_FLAGS.map(({ name, help }) => ({ value: name, description: help }));
+
 export const WORKFLOWS: Command = {
   name: "workflows",
+  bare: (invocation) => menu(WORKFLOWS, invocation),
   verbs: [
     {
       verb: "run",
       usage: "<name|path> [options] [--] [input]",
       description: "Run a workflow",
+      choices: workflowNames,
+      flags,
+      fromMenu: "prefill",
       handler: (invocation) => inBackground(invocation, () => runToEnd(invocation, runRequest)),
+    },
+    { verb: "list", usage: "[query]", description: "Browse the workflows and their source", handler: list },
+    {
+      verb: "info",
+      usage: "[name]",
+      description: "Describe a workflow, or how workflows work",
+      choices: workflowNames,
+      fromMenu: "pick",
+      handler: info,
+    },
+    {
+      verb: "status",
+      usage: "[run|last]",
+      description: "Watch, steer and look into runs",
+      choices: runIds(),
+      handler: status,
+    },
+    { verb: "dashboard", usage: "", description: "The same as status", handler: status },
+    {
+      verb: "result",
+      usage: "[run|last]",
+      description: "Read a run's result",
+      choices: runIds(({ durationMs, foreign }) => durationMs !== undefined || foreign),
+      fromMenu: "pick",
+      handler: result,
     },
     {
       verb: "resume",
       usage: "<run> [options]",
       description: "Go on with a run, reusing its answers",
+      choices: runIds(({ status, foreign, refused }) => status !== "running" && !foreign && !refused),
+      flags,
+      fromMenu: "prefill",
       handler: (invocation) => inBackground(invocation, () => runToEnd(invocation, resumeRequest)),
     },
     {
       verb: "continue",
       usage: "<run> [--answer <text>]",
       description: "Answer the questions that a run ended with",
+      choices: handoffIds,
+      fromMenu: "pick",
       handler: (invocation) => inBackground(invocation, () => runToEnd(invocation, continueRequest)),
     },
     {
       verb: "stop",
       usage: "[run|last]",
       description: "Stop a run, here or in another process",
+      choices: runIds(({ status }) => status === "running"),
+      fromMenu: "pick",
       handler: ({ runs, rest, ctx }) => runs.stop(rest.trim(), ctx.cwd),
     },
     {
       verb: "check",
       usage: "<name|path>... [--mode compatibility|orchestration-only]",
       description: "Check scripts without running them",
+      choices: workflowNames,
+      fromMenu: "pick",
       handler: check,
     },
     {

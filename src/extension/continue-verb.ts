@@ -2,7 +2,14 @@
 import { readFile } from "node:fs/promises";
 import { resolveRun } from "../host/evidence/history.js";
 import { operatorAt } from "../host/pi/operator.js";
-import { assertUnchanged, continuationOf, openHandoff, questionsOf, typedResponses } from "../host/run/handoff.js";
+import {
+  assertUnchanged,
+  continuationOf,
+  openHandoff,
+  openHandoffs,
+  questionsOf,
+  typedResponses,
+} from "../host/run/handoff.js";
 import { findProject, resolveTarget } from "../host/source/catalog.js";
 import { Refusal } from "../protocol/errors.js";
 import { sha256 } from "../protocol/files.js";
@@ -21,10 +28,15 @@ export async function continueRequest(
   const { runs, ctx, rest } = invocation;
   const [head = "", ...typed] = rest.split(ANSWER);
   const { target, input, ...options } = parseRun(head, ctx.cwd, onTarget);
+  const project = findProject(ctx.cwd);
+  if (target === undefined && typed.length === 0 && ctx.hasUI) {
+    const [oldest] = await openHandoffs(project.root);
+    if (!oldest) throw new Refusal("continue_refused", "No run is waiting for an answer.");
+    return continueRequest({ ...invocation, rest: `${oldest.originRunId} ${rest}` }, onTarget);
+  }
   if (target === undefined || input !== undefined) {
     throw new Refusal("invalid_request", "Name the run, then the answer: /workflows continue <run> --answer <text>.");
   }
-  const project = findProject(ctx.cwd);
   const folder = resolveRun(project.root, target);
   const handoff = openHandoff(folder);
   if (typed.length > 0 || !ctx.hasUI) {

@@ -10,6 +10,7 @@ import { inert } from "../protocol/text.js";
 import { setToolActive } from "./active-tools.js";
 import { CHECK_TOOL } from "./check-tool.js";
 import { FUSION_CONFIG, FUSION_RESULT, FUSION_TOOL, RECEIPT, RESULT_RECEIPT, WORKFLOW_TOOL } from "./shapes.js";
+import { card } from "./tui/card.js";
 
 /** Pi coerces arguments to fit their schema, and a workflow's input and items must arrive as they were sent. */
 function refuseCoercion(args: unknown): unknown {
@@ -26,9 +27,10 @@ export function activate(pi: Pi): void {
   const { api } = pi;
   const open = async () => {
     const session = await import("./session.js");
-    return { ...session, runs: new session.Runs(pi) };
+    return { ...session, runs: new session.WatchedRuns(pi) };
   };
   let opened: ReturnType<typeof open> | undefined;
+  let cwd = process.cwd();
   const load = () => (opened ??= open());
 
   for (const [name, command, prefix, description] of [
@@ -38,6 +40,11 @@ export function activate(pi: Pi): void {
   ] as const) {
     api.registerCommand(name, {
       description,
+      async getArgumentCompletions(typed) {
+        const session = await load();
+        const items = await session.complete(session[command], cwd, prefix + typed).catch(() => null);
+        return items?.map((item) => ({ ...item, value: item.value.slice(prefix.length) })) ?? null;
+      },
       async handler(args, ctx) {
         const session = await load();
         await session.dispatch(session[command], session.runs, prefix + args, ctx);
@@ -47,6 +54,7 @@ export function activate(pi: Pi): void {
 
   api.registerTool({
     ...WORKFLOW_TOOL,
+    ...card(pi),
     prepareArguments: refuseCoercion,
     async execute(_id, params, signal, onUpdate, ctx) {
       const { runTool, runs } = await load();
@@ -66,6 +74,7 @@ export function activate(pi: Pi): void {
 
   // Pi activates every registered tool. Only a project with a panel pays for loading the code that checks it.
   api.on("session_start", async (_event, ctx) => {
+    ({ cwd } = ctx);
     setToolActive(api, FUSION_TOOL.name, false);
     if (ancestors(ctx.cwd).some((dir) => existsSync(join(dir, FUSION_CONFIG)))) (await load()).syncFusionTool(api, ctx);
   });

@@ -13,8 +13,6 @@ import { banner } from "../views/progress.js";
 import type { Runs } from "./runs.js";
 import { INFO, RECEIPT, RESULT_RECEIPT } from "./shapes.js";
 
-const IDLE_POLL_MS = 50;
-
 export function startOf({ state, folder, budget, notices }: RunHandle): Start {
   return { header: state.header, runId: folder.runId, runDir: folder.dir, budget, notices };
 }
@@ -91,10 +89,6 @@ export class Receipts {
       );
     }
     // A message sent while Pi is streaming would steer the model's turn.
-    while (!ctx.isIdle()) {
-      if (runs.closing) return;
-      await setTimeout(IDLE_POLL_MS);
-    }
-    runs.pi.api.sendMessage(message, { triggerTurn: false });
+    if (ctx.isIdle() || (await runs.untilIdle(ctx))) runs.pi.api.sendMessage(message, { triggerTurn: false });
   }
 }

@@ -1,30 +1,11 @@
 // The verbs that start a run.
-import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
 import { planResume, type RunHandle } from "../host/run/launch.js";
 import { Refusal } from "../protocol/errors.js";
 import type { LaunchRequest } from "../protocol/launch.js";
 import { EXIT } from "../protocol/outcome.js";
-import { progressLine, title } from "../views/progress.js";
 import { resumePlanText } from "../views/resume-plan.js";
 import { parseRun } from "./parse.js";
-import type { Runs } from "./runs.js";
 import type { Invocation } from "./verbs.js";
-
-const REDRAW_MS = 250;
-
-export function showProgress(runs: Runs, { ui }: ExtensionContext, run: RunHandle): void {
-  const { runId } = run.folder;
-  const draw = () => {
-    const line = runs.isStopping(runId) ? "stopping" : progressLine(run.state, Date.now());
-    ui.setWidget(`workflow-${runId}`, [`${title(run.state)} · ${line}`], { placement: "belowEditor" });
-  };
-  const timer = setInterval(draw, REDRAW_MS);
-  draw();
-  void run.done.then(() => {
-    clearInterval(timer);
-    ui.setWidget(`workflow-${runId}`, undefined);
-  });
-}
 
 type Reader = (invocation: Invocation, onTarget: (target: string) => void) => LaunchRequest | Promise<LaunchRequest>;
 
@@ -64,7 +45,6 @@ export async function runToEnd(invocation: Invocation, read: Reader): Promise<nu
     await receipts.rejected(Refusal.from(error), target);
     return EXIT.refused;
   }
-  if (ctx.hasUI) showProgress(runs, ctx, run);
   await receipts.started(run);
   const finished = await run.done;
   await receipts.ended(run, finished);

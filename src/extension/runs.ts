@@ -1,4 +1,5 @@
 // The runs of one Pi session, and what ends them from outside: a stop, an interrupt, Pi's shutdown.
+import { setTimeout as sleep } from "node:timers/promises";
 import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
 import { resolveRun } from "../host/evidence/history.js";
 import { stopRequested } from "../host/evidence/owner.js";
@@ -13,6 +14,7 @@ import { CHECK_TOOL } from "./check-tool.js";
 
 /** After an interrupt, how long Pi has to flush its output and leave by itself. */
 const EXIT_GRACE_MS = 1000;
+const IDLE_POLL_MS = 50;
 
 export function isHeadless(ctx: ExtensionContext): boolean {
   return ["json", "print"].includes(modeOf(ctx));
@@ -72,6 +74,15 @@ export class Runs {
       this.settled.push(runId);
     });
     return run;
+  }
+
+  /** False if the session closes first. */
+  async untilIdle(ctx: ExtensionContext): Promise<boolean> {
+    while (!ctx.isIdle()) {
+      if (this.closing) return false;
+      await sleep(IDLE_POLL_MS);
+    }
+    return true;
   }
 
   /** Also true once another process has asked. */

@@ -1,7 +1,34 @@
 // The part of the extension that is loaded on first use.
-export { WORKFLOWS } from "./command.js";
+import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
+import { handoffTaken } from "../host/run/handoff.js";
+import type { RunHandle } from "../host/run/launch.js";
+import { WORKFLOWS } from "./command.js";
+import { Runs } from "./runs.js";
+import { Panel } from "./tui/panel.js";
+import { dispatch } from "./verbs.js";
+
 export { FUSION } from "./fusion/command.js";
 export { fusionTool, syncFusionTool } from "./fusion/tool.js";
-export { Runs } from "./runs.js";
+export { complete } from "./menu.js";
 export { runTool } from "./tool.js";
-export { dispatch } from "./verbs.js";
+export { dispatch, WORKFLOWS };
+
+/** Where a person is watching, each run has its panel, and the questions that it ends with are put to them. */
+export class WatchedRuns extends Runs {
+  private readonly panel = new Panel(this);
+
+  override async start(...[ctx, ...launch]: Parameters<Runs["start"]>): Promise<RunHandle> {
+    const run = await super.start(ctx, ...launch);
+    if (ctx.hasUI) void this.watch(ctx, run).catch((error) => this.closing || console.error(error));
+    return run;
+  }
+
+  private async watch(ctx: ExtensionContext, { done, folder }: RunHandle): Promise<void> {
+    this.panel.update(ctx);
+    const { operatorHandoff } = await done;
+    this.panel.update(ctx);
+    // The model that started the run may answer it in the meantime.
+    if (operatorHandoff && (await this.untilIdle(ctx)) && !this.closing && !handoffTaken(folder))
+      await dispatch(WORKFLOWS, this, `continue ${folder.runId}`, ctx);
+  }
+}

@@ -13,7 +13,16 @@ export interface Invocation {
   receipts: Receipts;
   /** The line after the verb, untrimmed. */
   rest: string;
+  /** Does another line of the same command. */
+  perform(line: string): Promise<void>;
 }
+
+export interface Choice {
+  value: string;
+  description: string;
+}
+
+export type Choices = (cwd: string) => Choice[] | Promise<Choice[]>;
 
 /** Text to show, an exit code, or nothing. */
 export type Outcome = string | number | undefined;
@@ -23,6 +32,11 @@ export interface Verb {
   /** What follows the verb. */
   usage: string;
   description: string;
+  /** What its first argument can be. */
+  choices?: Choices;
+  flags?: Choice[];
+  /** The menu lets the user `pick` a choice and acts on it, or only `prefill`s the editor. Other text is the argument. */
+  fromMenu?: string;
   /** Throws to refuse. */
   handler(invocation: Invocation): Promise<Outcome> | Outcome;
 }
@@ -36,7 +50,7 @@ export interface Command {
   bare?: Verb["handler"];
 }
 
-function helpOf({ name, verbs, notes = [] }: Command): string {
+export function helpOf({ name, verbs, notes = [] }: Command): string {
   const entries = verbs.flatMap(({ verb, usage, description }) => [
     `/${name} ${verb} ${usage}`.trimEnd(),
     `  ${description}`,
@@ -66,7 +80,8 @@ export async function dispatch(command: Command, runs: Runs, args: string, ctx: 
   const headless = isHeadless(ctx);
   let outcome: Outcome;
   try {
-    outcome = await handle(command, typed, { runs, ctx, receipts, rest });
+    const perform = (line: string) => dispatch(command, runs, line, ctx);
+    outcome = await handle(command, typed, { runs, ctx, receipts, rest, perform });
   } catch (error) {
     const refusal = error instanceof Refusal ? error : new Refusal("invalid_request", messageOf(error));
     await (headless ? receipts.rejected(refusal, "") : receipts.tell(refusal.message, "warning"));

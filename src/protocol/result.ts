@@ -231,6 +231,8 @@ export interface RunHeader {
   rehearsal?: true;
   phases?: Meta["phases"];
   holds?: HoldPoints;
+  /** The run that this one resumes or continues. */
+  follows?: string;
   /** What the group's earlier attempts spent. */
   earlierUsage?: Usage;
 }

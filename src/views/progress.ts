@@ -14,7 +14,8 @@ export function title({ header, runId }: Pick<RunState, "header" | "runId">): st
 /** What a child that has not ended is doing. */
 function activity({ status, startedAt, retryAt = 0, tools }: CallState, now: number): string {
   if (startedAt === undefined) return "queued";
-  const doing = status === "waiting" ? `retry in ${duration(Math.max(0, retryAt - now))}` : tools?.join(", ");
+  const backOff = retryAt > now ? `retry in ${duration(retryAt - now)}` : "waiting its turn";
+  const doing = status === "waiting" ? backOff : tools?.join(", ");
   return [duration(Math.max(0, now - startedAt)), doing].filter(Boolean).join(" · ");
 }
 
@@ -44,14 +45,14 @@ export function stageLine({ title, total, completed, lost }: Tally): string {
   return `${title || "(no phase)"}${total > 0 ? ` ${completed}/${total}` : ""}${lost > 0 ? ` ✗${lost}` : ""}`;
 }
 
-export function progressLine(state: RunState, now: number): string {
+export function progressLine(state: RunState, now: number, withPhase = true): string {
   const { completed, running, queued, waiting, retries, lost, replayed, usage } = state.totals;
   const counts = Object.entries({ lost, running, queued, "backing off": waiting, retried: retries, replayed }).filter(
     ([, n]) => n > 0,
   );
   return [
     state.paused && `paused: ${oneLine(state.paused, 80)}`,
-    state.phase && oneLine(state.phase, 40),
+    withPhase && state.phase && oneLine(state.phase, 40),
     `${completed} done`,
     ...counts.map(([name, n]) => `${n} ${name}`),
     duration(now - state.startedAt),

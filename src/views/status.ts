@@ -27,6 +27,10 @@ export function runFacts({ totals, durationMs, rehearsal, foreign }: RunSummary)
     .join(" · ");
 }
 
+export function resultText(result: unknown): string {
+  return typeof result === "string" ? result : JSON.stringify(result, null, 2);
+}
+
 export function runRows(runs: RunSummary[]): string[] {
   return table(runs.map((run) => [run.runId, statusWord(run), oneLine(run.workflow, 40), runFacts(run)]));
 }

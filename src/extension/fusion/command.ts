@@ -3,10 +3,9 @@ import { modeOf } from "../../host/pi/adapter.js";
 import { Refusal } from "../../protocol/errors.js";
 import { EXIT } from "../../protocol/outcome.js";
 import { oneLine } from "../../protocol/text.js";
-import { table } from "../../views/table.js";
+import { menu } from "../menu.js";
 import { availableModels, pickModel } from "../models.js";
 import { tokensOf } from "../parse.js";
-import { showProgress } from "../run-verb.js";
 import { FUSION_CONFIG, FUSION_RESULT, FUSION_TOOL } from "../shapes.js";
 import { type Command, type Invocation, inBackground, type Outcome } from "../verbs.js";
 import {
@@ -126,7 +125,6 @@ async function run(invocation: Invocation): Promise<Outcome> {
       receipts.rejected(Refusal.from(error), FUSION_TOOL.name),
     );
     if (!handle) return EXIT.refused;
-    if (ctx.hasUI) showProgress(runs, ctx, handle);
     const finished = await handle.done;
     const { text, details } = verdictOf(lineup, handle, finished);
     await receipts.send(FUSION_RESULT, text, details);
@@ -134,21 +132,13 @@ async function run(invocation: Invocation): Promise<Outcome> {
   });
 }
 
-async function menu(invocation: Invocation): Promise<Outcome> {
-  if (modeOf(invocation.ctx) !== "tui") return status(invocation);
-  const verbs = FUSION.verbs.filter(({ handler }) => handler !== set);
-  const rows = table(verbs.map(({ verb, description }) => [verb, description]));
-  const chosen = await invocation.ctx.ui.select("Fusion", rows);
-  return verbs.find((_, index) => rows[index] === chosen)?.handler(invocation);
-}
-
 export const FUSION: Command = {
   name: "fusion",
-  bare: menu,
+  bare: (invocation) => (modeOf(invocation.ctx) === "tui" ? menu(FUSION, invocation) : status(invocation)),
   verbs: [
     { verb: "status", usage: "", description: "Show the panel, and whether it can run", handler: status },
     { verb: "configure", usage: "", description: "Pick the mode, the members and the judge", handler: configure },
-    { verb: "set", usage: SET_USAGE, description: "Set them without dialogs", handler: set },
+    { verb: "set", usage: SET_USAGE, description: "Set them without dialogs", handler: set, fromMenu: "prefill" },
     { verb: "enable", usage: "", description: "Give the model the fusion tool in this project", handler: enable },
     { verb: "disable", usage: "", description: "Take the tool away", handler: disable },
     { verb: "run", usage: "<question>", description: "Ask the panel yourself", handler: run },

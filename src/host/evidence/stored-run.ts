@@ -31,14 +31,18 @@ export class StoredRun {
   problem: string | undefined;
   private readonly journal: JournalReader;
 
-  constructor(readonly folder: RunFolder) {
+  constructor(
+    readonly folder: RunFolder,
+    /** Sees each line of the journal once. */
+    private readonly onLine?: (line: JournalLine) => void,
+  ) {
     this.summary = summaryOf(folder);
     this.journal = new JournalReader(folder.journalPath);
     this.state = this.journal.state;
   }
 
   /** Takes in what was written since the last time. Await one before starting the next. */
-  async refresh(onLine?: (line: JournalLine) => void): Promise<this> {
+  async refresh(onLine = this.onLine): Promise<this> {
     // The summary first: once it says that the run has ended, the journal is whole.
     this.summary = summaryOf(this.folder);
     try {

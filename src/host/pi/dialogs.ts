@@ -1,9 +1,11 @@
+import { setImmediate } from "node:timers/promises";
 import type { ExtensionUIContext } from "@mariozechner/pi-coding-agent";
 
 const DIALOGS = new Set<unknown>(["select", "confirm", "input", "editor", "custom"]);
 
 let queue: Promise<unknown> = Promise.resolve();
 let open = 0;
+let screen: AbortController | undefined;
 
 /** A tool that waits for a person is not hung. */
 export function dialogIsOpen(): boolean {
@@ -17,6 +19,7 @@ export function dialogIsOpen(): boolean {
 export async function inTurn<T>(show: () => Promise<T>, signal: AbortSignal): Promise<T> {
   const earlier = queue;
   open++;
+  screen?.abort();
   const turn = new Promise<void>((resolve) => {
     const go = () => {
       signal.removeEventListener("abort", go);
@@ -28,6 +31,16 @@ export async function inTurn<T>(show: () => Promise<T>, signal: AbortSignal): Pr
   }).then(show);
   queue = Promise.allSettled([earlier, turn]).then(() => {});
   return turn.finally(() => open--);
+}
+
+/** Shows a screen once no dialog is waiting. `stepAside` aborts as soon as one is, or with `signal`. */
+export async function betweenDialogs(
+  signal: AbortSignal,
+  show: (stepAside: AbortSignal) => Promise<void>,
+): Promise<void> {
+  while (open > 0) await queue.then(() => setImmediate());
+  screen = new AbortController();
+  if (!signal.aborted) await show(AbortSignal.any([signal, screen.signal]));
 }
 
 /** The parent's UI for one child. Its dialogs queue, and are declined once the child is aborted. */

@@ -10,14 +10,15 @@ import {
 } from "../../protocol/handoff.js";
 import type { LaunchRequest } from "../../protocol/launch.js";
 import { fieldsOf } from "../../protocol/outcome.js";
+import { breathe } from "../../protocol/pace.js";
 import type { Ref } from "../../protocol/result.js";
 import { cut } from "../../protocol/text.js";
 import type { Question, Response } from "../agents/runner.js";
 import { claim, claimant } from "../evidence/claim.js";
 import { makeFolder } from "../evidence/disk.js";
 import { redact } from "../evidence/error-log.js";
-import { resolveRun } from "../evidence/history.js";
-import { findFolder, type RunFolder } from "../evidence/layout.js";
+import { resolveRun, summaryOf } from "../evidence/history.js";
+import { allRunIds, findFolder, type RunFolder } from "../evidence/layout.js";
 import { readRun } from "../evidence/stored.js";
 import { findProject } from "../source/catalog.js";
 import type { Closing } from "./conclude.js";
@@ -79,6 +80,26 @@ function holderOf(origin: RunFolder, runId = claimant(origin.runtime("claims")))
 /** `undefined` while the handoff can still be answered. */
 export function handoffTaken(origin: RunFolder): string | undefined {
   return holderOf(origin)?.taken;
+}
+
+/** Runs that are known to have ended without a question, which never changes. */
+const unasking = new Set<string>();
+
+/** The handoffs of a project that can be answered, oldest first. */
+export async function openHandoffs(projectRoot: string): Promise<Handoff[]> {
+  const open: Handoff[] = [];
+  for (const runId of allRunIds(projectRoot).filter((id) => !unasking.has(id))) {
+    await breathe();
+    const folder = findFolder(projectRoot, runId);
+    const { status, foreign } = folder ? summaryOf(folder) : { status: "unknown", foreign: true };
+    if (foreign || !["awaiting_operator", "running"].includes(status)) unasking.add(runId);
+    try {
+      if (folder && !unasking.has(runId)) open.unshift(openHandoff(folder));
+    } catch {
+      // It is taken or damaged. Asking for it by name says which.
+    }
+  }
+  return open;
 }
 
 export function claimHandoff(origin: RunFolder, by: RunFolder): void {

@@ -144,6 +144,7 @@ async function settleIn(plan: Plan, { ready, target }: Loaded, frontend: Fronten
       ready?.runner.operator && !request.rehearse
         ? holdPoints(plan.settings, plan.budget, plan.personalLimits)
         : undefined,
+    follows: (earlier ?? origin)?.folder.runId,
     earlierUsage: earlier && (await groupUsage(earlier.folder)),
   };
   let opened: Opened | undefined;

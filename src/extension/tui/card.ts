@@ -1,0 +1,42 @@
+// How a call of the `workflow` tool looks in the transcript. It is loaded with Pi, so it imports next to nothing.
+import type { ToolDefinition } from "@mariozechner/pi-coding-agent";
+import type { Pi } from "../../host/pi/adapter.js";
+import { fieldsOf, nonBlank } from "../../protocol/outcome.js";
+import { count, inert, oneLine } from "../../protocol/text.js";
+
+const COLLAPSED_LINES = 6;
+
+export function card({ tui }: Pi): Pick<ToolDefinition, "renderCall" | "renderResult"> {
+  return {
+    renderCall(args, theme) {
+      const { action, runId, name, scriptPath, script, source, resumeFromRunId, input } = fieldsOf(args);
+      const what = [
+        action,
+        runId,
+        name ?? scriptPath ?? script ?? (source && "inline script"),
+        resumeFromRunId && `resume ${resumeFromRunId}`,
+      ];
+      const target = theme.fg("accent", oneLine(what.filter(nonBlank).join(" "), 80));
+      return new tui.Text(
+        `${theme.fg("toolTitle", theme.bold("workflow"))} ${target} ${theme.fg("muted", oneLine(nonBlank(input) ?? "", 120))}`,
+        0,
+        0,
+      );
+    },
+    renderResult({ content, details }, { expanded, isPartial }, theme) {
+      const { isError, summary } = fieldsOf(details);
+      const [first = "", ...rest] = inert(
+        content.map((part) => (part.type === "text" ? part.text : "")).join("\n"),
+      ).split("\n");
+      const short = nonBlank(summary) ? [oneLine(String(summary), 400)] : rest.slice(0, COLLAPSED_LINES);
+      const more =
+        !expanded && rest.length > short.length && `… ${count(rest.length, "line")} in all; expand to see them`;
+      const lines = [
+        theme.fg(isPartial ? "muted" : isError ? "error" : /lost call/.test(first) ? "warning" : "success", first),
+        ...(expanded ? rest : short).map((line) => theme.fg("toolOutput", line)),
+        ...(more ? [theme.fg("dim", more)] : []),
+      ];
+      return new tui.Text(lines.join("\n"), 0, 0);
+    },
+  };
+}

@@ -1,0 +1,129 @@
+// The live panel below the editor. It takes no keys, and its size does not depend on a run's.
+import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
+import type * as Tui from "@mariozechner/pi-tui";
+import type { CallState, RunState } from "../../host/evidence/state.js";
+import { modeOf } from "../../host/pi/adapter.js";
+import type { RunHandle } from "../../host/run/launch.js";
+import { count, oneLine, shortId } from "../../protocol/text.js";
+import { progressLine, stageLine, title } from "../../views/progress.js";
+import type { Runs } from "../runs.js";
+import { callCells, phasesOf } from "./rows.js";
+import { type Paint, REDRAW_MS, screenWasDrawn } from "./screen.js";
+
+const WIDGET = "workflows";
+const MAX_ROWS = 12;
+const MAX_PHASES = 12;
+
+interface Canvas {
+  tui: typeof Tui;
+  paint: Paint;
+  width: number;
+}
+
+/** As many phases as fit, the current one among them. */
+function phaseLine(state: RunState, { tui, paint, width }: Canvas): string[] {
+  const phases = phasesOf(state).filter(({ name }) => name !== "");
+  const current = phases.findIndex(({ stage }) => stage && stage === state.stages.get(state.phase ?? ""));
+  const line = (from: number, to: number) =>
+    [
+      ...(from > 0 ? [paint("dim", "…")] : []),
+      ...phases.slice(from, to).map(({ name, stage }, n) => {
+        const color = from + n === current ? "accent" : stage?.lost ? "error" : stage ? "success" : "dim";
+        return paint(color, stage ? stageLine(stage) : name);
+      }),
+    ].join(paint("dim", " › "));
+  let from = Math.max(0, current - MAX_PHASES);
+  while (from < current && tui.visibleWidth(line(from, current + 1)) > width - 4) from++;
+  return phases.length > 0 ? [line(from, current + MAX_PHASES)] : [];
+}
+
+function childLines(state: RunState, room: number, { tui, paint, width }: Canvas): string[] {
+  const calls: CallState[] = [];
+  for (const atWork of [state.waiting, state.running]) for (const call of atWork) if (calls.push(call) > room) break;
+  const cells = calls.map((call) => callCells(paint, call, Date.now()));
+  const nameWidth = Math.min(Math.ceil(width / 2), Math.max(0, ...cells.map(([name = ""]) => tui.visibleWidth(name))));
+  const lines: string[] = [];
+  let left = state.waiting.size + state.running.size;
+  for (const [n, { group }] of calls.entries()) {
+    const [name = "", details] = cells[n] ?? [];
+    const named = group && group !== calls[n - 1]?.group && !/^(parallel|pipeline) \d+$/.test(group.title);
+    const heading = named ? [paint("dim", stageLine(group))] : [];
+    if (lines.length + heading.length + (left > 1 ? 2 : 1) > room) break;
+    lines.push(...heading, `${tui.truncateToWidth(name, nameWidth, "…", true)}  ${details}`);
+    left--;
+  }
+  return left > 0 && room > 0 ? [...lines, paint("dim", `… ${left} more · /workflows status`)] : lines;
+}
+
+function runLines({ state }: RunHandle, stopping: boolean, room: number, canvas: Canvas): string[] {
+  const { tui, paint, width } = canvas;
+  const { workflow, follows } = state.header;
+  const name = `${paint("accent", oneLine(workflow, 80))} ${paint("muted", shortId(state.runId))}`;
+  const facts = [
+    follows && `after ${shortId(follows)}`,
+    stopping && "stopping",
+    progressLine(state, Date.now(), false),
+  ];
+  const color = stopping || state.paused || state.totals.lost > 0 ? "warning" : "muted";
+  const head = tui.wrapTextWithAnsi(
+    `${name}  ${paint(color, facts.filter(Boolean).join(" · "))}`,
+    Math.max(1, width - 2),
+  );
+  const lines = [...head.slice(0, 3), ...phaseLine(state, canvas)];
+  if (state.lastLog && room - lines.length > 3) lines.push(paint("dim", state.lastLog));
+  return [...lines, ...childLines(state, room - lines.length, canvas)]
+    .slice(0, room)
+    .map((line, n) => (n > 0 ? `  ${line}` : line));
+}
+
+function panelLines(runs: Runs, rows: number, canvas: Canvas): string[] {
+  const room = Math.min(MAX_ROWS, Math.max(3, Math.floor(rows / 3)));
+  const shown = [...runs.active.values()].slice(0, runs.active.size > room ? room - 1 : room);
+  const hidden = runs.active.size - shown.length;
+  return [
+    ...shown.flatMap((run) =>
+      runLines(run, runs.isStopping(run.folder.runId), Math.floor(room / shown.length), canvas),
+    ),
+    ...(hidden > 0 ? [canvas.paint("dim", `… ${count(hidden, "more run")}`)] : []),
+  ].map((line) => canvas.tui.truncateToWidth(` ${line}`, canvas.width + 1, "…"));
+}
+
+/** RPC has no components, so its client gets a line for each run. */
+function sendLines(runs: Runs, { ui }: ExtensionContext): NodeJS.Timeout {
+  const line = ({ state }: RunHandle) =>
+    `${title(state)} · ${runs.isStopping(state.runId) ? "stopping" : progressLine(state, Date.now())}`;
+  const draw = () => ui.setWidget(WIDGET, [...runs.active.values()].map(line), { placement: "belowEditor" });
+  draw();
+  return setInterval(draw, REDRAW_MS);
+}
+
+export class Panel {
+  private timer: NodeJS.Timeout | undefined;
+
+  constructor(private readonly runs: Runs) {}
+
+  /** Call it when a run has started or ended. */
+  update(ctx: ExtensionContext): void {
+    const { runs } = this;
+    const wanted = runs.active.size > 0;
+    if (wanted === (this.timer !== undefined)) return;
+    clearInterval(this.timer);
+    this.timer = undefined;
+    if (!wanted) ctx.ui.setWidget(WIDGET, undefined);
+    else if (modeOf(ctx) === "rpc") this.timer = sendLines(runs, ctx);
+    else
+      ctx.ui.setWidget(
+        WIDGET,
+        (screen, theme) => {
+          this.timer = setInterval(() => screen.requestRender(), REDRAW_MS);
+          const paint: Paint = (color, text) => theme.fg(color, text);
+          const render = (width: number) =>
+            screenWasDrawn()
+              ? []
+              : panelLines(runs, screen.terminal.rows, { tui: runs.pi.tui, paint, width: width - 1 });
+          return { render, invalidate() {} };
+        },
+        { placement: "belowEditor" },
+      );
+  }
+}

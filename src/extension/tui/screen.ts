@@ -1,0 +1,188 @@
+// A stack of pages in the editor's place: the frame, the keys and the redrawing that all our screens share.
+import type { Theme, ThemeColor } from "@mariozechner/pi-coding-agent";
+import type { Component, KeyId, TUI } from "@mariozechner/pi-tui";
+import { betweenDialogs } from "../../host/pi/dialogs.js";
+import { messageOf } from "../../protocol/errors.js";
+import { oneLine } from "../../protocol/text.js";
+import type { Invocation } from "../verbs.js";
+
+export const REDRAW_MS = 250;
+/** Pi's footer, and the blank line above the editor. */
+const PI_ROWS = 4;
+
+export type Paint = (color: ThemeColor, text: string) => string;
+
+export interface Action {
+  keys: KeyId[];
+  /** Shown at the bottom. */
+  hint?: string;
+  /** A question to ask first. */
+  confirm?: string;
+  run(): unknown;
+}
+
+export interface Page {
+  title: string;
+  /** Lines above the body, wrapped. */
+  head?(): string[];
+  body(width: number, height: number): string[];
+  /** Where the reader is, such as `3/40`. */
+  position(): string;
+  actions(): (Action | false | undefined)[];
+  /** Called before each redraw, never twice at once. */
+  refresh?(): unknown;
+}
+
+let drawn = false;
+
+/** Whether a screen was drawn since the last time this was asked. The live panel, which Pi draws next, makes room. */
+export function screenWasDrawn(): boolean {
+  const was = drawn;
+  drawn = false;
+  return was;
+}
+
+export class Screen implements Component {
+  private readonly pages: Page[] = [];
+  private theme: Theme;
+  private tui: TUI | undefined;
+  private done = () => {};
+  private closed = false;
+  private afterwards: (() => unknown) | undefined;
+  private asking: Action | undefined;
+  private notice = "";
+  private timer: NodeJS.Timeout | undefined;
+  private refreshing = false;
+
+  readonly runs: Invocation["runs"];
+  readonly ctx: Invocation["ctx"];
+  readonly perform: Invocation["perform"];
+
+  constructor({ runs, ctx, perform }: Invocation) {
+    this.runs = runs;
+    this.ctx = ctx;
+    this.perform = perform;
+    this.theme = ctx.ui.theme;
+  }
+
+  readonly paint: Paint = (color, text) => this.theme.fg(color, text);
+
+  /** Returns at once: while a command's handler is awaited, Pi takes no other command. */
+  open(page: Page): undefined {
+    this.push(page);
+    void this.show().catch((error) => this.runs.closing || this.ctx.ui.notify(messageOf(error), "error"));
+  }
+
+  push(page: Page): void {
+    this.pages.push(page);
+    void this.refresh();
+  }
+
+  readonly back = (): void => void (this.pages.length > 1 ? this.pages.pop() : this.close());
+
+  /** `afterwards` runs once the editor is back. */
+  close(afterwards?: () => unknown): void {
+    this.closed = true;
+    this.afterwards = afterwards;
+    this.done();
+  }
+
+  tell(notice: string): void {
+    this.notice = oneLine(notice, 400);
+  }
+
+  /** A child's question takes the editor's place too, so the screen steps aside for it and comes back. */
+  private async show(): Promise<void> {
+    while (!this.closed && !this.runs.closing) {
+      await betweenDialogs(this.runs.closed, (stepAside) =>
+        this.ctx.ui.custom<void>((tui, theme, _keys, done) => {
+          Object.assign(this, { tui, theme, done });
+          stepAside.addEventListener("abort", () => done());
+          return this;
+        }),
+      );
+    }
+    await this.afterwards?.();
+  }
+
+  dispose(): void {
+    clearTimeout(this.timer);
+    this.timer = undefined;
+  }
+
+  invalidate(): void {}
+
+  private async attempt(work: () => unknown): Promise<void> {
+    try {
+      await work();
+    } catch (error) {
+      this.tell(messageOf(error));
+    }
+    this.tui?.requestRender();
+  }
+
+  private async refresh(): Promise<void> {
+    if (this.refreshing) return this.tui?.requestRender();
+    this.refreshing = true;
+    const page = this.pages.at(-1);
+    await this.attempt(() => page?.refresh?.());
+    this.refreshing = false;
+  }
+
+  private actions(): Action[] {
+    const own = this.pages.at(-1)?.actions() ?? [];
+    const leave: Action[] = [
+      { keys: ["escape"], hint: this.pages.length > 1 ? "esc back" : "esc close", run: this.back },
+      { keys: ["q", "ctrl+c"], run: () => this.close() },
+    ];
+    return [...own.filter((action): action is Action => !!action), ...leave];
+  }
+
+  handleInput(data: string): void {
+    const { matchesKey, decodeKittyPrintable } = this.runs.pi.tui;
+    const pressed = (key: KeyId) => (decodeKittyPrintable(data) ?? data) === key || matchesKey(data, key);
+    const { asking } = this;
+    const action = asking ? (pressed("y") ? asking : undefined) : this.actions().find(({ keys }) => keys.some(pressed));
+    this.notice = "";
+    this.asking = !asking && action?.confirm ? action : undefined;
+    void this.attempt(() => action && !this.asking && action.run());
+  }
+
+  render(width: number): string[] {
+    const { truncateToWidth, visibleWidth, wrapTextWithAnsi } = this.runs.pi.tui;
+    const { paint, theme, asking, notice } = this;
+    const page = this.pages.at(-1) as Page;
+    drawn = true;
+    // Armed by drawing, so that it lapses if another extension's dialog takes our place.
+    this.timer ??= setTimeout(() => {
+      this.dispose();
+      void this.refresh();
+    }, REDRAW_MS).unref();
+    const wrap = (lines: string[]) => lines.flatMap((line) => wrapTextWithAnsi(line, Math.max(1, width - 1)));
+    // Hints break between keys, never inside one.
+    const hints = this.actions().flatMap(({ hint }) => hint?.replaceAll(" ", "\u00a0") ?? []);
+    const question = asking && `${asking.confirm} y/n`;
+    const foot = wrap([
+      ...(notice ? [paint("warning", notice)] : []),
+      question ? paint("warning", question) : paint("dim", hints.join(" · ")),
+    ]);
+    const room = Math.max(6, (this.tui?.terminal.rows ?? 24) - PI_ROWS) - foot.length - 2;
+    const head = wrap(page.head?.() ?? []).slice(0, Math.max(0, Math.floor(room / 2) - 1));
+    if (head.length > 0) head.push("");
+    const height = Math.max(1, room - head.length);
+    const body = page.body(Math.max(1, width - 1), height);
+    const rule = (label: string) =>
+      paint("border", "─") + label + paint("border", "─".repeat(Math.max(0, width - 1 - visibleWidth(label))));
+    const trail = this.pages.map(({ title }) => oneLine(title, 60));
+    while (trail.length > 1 && visibleWidth(trail.join(" › ")) > width - 4) trail.shift();
+    const indent = (line: string) => ` ${line}`;
+    const position = page.position();
+    // A line wider than the terminal crashes Pi 0.73.
+    return [
+      rule(` ${theme.bold(paint("accent", trail.join(" › ")))} `),
+      ...[...head, ...body, ...Array(Math.max(0, height - body.length)).fill("")].map(indent),
+      rule(position && paint("muted", ` ${position} `)),
+      ...foot.map(indent),
+    ].map((line) => truncateToWidth(line, width, "…"));
+  }
+}

@@ -1,0 +1,114 @@
+// A script's source, with what can be done with it. Nothing here runs it: the choices only fill in the editor.
+import { readFileSync, statSync } from "node:fs";
+import type { StoredRun } from "../../host/evidence/stored-run.js";
+import type { Project } from "../../host/source/catalog.js";
+import { copyWorkflow } from "../../host/source/listing.js";
+import type { Listed } from "../../protocol/catalog.js";
+import { messageOf } from "../../protocol/errors.js";
+import { decodeText, sha256 } from "../../protocol/files.js";
+import { oneLine, shortId } from "../../protocol/text.js";
+import { describe, infoText, token } from "../../views/catalog.js";
+import { boundedLines } from "./evidence-pages.js";
+import { plainPage, textPage } from "./pages.js";
+import type { Page, Screen } from "./screen.js";
+
+/** Colouring is done in one step on Pi's thread. */
+const HIGHLIGHT_CHARS = 65_536;
+const READ_BYTES = 8_388_608;
+
+interface Source {
+  title: string;
+  /** Throws to say why there is nothing to show. */
+  read(): { path: string; text: string; identity: string };
+  note: string;
+  choices: Record<string, () => unknown>;
+}
+
+function sourcePage(screen: Screen, { title, read, note, choices }: Source): Page {
+  const { paint, runs } = screen;
+  let lines: string[];
+  let identity: string;
+  try {
+    const source = read();
+    identity = source.identity;
+    lines = boundedLines(source.text, source.path);
+    if (source.text.length <= HIGHLIGHT_CHARS) lines = runs.pi.sdk.highlightCode(lines.join("\n"), "javascript");
+  } catch (error) {
+    identity = messageOf(error);
+    lines = [paint("error", oneLine(identity, 1000))];
+  }
+  const all = Object.entries({ Back: screen.back, ...choices });
+  let focus = 0;
+  const turn = (by: number) => () => {
+    focus = (focus + by + all.length) % all.length;
+  };
+  const button = ([name]: [string, unknown], n: number) =>
+    paint(n === focus ? "warning" : "success", `${n === focus ? "›" : "·"} ${name}`.replaceAll(" ", "\u00a0"));
+  return textPage(screen, {
+    title,
+    head: () => [...(note ? [paint("muted", note)] : []), all.map(button).join("  ")],
+    lines: () => lines,
+    actions: () => [
+      { keys: ["tab", "right"], hint: "←/→ choose", run: turn(1) },
+      { keys: ["shift+tab", "left"], run: turn(-1) },
+      { keys: ["enter"], hint: "enter do it", run: () => all[focus]?.[1]() },
+      { keys: ["i"], hint: "i identity", run: () => screen.push(plainPage(screen, "identity", identity)) },
+    ],
+  });
+}
+
+function prefill(screen: Screen, text: string): () => void {
+  return () => screen.close(() => screen.ctx.ui.setEditorText(text));
+}
+
+function request(screen: Screen, task: string): () => void {
+  return prefill(screen, `Request: ${oneLine(task, 1000)}\nSkill: locus-pi-workflow-create\nAdditional instructions: `);
+}
+
+export function workflowPage(screen: Screen, project: Project, workflow: Listed, onCopy: () => void): Page {
+  const { name, path, locator, source, problem, shadowedBy } = workflow;
+  const choices: Source["choices"] = {};
+  if (path && !problem && !shadowedBy) choices.Start = prefill(screen, `/workflows run ${token(name)} `);
+  const where = source === "package" ? (path ?? locator) : locator;
+  if (source !== "package") choices.Edit = request(screen, `Edit the workflow ${name} at ${where}`);
+  choices.Review = request(screen, `Review the workflow ${name} at ${where}`);
+  for (const [to, label] of [
+    ["project", "Project"],
+    ["personal", "User"],
+  ] as const) {
+    if (source === to || problem) continue;
+    choices[`Copy to ${label}`] = () => {
+      screen.tell(`Copied to ${copyWorkflow(project, workflow, to)}`);
+      onCopy();
+    };
+  }
+  const read = () => {
+    if (!path) throw new Error(describe(workflow));
+    if (statSync(path).size > READ_BYTES) throw new Error(`${path} is too large to show.`);
+    const bytes = readFileSync(path);
+    return {
+      path,
+      text: decodeText(bytes),
+      identity: `${infoText(workflow, [], "/workflows")}\nsha256 ${sha256(bytes)}`,
+    };
+  };
+  return sourcePage(screen, { title: name, note: describe(workflow), read, choices });
+}
+
+export function snapshotPage(screen: Screen, run: StoredRun): Page {
+  const { runId, workflow } = run.summary;
+  const read = () => {
+    const { path, text, sha256: digest } = run.snapshot();
+    return { path, text, identity: `${workflow}\nrun ${runId}\n${path}\nsha256 ${digest}` };
+  };
+  const Review = request(
+    screen,
+    `Review the workflow ${workflow} as run ${runId} ran it; the evidence is in ${run.folder.dir}`,
+  );
+  return sourcePage(screen, {
+    title: `script of ${shortId(runId)}`,
+    note: "The run's own snapshot, checked against its digest.",
+    read,
+    choices: { Review },
+  });
+}

@@ -1,0 +1,191 @@
+// The run viewer: runs, then a run's stages, then its calls. It reads the evidence, so it sees any process's runs.
+import { recentRuns, summaryOf } from "../../host/evidence/history.js";
+import { type JournalLine, WARNING } from "../../host/evidence/journal.js";
+import { allRunIds, type RunFolder } from "../../host/evidence/layout.js";
+import type { CallState } from "../../host/evidence/state.js";
+import { StoredRun } from "../../host/evidence/stored-run.js";
+import type { RunSummary } from "../../protocol/result.js";
+import { count, oneLine, shortId } from "../../protocol/text.js";
+import { headline, spent } from "../../protocol/verdict.js";
+import { progressLine, stageLine } from "../../views/progress.js";
+import { resultText, runFacts, statusText, statusWord } from "../../views/status.js";
+import { boundedLines, callPage, filesPage } from "./evidence-pages.js";
+import { listPage, plainPage, textPage } from "./pages.js";
+import { callCells, colorOf } from "./rows.js";
+import type { Action, Page, Screen } from "./screen.js";
+import { snapshotPage } from "./source-page.js";
+
+const MAX_RUNS = 500;
+const LOG_LINES = 2000;
+
+/** The newest runs, as a list that reads only the rows in view. */
+export function runList({ paint }: Screen, projectRoot: string) {
+  const ended = new Map<string, RunSummary>();
+  let folders: RunFolder[] = [];
+  let stored: number | undefined;
+  return {
+    refresh() {
+      const { length } = allRunIds(projectRoot);
+      if (length === stored) return;
+      stored = length;
+      folders = [];
+      for (const folder of recentRuns(projectRoot)) if (folders.push(folder) === MAX_RUNS) break;
+    },
+    items: () => folders,
+    empty: () => "No run yet. Try one for free: /workflows run fan-out --rehearse",
+    cells(folder: RunFolder, width: number) {
+      const run = ended.get(folder.runId) ?? summaryOf(folder);
+      if (run.status !== "running") ended.set(run.runId, run);
+      const status = paint(colorOf(run.status, run.totals?.lost), statusWord(run));
+      return [
+        run.workflow,
+        paint("dim", width > 70 ? run.runId : shortId(run.runId)),
+        status,
+        paint("muted", runFacts(run)),
+      ];
+    },
+  };
+}
+
+export function runsPage(screen: Screen, projectRoot: string): Page {
+  const open = (folder: RunFolder) => screen.push(runPage(screen, folder));
+  return listPage(screen, { title: "Runs", ...runList(screen, projectRoot), open });
+}
+
+function runActions(screen: Screen, { summary, state, finished }: StoredRun): ReturnType<Page["actions"]> {
+  const { runId, status, foreign, refused } = summary;
+  const handle = screen.runs.active.get(runId);
+  const controls = handle?.controls;
+  const concurrency = state.concurrency ?? Number(handle?.budget.concurrency);
+  const resumable = status === "interrupted" || (finished && (!finished.ok || finished.totals.lost > 0));
+  const command = (line: string) => () => screen.close(() => screen.perform(line));
+  const widen = (by: number) => () => {
+    state.concurrency = Math.max(1, concurrency + by);
+    controls?.setConcurrency(state.concurrency);
+  };
+  return [
+    controls && {
+      keys: ["p"],
+      hint: state.paused ? "p go on" : "p pause",
+      run: state.paused ? controls.goOn : controls.pause,
+    },
+    controls && { keys: ["+", "="], hint: `+/- ${concurrency} at once`, run: widen(1) },
+    controls && { keys: ["-"], run: widen(-1) },
+    status === "running" && {
+      keys: ["x"],
+      hint: "x stop",
+      confirm: `Stop run ${shortId(runId)}? It can be resumed.`,
+      run: () => screen.perform(`stop ${runId}`),
+    },
+    resumable &&
+      !foreign &&
+      !refused && {
+        keys: ["r"],
+        hint: "r resume",
+        confirm: `Resume run ${shortId(runId)}, paying for what is left?`,
+        run: command(`resume ${runId}`),
+      },
+    finished?.operatorHandoff && !foreign && { keys: ["a"], hint: "a answer", run: command(`continue ${runId}`) },
+  ];
+}
+
+function callActions({ runs }: Screen, run: StoredRun, call: CallState | undefined): (Action | false)[] {
+  const controls = runs.active.get(run.folder.runId)?.controls;
+  if (!controls || !call) return [];
+  const { callId, name, status } = call;
+  const started = status === "running" || status === "waiting";
+  const act = (how: "retry" | "skip") => () => {
+    if (!controls[how](callId)) throw new Error(`${name} has already ended.`);
+  };
+  return [
+    started && { keys: ["t"], hint: "t try again", confirm: `Start ${name} again?`, run: act("retry") },
+    (started || status === "queued") && { keys: ["s"], hint: "s skip", confirm: `Give up ${name}?`, run: act("skip") },
+  ];
+}
+
+export function runPage(screen: Screen, folder: RunFolder): Page {
+  const { paint } = screen;
+  const log: string[] = [];
+  const run = new StoredRun(folder, ({ kind, source, message = "", refused, ts }: JournalLine) => {
+    const told = refused || (kind === "log" && (source === "script" || message.startsWith(WARNING)));
+    if (told && log.push(oneLine(`${ts.slice(11, 19)} ${message}`, 1000)) > 2 * LOG_LINES) log.splice(0, LOG_LINES);
+  });
+  const { state } = run;
+  const refresh = () => run.refresh();
+  const now = () => (run.summary.status === "running" ? Date.now() : undefined);
+  const head = () => {
+    const { summary, finished, problem } = run;
+    const color = colorOf(summary.status, state.totals.lost);
+    const lines = finished
+      ? [paint(color, headline(finished)) + paint("muted", ` · ${runFacts({ ...summary, rehearsal: undefined })}`)]
+      : [paint(color, statusWord(summary)) + paint("muted", ` · ${progressLine(state, now() ?? state.lastAt)}`)];
+    if (finished && finished.summary !== "completed") lines.push(oneLine(finished.summary, 240));
+    if (finished?.allAttempts) lines.push(paint("muted", spent(finished)));
+    return problem ? [...lines, paint("warning", oneLine(problem, 400))] : lines;
+  };
+  const failures = (): Action | false =>
+    state.unanswered.length > 0 && {
+      keys: ["f"],
+      hint: "f failures",
+      run: () => screen.push(calls("failures", state.unanswered)),
+    };
+  const calls = (title: string, list: CallState[]): Page =>
+    listPage(screen, {
+      title,
+      head,
+      refresh,
+      items: () => list,
+      empty: () => "No call was made in this phase.",
+      cells: (call) => callCells(paint, call, now()),
+      open: (call) => screen.push(callPage(screen, run, call, () => callActions(screen, run, call))),
+      actions: (call) => [
+        ...callActions(screen, run, call),
+        list !== state.unanswered && failures(),
+        ...runActions(screen, run),
+      ],
+    });
+
+  type Row = [name: string, detail: string, page: () => Page];
+  const rows = (): Row[] => {
+    const { finished } = run;
+    const stages = [...state.stages.values()].map((stage): Row => {
+      const name = stage.title || "calls";
+      const color = stage.lost > 0 ? "error" : stage.completed === stage.total ? "success" : "accent";
+      return [
+        `${paint(color, "▸")} ${name}`,
+        stage.total > 0 ? stageLine({ ...stage, title: " " }).trim() : "",
+        () => calls(name, stage.calls),
+      ];
+    });
+    const result = (): Page => {
+      const lines = boundedLines(resultText(finished?.result), finished?.resultTextPath ?? folder.resultPath);
+      return textPage(screen, { title: "result", lines: () => lines });
+    };
+    const others: (Row | false)[] = [
+      finished?.result !== undefined && ["result", "what the script returned", result],
+      [
+        "summary",
+        "files, commands and what went wrong",
+        () => plainPage(screen, "summary", statusText(run, "/workflows", Date.now())),
+      ],
+      ["documents", "what the script published", () => filesPage(screen, "documents", run, () => run.documents())],
+      log.length > 0 && [
+        "log",
+        count(log.length, "line"),
+        () => textPage(screen, { title: "log", refresh, follow: true, lines: () => log }),
+      ],
+      ["script", "as it was run", () => snapshotPage(screen, run)],
+    ];
+    return [...stages, ...others.flatMap((row): Row[] => (row ? [[`  ${row[0]}`, row[1], row[2]]] : []))];
+  };
+  return listPage(screen, {
+    title: `${run.summary.workflow} ${shortId(folder.runId)}`,
+    head,
+    refresh,
+    items: rows,
+    empty: () => "",
+    cells: ([name, detail]) => [name, paint("muted", detail)],
+    open: ([, , page]) => screen.push(page()),
+    actions: () => [failures(), ...runActions(screen, run)],
+  });
+}

@@ -1,0 +1,63 @@
+// Real Pi in a real terminal: a tmux server of the test's own.
+import { execFile } from "node:child_process";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { expect, onTestFinished } from "vitest";
+import { PACKAGE_ROOT } from "./pi.js";
+import { program } from "./programs.js";
+
+export const TMUX = program("tmux");
+
+/** Starts Pi's TUI in a project from `piProject()`. */
+export async function terminal({ cwd, env, home }, { columns = 80, rows = 30, args = [] } = {}) {
+  const run = (...words) =>
+    promisify(execFile)(TMUX.path, ["-u", "-f", "/dev/null", "-S", join(home, "tmux"), ...words], { cwd, env });
+  const pi = ["pi", "--no-session", "-e", PACKAGE_ROOT, ...args];
+  const { stdout: pid } = await run("new-session", "-d", "-P", "-F", "#{pane_pid}", "-x", columns, "-y", rows, ...pi);
+  const isAlive = () => {
+    try {
+      return process.kill(Number(pid), 0);
+    } catch {
+      return false;
+    }
+  };
+  onTestFinished(async () => {
+    if (isAlive()) process.kill(Number(pid), "SIGTERM");
+    await expect.poll(() => run("has-session").then(isAlive, () => false), { timeout: 20_000 }).toBe(false);
+  });
+  const text = async (...flags) => (await run("capture-pane", "-p", ...flags)).stdout.replaceAll("\u00a0", " ");
+  const matches = (screen, wanted) => (typeof wanted === "string" ? screen.includes(wanted) : wanted.test(screen));
+  const waitUntil = async (check, what) => {
+    const deadline = Date.now() + 30_000;
+    for (;;) {
+      const screen = await text();
+      if (check(screen)) return screen;
+      if (Date.now() > deadline) throw new Error(`Waited in vain for ${what}. The screen:\n${screen}`);
+      await new Promise((resolve) => setTimeout(resolve, 40));
+    }
+  };
+  const tty = {
+    text,
+    tmux: run,
+    /** Waits for the screen to show all of these texts or patterns, and returns it. */
+    sees: (...wanted) => waitUntil((screen) => wanted.every((each) => matches(screen, each)), wanted.join(" and ")),
+    loses: (wanted) => waitUntil((screen) => !matches(screen, wanted), `the end of ${wanted}`),
+    /** Takes tmux's names for keys. An Escape right before another key would read as Alt, so wait for its effect. */
+    press: (...keys) => run("send-keys", ...keys),
+    type: (words) => run("send-keys", "-l", words),
+    /** Pasting opens no completion list, which would take the Enter. */
+    async command(line) {
+      await tty.type(`\x1b[200~${line}\x1b[201~`);
+      await tty.press("Enter");
+    },
+    /** Moves to the row that matches, and opens it. */
+    async choose(row) {
+      const lines = (await tty.sees(row, "→ ")).split("\n");
+      const from = lines.findLastIndex((line) => line.startsWith(" → "));
+      const to = lines.findLastIndex((line) => /^ [→ ] /.test(line) && matches(line, row));
+      await tty.press(...Array(Math.abs(to - from)).fill(to > from ? "Down" : "Up"), "Enter");
+    },
+  };
+  await tty.sees("[Extensions]", /\bm\b.*\n*$/);
+  return tty;
+}
