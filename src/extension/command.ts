@@ -8,6 +8,7 @@ import { info, list, result, status } from "./look-verbs.js";
 import { menu } from "./menu.js";
 import { roles } from "./roles-verb.js";
 import { resumeRequest, runRequest, runToEnd } from "./run-verb.js";
+import { skills } from "./skills-verb.js";
 import { type Command, inBackground } from "./verbs.js";
 
 const flags = RUN_FLAGS.map(({ name, help }) => ({ value: name, description: help }));
@@ -88,6 +89,12 @@ export const WORKFLOWS: Command = {
       usage: "[role [provider/id[:thinking]|none]]",
       description: "Show the model roles, or assign one",
       handler: roles,
+    },
+    {
+      verb: "skills",
+      usage: "<sync|status|remove> [--host codex|claude|all] [--scope user|project]",
+      description: "Link the workflow skills for Codex and Claude Code",
+      handler: skills,
     },
   ],
   notes: [
