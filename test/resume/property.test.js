@@ -1,5 +1,6 @@
 // Generated programs, failures, stops and edits. The oracle knows nothing of keys: every answer is unique, and the
 // script itself notes which answers each call had waited for. PROPERTY_RUNS and PROPERTY_SEED make a longer search.
+import { rm } from "node:fs/promises";
 import { setTimeout } from "node:timers/promises";
 import fc from "fast-check";
 import { expect, test } from "vitest";
@@ -101,7 +102,7 @@ const INTERPRETER = `
   async function chain(steps, past) {
     for (const step of steps) {
       try {
-        if (step.arms) await fork(step, past);
+        if (step.arms) await fork(step, past).then(() => ask(step.name + " joined", past));
         else if (step.kind === "timer") await new Promise((done) => setTimeout(done, step.ms));
         else if (step.kind === "random") await ask(step.name + " " + Math.random(), past);
         else await ask(step.twin ? "test" : step.name, past);
@@ -180,6 +181,7 @@ test(
       expectAllReused(second, await attempt(3, second, given, { after: edited }));
       seen.reused += second.replay.replayedCalls;
       seen.fresh += second.replay.freshCalls;
+      await rm(first.cwd, { recursive: true });
     });
     // Real timers take part, so shrinking would chase a failure that comes and goes.
     const lanes = Array.from({ length: LANES }, (_, lane) =>
