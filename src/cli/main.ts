@@ -1,11 +1,14 @@
 #!/usr/bin/env node
+import { readFileSync } from "node:fs";
 import { Command, CommanderError, Option } from "commander";
 import { CHECK_MODES } from "../protocol/diagnostics.js";
 import { codeOf, Refusal } from "../protocol/errors.js";
 import { EXIT } from "../protocol/outcome.js";
 import { inert } from "../protocol/text.js";
+import { addHelp } from "./help.js";
 import { addLaunchVerbs } from "./launch-verbs.js";
 import { printJson } from "./print.js";
+import { addStoredVerbs } from "./stored-verbs.js";
 
 // A reader that has left, such as `head` or a closed terminal, must not end a run halfway.
 process.stderr.on("error", () => {});
@@ -18,9 +21,14 @@ process.stdout.on("error", (error) => {
 const program = new Command("pi-workflows")
   .description("Run workflows that fan work out to Pi child agents.")
   .configureOutput({ outputError: (text, write) => write(inert(text)) })
+  .version(JSON.parse(readFileSync(new URL("../package.json", import.meta.url), "utf8")).version)
+  // Otherwise `run x --version` would print a version, and exit with 0 as if the run had completed.
+  .enablePositionalOptions()
+  .showHelpAfterError("Add --help to see how it is used.")
   .exitOverride();
 
 addLaunchVerbs(program);
+addStoredVerbs(program);
 
 program
   .command("new")
@@ -57,6 +65,8 @@ program
   .option("--out <file>", "where to write it (default: report.html in the run's folder)")
   .option("--json", "print its path as JSON")
   .action(async (id: string, options) => (await import("./report.js")).report(id, options));
+
+addHelp(program);
 
 try {
   await program.parseAsync();

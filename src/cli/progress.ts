@@ -1,54 +1,49 @@
 // Live progress on stderr, folded from the journal.
 import { type JournalLine, WARNING } from "../host/evidence/journal.js";
-import { JournalReader } from "../host/evidence/journal-reader.js";
-import { RunState } from "../host/evidence/state.js";
-import type { Start } from "../protocol/result.js";
+import type { RunState } from "../host/evidence/state.js";
 import { cut, oneLine } from "../protocol/text.js";
-import { banner, callRow, progressLine } from "../views/progress.js";
-import type { Watcher } from "./through-pi.js";
+import { callRow, progressLine } from "../views/progress.js";
+import { styled } from "./print.js";
 
 /** A run can finish calls faster than anyone reads; the counts stay true. */
 const ROWS_PER_POLL = 40;
 const CLEAR_LINE = "\r\x1b[2K";
 
-export class Progress implements Watcher {
-  start: Start | undefined;
-  private state = new RunState();
-  private journal: JournalReader | undefined;
+interface Journal {
+  state: RunState;
+  read(onLine: (line: JournalLine) => void): Promise<unknown>;
+}
 
-  constructor(private readonly out: NodeJS.WriteStream) {}
+export class Progress {
+  private readonly out = process.stderr;
+  /** A log or a pipe gets no redrawn line, and no row for a call that went well. */
+  private readonly watched = this.out.isTTY && process.env.TERM !== "dumb";
 
-  started(start: Start, journalPath: string): void {
-    this.start = start;
-    this.journal = new JournalReader(journalPath);
-    this.state = this.journal.state;
-    this.out.write(`${banner(start)}\n`);
-  }
+  constructor(private readonly journal: Journal) {}
 
   async poll(): Promise<void> {
-    if (!this.journal) return;
     const rows: string[] = [];
-    try {
-      await this.journal.read((line) => {
+    await this.journal
+      .read((line) => {
         const row = rows.length < ROWS_PER_POLL && this.row(line);
         if (row) rows.push(`${row}\n`);
-      });
-    } catch {
+      })
       // The run finds out for itself that its folder is gone or damaged, and its result says so.
-      this.journal = undefined;
-    }
+      .catch(() => {});
     const { out } = this;
-    const status = cut(progressLine(this.state, Date.now()), (out.columns || 80) - 1);
-    out.write(out.isTTY ? CLEAR_LINE + rows.join("") + status : rows.join(""));
+    const text = styled(out, rows.join(""));
+    const status = cut(progressLine(this.journal.state, Date.now()), (out.columns || 80) - 1);
+    // With wrapping off, wide characters cannot push the line onto a second row that would never be cleared.
+    out.write(this.watched ? `${CLEAR_LINE}${text}\x1b[?7l${status}\x1b[?7h` : text);
   }
 
   clear(): void {
-    if (this.out.isTTY) this.out.write(CLEAR_LINE);
+    if (this.watched) this.out.write(CLEAR_LINE);
   }
 
   private row({ kind, callId = "", phase = "", message = "", source, refused }: JournalLine): string | undefined {
-    const call = this.state.calls.get(callId);
-    if (kind === "agent_end" && call) return `  ${callRow(call)}`;
+    const call = this.journal.state.calls.get(callId);
+    if (kind === "agent_end" && call && (this.watched || call.status !== "completed")) return `  ${callRow(call)}`;
     if (kind === "agent_retry" && call) return `  … ${call.name} · trying again: ${oneLine(message, 200)}`;
     if (kind === "phase") return `▸ ${oneLine(phase, 160)}`;
     if (refused) return `  ✗ ${oneLine(message, 400)}`;

@@ -10,7 +10,6 @@ import { Tail } from "../host/evidence/tail.js";
 import { BRIDGE, type BridgeEvent, type BridgeRequest } from "../protocol/bridge.js";
 import { codeOf, messageOf, Refusal } from "../protocol/errors.js";
 import { outputInodes } from "../protocol/files.js";
-import type { LaunchRequest } from "../protocol/launch.js";
 import type { FinishedRun, Start } from "../protocol/result.js";
 
 const POLL_MS = 100;
@@ -19,10 +18,15 @@ const INSTALL = "npm install -g @earendil-works/pi-coding-agent";
 
 export interface Watcher {
   started(start: Start, journalPath: string): void;
-  poll(): Promise<void>;
+  poll(): Promise<void> | undefined;
 }
 
+type Launch = Omit<BridgeRequest, "outputInodes">;
+
 export interface Exit {
+  start?: Start;
+  /** Pi goes on by itself, and no longer needs the folder. */
+  detached?: boolean;
   /** Absent if Pi died during the run. */
   finished?: FinishedRun;
   /** What this process was sent, and passed on. */
@@ -30,10 +34,10 @@ export interface Exit {
   stderr: string;
 }
 
-async function drive(dir: string, request: LaunchRequest, piArgs: string[], watcher: Watcher): Promise<Exit> {
+async function drive(dir: string, launch: Launch, piArgs: string[], watcher: Watcher): Promise<Exit> {
   await writeFile(
     join(dir, BRIDGE.request),
-    JSON.stringify({ request, outputInodes: outputInodes() } satisfies BridgeRequest),
+    JSON.stringify({ ...launch, outputInodes: outputInodes() } satisfies BridgeRequest),
   );
   await writeFile(join(dir, BRIDGE.events), "");
   const stderr = await open(join(dir, "stderr"), "w");
@@ -55,12 +59,16 @@ async function drive(dir: string, request: LaunchRequest, piArgs: string[], watc
       for await (const lines of events.read()) {
         for (const event of lines.map((line): BridgeEvent => JSON.parse(line))) {
           if ("refused" in event) throw new Refusal(event.refused.code, event.refused.message);
-          if ("started" in event) watcher.started(event.started, event.journalPath);
-          else exit.finished = event.finished;
+          if ("started" in event) {
+            Object.assign(exit, { start: event.started, detached: event.detached });
+            watcher.started(event.started, event.journalPath);
+          } else exit.finished = event.finished;
         }
       }
       await watcher.poll();
+      over ||= exit.detached === true && !exit.signal;
     }
+    pi.unref();
   } catch (error) {
     if (pi.pid !== undefined) throw error;
     const problem = codeOf(error) === "ENOENT" ? "is not on the PATH" : `could not be started (${messageOf(error)})`;
@@ -72,7 +80,7 @@ async function drive(dir: string, request: LaunchRequest, piArgs: string[], watc
   return { ...exit, stderr: await readFile(join(dir, "stderr"), "utf8") };
 }
 
-export async function runThroughPi(request: LaunchRequest, piArgs: string[], watcher: Watcher): Promise<Exit> {
+export async function runThroughPi(launch: Launch, piArgs: string[], watcher: Watcher): Promise<Exit> {
   const dir = await realpath(await mkdtemp(join(tmpdir(), "pi-workflows-")));
-  return drive(dir, request, piArgs, watcher).finally(() => rm(dir, { recursive: true, force: true }));
+  return drive(dir, launch, piArgs, watcher).finally(() => rm(dir, { recursive: true, force: true }));
 }

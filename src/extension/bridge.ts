@@ -1,5 +1,5 @@
 // What the CLI loads into the user's Pi. It registers no tool, so it cannot clash with an installed copy.
-import { appendFileSync, readFileSync } from "node:fs";
+import { appendFileSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import type { Pi } from "../host/pi/adapter.js";
 import { BRIDGE, type BridgeEvent, type BridgeRequest } from "../protocol/bridge.js";
@@ -19,15 +19,23 @@ export function activate(pi: Pi): void {
         const cli = process.ppid;
         const watch = setInterval(() => process.ppid !== cli && runs.close("aborted"), WATCH_MS);
         try {
-          const { request, outputInodes }: BridgeRequest = JSON.parse(readFileSync(join(dir, BRIDGE.request), "utf8"));
+          const { request, outputInodes, detach }: BridgeRequest = JSON.parse(
+            readFileSync(join(dir, BRIDGE.request), "utf8"),
+          );
           const run = await runs.start(ctx, request, { outputInodes });
-          emit({ started: startOf(run), journalPath: run.folder.journalPath });
-          emit({ finished: await run.done });
+          // A script that was refused has no controls, and its caller should hear of that.
+          const detached = detach && run.controls !== undefined;
+          if (detached) clearInterval(watch);
+          emit({ started: startOf(run), journalPath: run.folder.journalPath, detached });
+          const finished = await run.done;
+          if (!detached) emit({ finished });
         } catch (error) {
           const { code, message } = Refusal.from(error);
           emit({ refused: { code, message } });
         } finally {
           clearInterval(watch);
+          // A CLI that was killed could not clean up.
+          if (process.ppid !== cli) rmSync(dir, { recursive: true, force: true });
         }
       }),
   });

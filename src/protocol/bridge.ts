@@ -9,9 +9,12 @@ export const BRIDGE = { command: "pi-workflows-launch", request: "request.json",
 export interface BridgeRequest {
   request: LaunchRequest;
   outputInodes: number[];
+  /** Once its script has started, the run outlives the CLI. */
+  detach?: boolean;
 }
 
 export type BridgeEvent =
-  | { started: Start; journalPath: string }
+  /** `detached` makes it the last event. */
+  | { started: Start; journalPath: string; detached?: boolean }
   | { finished: FinishedRun }
   | { refused: { code: RefusalCode; message: string } };

@@ -1,8 +1,9 @@
 // The options of `run`. The slash command and the CLI both read this table.
+import { readFileSync } from "node:fs";
 import { extname, resolve } from "node:path";
 import { stripVTControlCharacters } from "node:util";
 import { codeOf, messageOf, Refusal, type RefusalCode } from "./errors.js";
-import { readText } from "./files.js";
+import { decodeText } from "./files.js";
 import type { BudgetAxis, LaunchRequest } from "./launch.js";
 
 export interface Flag {
@@ -11,8 +12,8 @@ export interface Flag {
   value?: string;
   help: string;
   missing?: RefusalCode;
-  /** Throws a plain error that says what is wrong with the value. */
-  read(value: string, cwd: string): LaunchRequest;
+  /** Throws a plain error that says what is wrong with the value. `load` gives the text of the file that it names. */
+  read(value: string, load: () => string): LaunchRequest;
 }
 
 const UNIT_MS: Record<string, number> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000, d: 86_400_000 };
@@ -23,7 +24,7 @@ function wholeNumber(value: string): number {
   return number;
 }
 
-function milliseconds(value: string): number {
+export function milliseconds(value: string): number {
   let total = 0;
   const rest = value.toLowerCase().replace(/(\d+(?:\.\d+)?)(ms|[smhd])/g, (_, amount, unit) => {
     total += Math.round(Number(amount) * (UNIT_MS[unit] ?? 0));
@@ -50,8 +51,8 @@ const FILE_PROBLEMS: Record<string, string> = {
   EISDIR: "it is a folder; give a file",
 };
 
-function readTyped(path: string): string {
-  const text = readText(path);
+function typedText(bytes: Uint8Array): string {
+  const text = decodeText(bytes);
   // UTF-16 without its mark is valid UTF-8, with a NUL beside each letter.
   if (text.includes("\0")) throw new Error("it holds NUL bytes; save it as UTF-8 text");
   // Going on would run the script with its defaults, which is not what was asked for.
@@ -59,9 +60,9 @@ function readTyped(path: string): string {
   return text;
 }
 
-function readItems(path: string): string[] {
+function readItems(path: string, text: string): string[] {
   // A list saved from grep or ls can keep its colours.
-  const content = stripVTControlCharacters(readTyped(path)).trim();
+  const content = stripVTControlCharacters(text).trim();
   // A line such as "[bug] Crash on start" is an item; only these openings can be nothing but JSON.
   if (extname(path).toLowerCase() !== ".json" && !/^\[\s*["{[\]]|^\[\n|^\[[-\d\s,.]+\]$/.test(content)) {
     return content
@@ -80,7 +81,7 @@ export const RUN_FLAGS: Flag[] = [
     name: "--answers",
     value: "file",
     help: "rehearse with answers scripted by label",
-    read: (file, cwd) => ({ rehearse: true, answers: JSON.parse(readTyped(resolve(cwd, file))) }),
+    read: (_file, load) => ({ rehearse: true, answers: JSON.parse(load()) }),
   },
   {
     name: "--resume",
@@ -96,8 +97,8 @@ export const RUN_FLAGS: Flag[] = [
     name: "--input-file",
     value: "file",
     help: "read the input from a file",
-    read: (file, cwd) => ({
-      input: readTyped(resolve(cwd, file))
+    read: (_file, load) => ({
+      input: load()
         .replace(/^\s*\n/, "")
         .trimEnd(),
     }),
@@ -106,13 +107,13 @@ export const RUN_FLAGS: Flag[] = [
     name: "--items-file",
     value: "file",
     help: "read items: one a line, or a JSON array of strings",
-    read: (file, cwd) => ({ items: readItems(resolve(cwd, file)) }),
+    read: (file, load) => ({ items: readItems(file, load()) }),
   },
   {
     name: "--args-file",
     value: "file",
     help: "read JSON for the args of a Claude Code script",
-    read: (file, cwd) => ({ args: JSON.parse(readTyped(resolve(cwd, file))) }),
+    read: (_file, load) => ({ args: JSON.parse(load()) }),
   },
   { name: "--trust", help: "allow a script that needs Node full access", read: () => ({ trust: true }) },
   budget("--concurrency", "concurrency", "n", "children running at once"),
@@ -154,22 +155,24 @@ export function requireValue({ name, value, missing = "invalid_request" }: Flag,
     throw new Refusal(missing, `${name} needs a value: ${name} <${value}>.`);
 }
 
-/** Of a repeated flag, only the last is read. */
+/** Of a repeated flag, only the last is read. `stdin` is the file called `-`. */
 export function buildRequest(
   target: string | undefined,
   given: [Flag, string][],
   input: string | undefined,
   cwd: string,
+  stdin?: Uint8Array,
 ): LaunchRequest {
   let request: LaunchRequest = { target };
   for (const [flag, value] of given) requireValue(flag, value);
   for (const [flag, value] of given.filter(([flag], at) => given.findLastIndex(([other]) => other === flag) === at)) {
+    const piped = flag.value === "file" && value === "-" && stdin;
     try {
-      const part = flag.read(value, cwd);
+      const part = flag.read(value, () => typedText(piped || readFileSync(resolve(cwd, value))));
       request = { ...request, ...part, budget: { ...request.budget, ...part.budget } };
     } catch (error) {
       const problem = FILE_PROBLEMS[codeOf(error) ?? ""] ?? messageOf(error);
-      throw new Refusal("invalid_request", `${flag.name} ${value}: ${problem}.`);
+      throw new Refusal("invalid_request", `${piped ? "Standard input" : `${flag.name} ${value}`}: ${problem}.`);
     }
   }
   if (input && request.input !== undefined)

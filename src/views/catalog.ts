@@ -46,13 +46,20 @@ export function infoText(workflow: Listed, children: Listed[], command: string):
       "Children",
       children.map((child) => [oneLine(child.name, 200), describe(child)]),
     ),
-    ...(path && !problem ? [`Try it for free: ${command} run ${token(name)} --rehearse`] : []),
+    ...(path && !problem
+      ? [`Try it for free: ${command} run ${(command.startsWith("/") ? token : shellWord)(name)} --rehearse`]
+      : []),
   ].join("\n");
 }
 
 /** A name as one word of a command. */
 export function token(name: string): string {
   return /^[\p{L}\p{N}_./][\p{L}\p{N}_./-]*$/u.test(name) ? name : oneLine(JSON.stringify(name), 400);
+}
+
+/** A shell would still expand `$(…)` between double quotes. */
+function shellWord(name: string): string {
+  return token(name) === name ? name : `'${oneLine(name, 400).replaceAll("'", "'\\''")}'`;
 }
 
 export function overview(command: string): string {

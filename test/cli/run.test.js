@@ -23,7 +23,7 @@ test.each(PIS)("progress goes to stderr and the result to stdout, in $name", asy
   const { code, stdout, stderr } = await project.cli(args);
   expect({ code, stdout }).toEqual({ code: 0, stdout: "re: --say hi [bug] a,b\n" });
   expect(stderr).toMatch(
-    /· started\nmodel: mock\/other\n[\s\S]*▸ greet\n {2}note �\[2J\n {2}✓ first[\s\S]*evidence: \//,
+    /· started\nmodel: mock\/other\n[\s\S]*▸ greet\n {2}note �\[2J\nworkflow ask.mjs[\s\S]*evidence: \//,
   );
 });
 

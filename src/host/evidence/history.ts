@@ -8,7 +8,7 @@ import { assertReal } from "./disk.js";
 import { allRunIds, findFolder, type RunFolder } from "./layout.js";
 import { liveOwner, stopRequested } from "./owner.js";
 import { readableResult } from "./readable.js";
-import { newestFirst } from "./stored.js";
+import { newestFirst, readResult } from "./stored.js";
 
 const HEAD_BYTES = 65_536;
 
@@ -68,23 +68,26 @@ export function summaryOf(folder: RunFolder): RunSummary {
   const { runId } = folder;
   // The owner first: it leaves only after it has written the result.
   const owner = liveOwner(folder);
-  const stored = peek(folder.resultPath, wholeKeys);
+  const head = peek(folder.resultPath, wholeKeys);
+  // Another host may put a long value ahead of the verdict.
+  const stored = head && head.ok === undefined ? fieldsOf(readResult(folder)) : head;
   const result = readableResult(stored?.runId === runId ? stored : {});
   const opening = result.startedAt ? {} : (peek(folder.journalPath, firstLine) ?? {});
   const header = fieldsOf(opening.run);
   const foreign = !result.startedAt && opening.ts !== undefined && opening.run === undefined;
+  const target = result.target ?? (foreign ? readableResult(peek(folder.bindingPath, wholeKeys)).target : undefined);
   // Another host leaves no sign of whether it is still at work.
   const unended = owner ? "running" : foreign ? "unknown" : "interrupted";
   return {
     runId,
-    workflow: oneLine(result.workflow ?? nonBlank(header.workflow) ?? result.target?.ref ?? "?", 200),
+    workflow: oneLine(result.workflow ?? nonBlank(header.workflow) ?? target?.ref ?? "?", 200),
     status: stored ? statusOf(stored.runId === runId && stored) : unended,
     stopping: (!stored && owner && stopRequested(folder)) || undefined,
     startedAt: result.startedAt ?? nonBlank(opening.ts),
     durationMs: result.durationMs,
     summary: result.summary ?? result.error,
     totals: result.totals,
-    source: result.target?.source,
+    source: target?.source,
     refused: result.refused,
     rehearsal: result.rehearsal ?? (header.rehearsal === true || undefined),
     resumeFromRunId: result.resumeFromRunId,
@@ -96,12 +99,33 @@ export function summaryOf(folder: RunFolder): RunSummary {
 /** A query looks at no more than `SEARCHED` runs. */
 const SEARCHED = 500;
 
+interface Row {
+  folder: RunFolder;
+  run: RunSummary;
+}
+
+/** Completion asks again at every key. While no run has come or gone, only those that had not ended can have changed. */
+let lastList: { ids: readonly string[]; asked: string; rows: Row[] } | undefined;
+
 export function listRuns(projectRoot: string, limit: number, query = ""): RunSummary[] {
-  const found: RunSummary[] = [];
+  const ids = allRunIds(projectRoot);
+  const asked = `${limit} ${query}`;
+  if (lastList?.ids === ids && lastList.asked === asked) {
+    for (const row of lastList.rows) if (!hasEnded(row.run)) row.run = summaryOf(row.folder);
+  } else lastList = { ids, asked, rows: search(projectRoot, limit, query.normalize().toLowerCase()) };
+  return lastList.rows.map(({ run }) => run);
+}
+
+export function hasEnded({ status }: RunSummary): boolean {
+  return !["running", "interrupted", "unknown"].includes(status);
+}
+
+function search(projectRoot: string, limit: number, query: string): Row[] {
+  const found: Row[] = [];
   let seen = 0;
   for (const folder of recentRuns(projectRoot)) {
     const run = summaryOf(folder);
-    if (`${run.workflow} ${run.runId}`.toLowerCase().includes(query.toLowerCase())) found.push(run);
+    if (`${run.workflow} ${run.runId}`.normalize().toLowerCase().includes(query)) found.push({ folder, run });
     if (found.length >= limit || (query !== "" && ++seen >= SEARCHED)) break;
   }
   return found;

@@ -7,7 +7,7 @@ import { idSchema } from "../../protocol/handoff.js";
 import { createOnce, makeFolder, stateFolder } from "./disk.js";
 
 /** One file per run id, holding the run's folder. Creating it claims the id, with no lock to go stale. */
-const IDS = ".ids";
+export const IDS = ".ids";
 
 export class RunFolder {
   readonly dir: string;

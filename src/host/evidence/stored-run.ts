@@ -7,7 +7,7 @@ import type { FinishedRun, RunSummary } from "../../protocol/result.js";
 import { exitCodeOf } from "../../protocol/verdict.js";
 import type { Artifact } from "./artifacts.js";
 import { assertReal } from "./disk.js";
-import { summaryOf } from "./history.js";
+import { hasEnded, summaryOf } from "./history.js";
 import type { JournalLine } from "./journal.js";
 import { JournalReader } from "./journal-reader.js";
 import { findFolder, type RunFolder } from "./layout.js";
@@ -53,7 +53,7 @@ export class StoredRun {
     }
     this.state.runId = this.folder.runId;
     this.state.header.workflow ||= this.summary.workflow;
-    if (!["running", "interrupted", "unknown"].includes(this.summary.status)) this.finished ??= this.finish();
+    if (hasEnded(this.summary)) this.finished ??= this.finish();
     return this;
   }
 

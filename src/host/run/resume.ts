@@ -8,6 +8,7 @@ import type { Step } from "../../protocol/thread.js";
 import { relinkTree } from "../agents/git-trees.js";
 import { type Binding, readBinding } from "../evidence/binding.js";
 import { assertReal } from "../evidence/disk.js";
+import { summaryOf } from "../evidence/history.js";
 import { findFolder, RunFolder } from "../evidence/layout.js";
 import { type Drift, driftOf, readManifest, type StoredManifest } from "../evidence/manifest.js";
 import { describeOwner, liveOwner } from "../evidence/owner.js";
@@ -16,6 +17,7 @@ import { foldersIn, newestFirst, readRun } from "../evidence/stored.js";
 
 const SLICE_CHARS = 2 ** 19;
 const NAMES_SHOWN = 10;
+const FOREIGN = "locus-pi wrote it, and such a run can only be read here; use locus-pi, or start a fresh run";
 
 /** A stored run that may be resumed or continued. */
 export interface Earlier {
@@ -36,6 +38,7 @@ function neverBegan(folder: RunFolder): boolean {
 /** Throws the end of a sentence. */
 export async function openEarlier(folder: RunFolder): Promise<Earlier> {
   const { projectRoot } = folder;
+  if (summaryOf(folder).foreign) throw new Error(FOREIGN);
   if (folder.isChild) throw new Error(`it is a saved child; use the run that invoked it, in group ${folder.groupId}`);
   if (!existsSync(folder.bindingPath))
     throw new Error(
@@ -55,6 +58,7 @@ export async function openEarlier(folder: RunFolder): Promise<Earlier> {
 
 export async function openResumable(folder: RunFolder): Promise<Earlier> {
   const { runId } = folder;
+  if (summaryOf(folder).foreign) throw refusal(runId, FOREIGN);
   const { status } = readRun(folder);
   const owner = status === "running" && liveOwner(folder);
   if (owner) throw refusal(runId, `it is still ${describeOwner(runId, owner).replace(/^run \S+/, "running")}`);

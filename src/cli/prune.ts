@@ -1,0 +1,53 @@
+import { createInterface } from "node:readline";
+import { planPrune, removeGroups } from "../host/run/prune.js";
+import { findProject } from "../host/source/catalog.js";
+import { messageOf, Refusal } from "../protocol/errors.js";
+import { milliseconds } from "../protocol/flags.js";
+import { EXIT } from "../protocol/outcome.js";
+import { count, oneLine } from "../protocol/text.js";
+import { runRows } from "../views/status.js";
+import { print, printJson, tell } from "./print.js";
+
+/** Anything but a yes is a no, Ctrl-C and Ctrl-D included. */
+function confirm(question: string): Promise<boolean> {
+  const terminal = createInterface({ input: process.stdin, output: process.stderr });
+  return new Promise<boolean>((resolve) => {
+    terminal.once("close", () => resolve(false));
+    terminal.question(`${question} [y/N] `, (answer) => resolve(/^y(es)?$/i.test(answer.trim())));
+  }).finally(() => terminal.close());
+}
+
+function ageOf(typed: string): number {
+  try {
+    return milliseconds(typed);
+  } catch (error) {
+    throw new Refusal("invalid_request", `--older-than ${typed}: ${messageOf(error)}.`);
+  }
+}
+
+function section(heading: string, rows: string[]): string[] {
+  return rows.length > 0 ? [heading, ...rows.map((row) => `  ${row}`)] : [];
+}
+
+const reasons = (runs: { runId: string; reason: string }[]) =>
+  runs.map(({ runId, reason }) => `${runId}  ${oneLine(reason, 400)}`);
+
+/** Resolves to the exit code. */
+export async function prune({ olderThan, yes, json }: { olderThan: string; yes?: boolean; json?: boolean }) {
+  const { root } = findProject(process.cwd());
+  const before = Date.now() - ageOf(olderThan);
+  const { removable, kept } = await planPrune(root, before);
+  const asks = !yes && removable.length > 0 && process.stdin.isTTY && process.stderr.isTTY;
+  const plan = [...section("Kept", reasons(kept)), ...section("To remove", runRows(removable))].join("\n");
+  // Whoever is asked must see the list, wherever stdout goes.
+  if (plan && (asks || !json)) (asks ? tell : print)(plan);
+  const agreed = yes || (asks && (await confirm(`Remove ${count(removable.length, "run")} for good?`)));
+  const chosen = agreed ? removable.map(({ runId }) => runId) : [];
+  const { removed, failed } = await removeGroups(root, before, chosen);
+
+  if (json) printJson({ ok: failed.length === 0, removable, kept, removed, failed });
+  else if (removable.length === 0) tell(`Nothing to remove among the runs older than ${olderThan}.`);
+  else if (!agreed) tell(`Nothing was removed.${asks ? "" : " Add --yes to remove them."}`);
+  else tell([...section("Not removed", reasons(failed)), `Removed ${count(removed.length, "run")}.`].join("\n"));
+  return failed.length > 0 ? EXIT.failed : 0;
+}
