@@ -10,5 +10,5 @@ export async function createEngine(
   turns: Turns,
 ): Promise<Engine> {
   if (script.url === undefined) return createSandbox(task, script, rootId, turns.bridge);
-  return (await import("./native.js")).createNative(script, rootId, turns.bridge, (error) => turns.halt(error));
+  return (await import("./native.js")).createNative(script, rootId, turns);
 }

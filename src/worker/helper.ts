@@ -1,5 +1,5 @@
 // The main thread of a helper process. The script runs in a worker, so that this thread can always hear the host.
-import { MessageChannel } from "node:worker_threads";
+import { MessageChannel, receiveMessageOnPort } from "node:worker_threads";
 import { Piscina } from "piscina";
 import { codeOf, messageOf } from "../protocol/errors.js";
 import type { FromHelper, ToHelper } from "../protocol/helper.js";
@@ -8,6 +8,8 @@ import { Signal, STACK_MB, type ThreadSetup, type ThreadTask } from "../protocol
 const REPORT_MS = 25;
 /** Below this share of a core the thread is waiting, as in `execSync`, and not computing. */
 const COMPUTING_SHARE = 0.05;
+/** What Node itself and the messages on their way may take. */
+const OVERHEAD_BYTES = 256 * 2 ** 20;
 
 const signals = new Int32Array(new SharedArrayBuffer(Signal.length * 4));
 const line = new MessageChannel();
@@ -17,9 +19,24 @@ function send(message: FromHelper, then?: () => void): void {
   process.send?.(message, undefined, undefined, () => then?.());
 }
 
-function reportLoad(): void {
+function die(died: "memory" | "crashed", message: string): void {
+  // What the thread said last may not have been delivered yet.
+  for (let next = receiveMessageOnPort(line.port1); next; next = receiveMessageOnPort(line.port1)) {
+    send({ line: next.message });
+  }
+  send({ died, message }, killGroup);
+}
+
+/** This process leads a group, so whatever the script started goes too. */
+function killGroup(): void {
+  process.kill(-process.pid, "SIGKILL");
+}
+
+function watch({ memoryBytes }: ThreadSetup): void {
   let last = process.cpuUsage();
   setInterval(() => {
+    // V8's limit covers only the heap, and not buffers.
+    if (process.memoryUsage.rss() > 2 * memoryBytes + OVERHEAD_BYTES) return die("memory", "it ran out of memory");
     const { user, system } = process.cpuUsage(last);
     last = process.cpuUsage();
     const computing = (user + system) / 1000 > REPORT_MS * COMPUTING_SHARE;
@@ -39,13 +56,12 @@ async function start(setup: ThreadSetup): Promise<void> {
     },
   }).on("error", () => {});
   const task: ThreadTask = { setup, signals, port: line.port2, syncPort: syncLine.port2 };
-  reportLoad();
+  watch(setup);
   try {
     await pool.run(task, { transferList: [task.port, task.syncPort] as never });
     process.exit();
   } catch (error) {
-    const message = messageOf(error).replace(/^worker exited with code: (\d+)/, "it called process.exit($1)");
-    send({ died: codeOf(error) === "ERR_WORKER_OUT_OF_MEMORY" ? "memory" : "crashed", message }, process.exit);
+    die(codeOf(error) === "ERR_WORKER_OUT_OF_MEMORY" ? "memory" : "crashed", messageOf(error));
   }
 }
 
@@ -62,5 +78,6 @@ process.on("message", (message: ToHelper) => {
   Atomics.add(signals, Signal.wake, 1);
   Atomics.notify(signals, Signal.wake);
 });
-// The channel closes however Pi dies. This process leads a group, so whatever the script started goes too.
-process.on("disconnect", () => process.kill(-process.pid, "SIGKILL"));
+// The channel closes however Pi dies, which may have been while this file was loading.
+process.on("disconnect", killGroup);
+if (!process.connected) killGroup();

@@ -6,8 +6,10 @@ import type { Engine } from "./engine.js";
 import { createDsl } from "./guest/dsl.js";
 import { runEntry } from "./guest/entry.js";
 import { clockAndChance, consoleOf, replaceClock, timers } from "./guest/globals.js";
-import { type Branch, type Bridge, type Context, Link } from "./guest/link.js";
+import { type Branch, type Context, Link } from "./guest/link.js";
 import { describe } from "./guest/values.js";
+import { unbufferOutput } from "./native-output.js";
+import type { Turns } from "./turns.js";
 
 const store = new AsyncLocalStorage<Branch | undefined>();
 const roots = new Map<Link, Branch>();
@@ -37,19 +39,37 @@ function replaceTimers(): void {
     const start = (...args: Parameters<typeof ours.setTimeout>) => {
       if (!store.getStore() || !new Error().stack?.split("\n", 3)[2]?.includes(SCRIPT_FILE))
         return Reflect.apply(nodes.set, globalThis, args);
-      const id = ours[set](...args);
-      const handle = { ref: () => handle, unref: () => handle, hasRef: () => true, valueOf: () => id };
+      let id: number | undefined = ours[set](...args);
+      const rearm = (again: boolean) => {
+        ours[clear](id);
+        id = again ? ours[set](...args) : undefined;
+        return handle;
+      };
+      const handle: object = {
+        ref: () => handle,
+        unref: () => handle,
+        hasRef: () => true,
+        refresh: () => rearm(id !== undefined),
+        close: () => rearm(false),
+        // Negative, so that it is never the id of one of Node's timers.
+        valueOf: () => -(id ?? 0),
+      };
       handles.add(handle);
       return handle;
     };
     // `util.promisify(setTimeout)` finds its result on the function.
     Object.defineProperties(start, Object.getOwnPropertyDescriptors(nodes.set));
-    const stop = (handle: object) => (handles.has(handle) ? ours[clear](Number(handle)) : nodes.clear(handle as never));
+    const stop = (timer: NodeJS.Timeout | number) => {
+      if (typeof timer === "number" && timer < 0) ours[clear](-timer);
+      else if (typeof timer === "object" && handles.has(timer)) timer.close();
+      else nodes.clear(timer);
+    };
     Object.assign(globalThis, { [set]: start, [clear]: stop });
   }
 }
 
-function install(): void {
+function install(turns: Turns): void {
+  unbufferOutput();
   replaceClock({ now: forScript(chance.now, Date.now), random: forScript(chance.random, Math.random) });
   replaceTimers();
   for (const [name, print] of Object.entries(consoleOf(context))) {
@@ -60,25 +80,25 @@ function install(): void {
     link.send({ t: "end", branch: roots.get(link)?.id ?? 0, ending: { kind, error: describe(error) } });
   };
   process.on("unhandledRejection", fail("detached")).on("uncaughtException", fail("threw"));
+  process.on("exit", (code) => {
+    const error = describe(new Error(`The script called process.exit(${code}). Return a result or throw instead.`));
+    // A saved child's stack says nothing about the root's lines.
+    if (roots.get(context.get().link)?.id !== 0) error.stack = undefined;
+    turns.exit({ kind: "threw", error });
+  });
 }
 
-/** `onHalt` gets what the scheduler throws, which the script could otherwise catch. */
-export function createNative(
-  script: ScriptSetup,
-  rootId: number,
-  bridge: Bridge,
-  onHalt: (error: unknown) => void,
-): Engine {
-  if (roots.size === 0) install();
+export function createNative(script: ScriptSetup, rootId: number, turns: Turns): Engine {
+  if (roots.size === 0) install(turns);
   let disposed = false;
-  const outside = Object.entries(bridge).map(([name, method]) => [
+  const outside = Object.entries(turns.bridge).map(([name, method]) => [
     name,
     (...args: unknown[]) => {
       try {
         // Work that a saved child left behind may still read the clock, but asks for nothing.
         return disposed && name !== "draw" ? "{}" : store.run(undefined, method, ...args);
       } catch (error) {
-        onHalt(error);
+        turns.halt(error);
         throw error;
       }
     },

@@ -1,5 +1,5 @@
 // Runs a script for one event, until it is idle, and gives a key to everything that it asked for meanwhile.
-import type { Turn } from "../protocol/messages.js";
+import type { Ending, Turn } from "../protocol/messages.js";
 import { fieldsOf } from "../protocol/outcome.js";
 import { Signal, type ThreadTask } from "../protocol/thread.js";
 import type { Channel } from "./channel.js";
@@ -132,6 +132,12 @@ export class Turns {
     this.wokenNatively();
   }
 
+  /** Reports the ending at once, from a thread that is about to go. */
+  exit(ending: Ending): void {
+    this.channel.send({ t: "end", ending });
+    this.channel.flush();
+  }
+
   private wokenNatively(): void {
     const { native } = this;
     if (!native || this.inTurn) return;
@@ -175,8 +181,8 @@ export class Turns {
   }
 
   private take(op: Op, bytes: number): void {
-    if (op.t !== "log" && op.t !== "phase") this.wokenNatively();
-    else if (!this.inTurn) this.actions.wake();
+    const isNews = op.t === "log" || op.t === "phase";
+    if (!isNews) this.wokenNatively();
     if (op.t === "log") {
       this.channel.send({
         t: "log",
@@ -199,6 +205,8 @@ export class Turns {
     } else {
       this.closing.push(op);
     }
+    // With full access the next line may block on a command for minutes, or kill the process.
+    if (isNews && this.native) this.channel.flush();
   }
 }
 

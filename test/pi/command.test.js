@@ -99,6 +99,7 @@ describe.each(PIS)("$name", (pi) => {
       ["ask.mjs --workspace-dir -- x", "missing_workspace_dir", /needs a value/],
       ["ask.mjs --output-dir x", "launch_policy_refused", /--workspace-dir/],
       ["ask.mjs --run-name a --workspace-dir b", "launch_policy_refused", /one workspace/],
+      ["imports.mjs", "consent_required", /node:fs.*--trust/, "imports.mjs"],
       ["fan-ot", "workflow_not_found", /fan-out/, "fan-ot"],
       ["group", "workflow_group_only", /group\/one/, "group"],
     ];
@@ -123,7 +124,6 @@ describe.each(PIS)("$name", (pi) => {
       ["absent.mjs", 2, "failed", /no script at absent.mjs/],
       ["../outside.mjs", 2, "failed", /outside the project/],
       ["broken.mjs", 2, "failed", /broken.mjs:2/],
-      ["imports.mjs", 2, "failed", /import/],
     ];
     const project = await piProject(pi, { files: FILES, script });
     const told = await runs(project, rows);

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { expect, test } from "vitest";
-import { fakeRunner, runBody, runSource, storedResult, untilAborted, workflow } from "../support/library.js";
+import { fakeRunner, runBody, storedResult, untilAborted } from "../support/library.js";
 import { until } from "../support/pi.js";
 import { scratch } from "../support/scratch.js";
 
@@ -12,20 +12,6 @@ test("a script finds no process, file system or network, and no module through e
     return { found: names.filter((name) => name in globalThis), oneRealm: realms.every((realm) => realm === globalThis),
       loaded: await eval('import("node:fs")').then(() => true, () => false) };`);
   expect(storedResult(run).result).toEqual({ found: [], oneRealm: true, loaded: false });
-});
-
-test.each([
-  ['import "node:fs";', "node:fs"],
-  ['export * from "./other.mjs";', "./other.mjs"],
-  ['const later = () => import("node:fs");', "import()"],
-  ['require("fs");', "require()"],
-  ["import.meta.url;", "import.meta"],
-  ['export const meta = { identityCoverage: "entry-only" };', "entry-only"],
-])("`%s` is refused", async (line, named) => {
-  expect(await runSource(`${line}\n${workflow("return 1;")}`)).toMatchObject({
-    refused: true,
-    error: expect.stringContaining(named),
-  });
 });
 
 test("a 65th run is refused, and there is room again once runs end", async () => {

@@ -78,15 +78,14 @@ export class Evidence {
     return this.write({ kind: "log", source: "runtime", message, ...fields });
   }
 
-  /** What a full-access script's process printed. Returns the bytes written. */
-  saveOutput(chunk: Buffer): number {
+  /** What a full-access script's process printed. */
+  saveOutput(chunk: Buffer): void {
     const fd = openForAppend(this.folder.runtime("output.log"));
     try {
       writeFileSync(fd, chunk);
     } finally {
       closeSync(fd);
     }
-    return chunk.length;
   }
 
   saveSnapshot(script: { bytes: Buffer; sha256: string }): string {

@@ -1,9 +1,10 @@
 // Full access is a person's to give. Neither a model's tool call nor a file in the project can grant it.
 import { existsSync, mkdirSync, realpathSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { Refusal } from "../../protocol/errors.js";
 import { displayPath, isInside, STATE_DIR, sha256 } from "../../protocol/files.js";
+import { git } from "../../protocol/git.js";
 import { oneLine } from "../../protocol/text.js";
 import type { Operator } from "../agents/runner.js";
 import { type Script, unbound } from "../source/script.js";
@@ -17,8 +18,13 @@ export interface Asker {
   signal: AbortSignal;
 }
 
-export function needsOf({ imports }: Script): string {
+function needsOf({ imports }: Script): string {
   return oneLine(listed(imports), 600) || 'identityCoverage: "entry-only"';
+}
+
+/** The home folder may itself be a cloned repository, and what came with a clone is nobody's yes. */
+async function isRemembered(memory: string): Promise<boolean> {
+  return existsSync(memory) && !(await git(dirname(memory), "ls-files", "--", basename(memory)).catch(() => ""));
 }
 
 /** Throws unless the script may run as it needs to. `path` is absent for inline source. */
@@ -40,9 +46,9 @@ export async function requireConsent(
   // The hash covers all the code only where everything else is Node's own.
   const bound = unbound(script.imports).length === 0 && script.meta.identityCoverage !== "entry-only";
   const memory = join(homedir(), STATE_DIR, "trusted", sha256(`${real}\0${script.sha256}`));
-  if (request.trust || (bound && existsSync(memory))) return;
+  if (request.trust || (bound && (await isRemembered(memory)))) return;
 
-  const needs = `${displayPath(project.root, real)} uses ${needsOf(script)}, so it needs full access: it can do anything that you can, outside the sandbox and your permission gates.`;
+  const needs = `${oneLine(displayPath(project.root, real), 600)} uses ${needsOf(script)}, so it needs full access: it can do anything that you can, outside the sandbox and your permission gates.`;
   const scope = bound ? "A yes holds until the file changes." : "A yes holds for this launch only.";
   const question = { id: "trust", question: `${needs} ${scope}`, options: ["Do not run it", ALLOW], closed: true };
   const responses = request.noOperator ? undefined : await operator?.ask([question], "full access", signal);
@@ -53,6 +59,10 @@ export async function requireConsent(
     );
   }
   if (!bound) return;
-  mkdirSync(dirname(memory), { recursive: true, mode: 0o700 });
-  writeFileSync(memory, `${real}\n${script.sha256}\n`);
+  try {
+    mkdirSync(dirname(memory), { recursive: true, mode: 0o700 });
+    writeFileSync(memory, `${real}\n${script.sha256}\n`);
+  } catch {
+    // The yes still holds for this launch, and the next one asks again.
+  }
 }

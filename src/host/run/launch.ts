@@ -234,6 +234,8 @@ async function seated(request: LaunchRequest, frontend: Frontend, base?: string)
 export async function launch(given: unknown, frontend: Frontend): Promise<RunHandle> {
   const request = checkRequest(given);
   if (request.plan) throw new Refusal("invalid_request", "A plan starts no run. Use planResume().");
+  if (request.trust && frontend.byModel)
+    throw new Refusal("consent_required", "Only a person can give full access. Leave out trust.");
   return seated(request, frontend);
 }
 

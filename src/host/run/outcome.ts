@@ -43,13 +43,15 @@ function fits(value: unknown, depth: number): boolean {
   return depth > 0 && (Array.isArray(value) ? value : Object.values(value)).every((each) => fits(each, depth - 1));
 }
 
-const NODE_ONLY = /^'?(process|Buffer|require|fetch|crypto|__dirname)'? is not defined$/;
+const NODE_ONLY = /\b(process|Buffer|require|fetch|crypto|global|setImmediate|__dirname|__filename)'? is not defined\b/;
 const FULL_ACCESS =
   'Scripts run in a sandbox without Node. Let an agent do that work, or ask for full access: import what you need from "node:…" in a script with an entry export, and run it with --trust.';
 
-function told({ name, message }: Thrown, sandboxed: boolean): string {
-  if (name === "ReferenceError" && NODE_ONLY.test(message) && sandboxed) return `${name}: ${message}. ${FULL_ACCESS}`;
-  return name === "Error" || name.startsWith("Workflow") ? message : `${name}: ${message}`;
+function told({ name, message, envelope }: Thrown, sandboxed: boolean): string {
+  const text = name === "Error" || name.startsWith("Workflow") ? message : `${name}: ${message}`;
+  // A failed group quotes its branches' errors.
+  const needsNode = sandboxed && (name === "ReferenceError" || envelope) && NODE_ONLY.test(message);
+  return needsNode ? `${text}. ${FULL_ACCESS}` : text;
 }
 
 /** `blame` finds the evidence of the one call that an error came from. */

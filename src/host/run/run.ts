@@ -140,7 +140,12 @@ export class Run {
     });
     const recorded = source?.slices();
     const venue = admitted.script?.fullAccess
-      ? new Helper(project.cwd, (chunk) => this.guard(() => spend(evidence.saveOutput(chunk))))
+      ? new Helper(project.cwd, (chunk) =>
+          this.guard(() => {
+            spend(chunk.length);
+            evidence.saveOutput(chunk);
+          }),
+        )
       : seat;
     this.thread = new Thread(venue, setup, settings.limits.computeMs, {
       onMessage: (message) => this.guard(() => this.dispatch.take(message)),

@@ -72,10 +72,16 @@ function lineStart(text: string, line: number): number {
 
 /** The author's own line and column for the innermost frame of the script in a stack trace. */
 export function locate(script: Script, stack: string | undefined): { line: number; column: number } | undefined {
-  const frame = stack?.match(new RegExp(`${SCRIPT_FILE}:(\\d+):(\\d+)`));
-  if (!frame) return undefined;
+  // For a bad import, Node gives the line alone.
+  const frame = stack?.match(new RegExp(`${SCRIPT_FILE}:(\\d+)(?::(\\d+)|$)`, "m"));
+  if (!frame || !(frame[2] || script.fullAccess)) return undefined;
   const line = Number(frame[1]);
-  if (script.fullAccess) return { line, column: Number(frame[2]) };
+  if (script.fullAccess) {
+    // V8 also ends a line at a separator in a string, which editors do not.
+    const start = lineStart(script.source.replace(/[\u2028\u2029]/g, "\n"), line);
+    const before = script.source.slice(0, start + Number(frame[2] ?? 1) - 1).split("\n");
+    return { line: before.length, column: (before.at(-1)?.length ?? 0) + 1 };
+  }
   const start = lineStart(script.code, line);
   // QuickJS counts columns in bytes.
   const bytes = Buffer.from(script.code.slice(start, start + Number(frame[2])));

@@ -1,0 +1,83 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { V8 } from "../support/engines.js";
+import { journalOf } from "../support/library.js";
+import { until } from "../support/pi.js";
+import { scratch } from "../support/scratch.js";
+
+const MIB = 2 ** 20;
+const MEMORY = /out of memory at its limit of 48 MiB/;
+const COMPUTE = /computed for over/;
+
+const limited = (limits) => scratch({ ".locus-pi/settings.json": { limits: { memoryBytes: 48 * MIB, ...limits } } });
+const outputOf = ({ runDir }) => readFileSync(join(runDir, "runtime/output.log"), "utf8");
+const logsOf = (run) => journalOf(run, "log").flatMap(({ source, message }) => (source === "script" ? message : []));
+
+/** Name, what follows the script's last words, the failure, and any limits of its own. */
+const DEATHS = [
+  ["process.exit(0)", "process.exit(0);", { message: /called process.exit\(0\)/, origin: "script", line: 3 }],
+  ["a full heap", "for (const a = []; ; ) a.push(1.5);", { message: MEMORY }],
+  // Bounded, so that it cannot harm the machine if the limit does not hold.
+  [
+    "buffers",
+    "const a = []; while (a.length < 40) a.push(Buffer.alloc(2 ** 24, 1)); await new Promise((done) => setTimeout(done, 9000));",
+    { message: MEMORY },
+  ],
+  ["a spin", "for (;;);", { message: COMPUTE }, { computeMs: 400 }],
+  ["a native crash", 'process.kill(process.pid, "SIGSEGV"); await new Promise(() => {});', { message: /SIGSEGV/ }],
+  [
+    "a flood of output",
+    'for (;;) process.stdout.write("x".repeat(999));',
+    { message: /wrote over/ },
+    { outputBytes: MIB },
+  ],
+  [
+    "a throw in a callback",
+    'await new Promise(() => setImmediate(() => { throw new Error("late"); }));',
+    { message: /^late$/, line: 3 },
+  ],
+  ["a detached rejection", 'Promise.reject(new Error("lost")); return 1;', { message: /nothing awaited it/, line: 3 }],
+];
+
+test("each death fails its own run and keeps its last words, while another run goes on to finish", async () => {
+  let release;
+  const waiting = V8.runBody("return agent('wait');", { answer: () => new Promise((resolve) => (release = resolve)) });
+  await until(() => release);
+  for (const [name, code, { message, ...failure }, limits] of DEATHS) {
+    const run = await V8.runBody(
+      `console.error("logged"); for (const word of ["one ", "two"]) process.stderr.write(word);\n${code}`,
+      { cwd: limited(limits) },
+    );
+    expect.soft(run.failureDiagnostic, name).toMatchObject({ message: expect.stringMatching(message), ...failure });
+    expect.soft(logsOf(run), name).toEqual(["logged"]);
+    expect.soft(outputOf(run), name).toContain("one two");
+  }
+  release("done");
+  expect((await waiting).result).toBe("done");
+});
+
+const SPAWNING = 'import { execSync, spawn } from "node:child_process";';
+
+test("waiting for a command is not computing, all output is kept, and what is left running ends with the run", async () => {
+  const run = await V8.runSource(
+    `${SPAWNING} export default () => {
+      execSync("sleep 1.2; echo command", { stdio: "inherit" });
+      spawn("sleep", ["600"]);
+      for (let n = 0; n < 1000; n++) process.stdout.write("é".repeat(500));
+      return 1;
+    };`,
+    { cwd: limited({ computeMs: 600 }) },
+  );
+  expect(run.error).toBeUndefined();
+  expect(outputOf(run) === `command\n${"é".repeat(500_000)}`).toBe(true);
+});
+
+test("a log shows while the script is blocked in a command, and a stop ends both", async () => {
+  const stop = new AbortController();
+  const run = await V8.runSource(`${SPAWNING} export default ({ log }) => { log("now"); execSync("sleep 600"); };`, {
+    signal: stop.signal,
+    onLine: ({ message }) => message === "now" && stop.abort(),
+  });
+  expect(run.disposition).toEqual({ status: "cancelled", reason: "aborted" });
+});
