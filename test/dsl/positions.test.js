@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { SANDBOX, V8 } from "../support/engines.js";
 import { runSource, SCRIPT, storedResult, workflow } from "../support/library.js";
 
 /** `§` marks where the error must point. */
@@ -13,22 +14,24 @@ test.each([
     "awaits on the same line",
     workflow("await 1; try { await agent('a'); await (async () => await 2)(); §missing(); } finally {}"),
   ],
-  ["non-ASCII text", workflow("// ünï\nawait agent('日本語 😀 é'); §missing();")],
-  ["CRLF", workflow("await 1;\n\n  await 2; §missing();").replaceAll("\n", "\r\n")],
-  ["a byte-order mark", "\ufeffexport default async () => { await 1; §missing(); }"],
+  ["non-ASCII text", workflow("// ünï\nawait agent('日本語 😀 é'); §missing();"), V8],
+  ["CRLF", workflow("await 1;\n\n  await 2; §missing();").replaceAll("\n", "\r\n"), V8],
+  ["a byte-order mark", "\ufeffexport default async () => { await 1; §missing(); }", V8],
   [
     "a hashbang, a template and a comment",
     `#!/usr/bin/env node\n${workflow("`a\nb`; /* c\n d */ await 1; §missing();")}`,
   ],
-  ["a line separator in a string", workflow("'a\u2028b';\nawait 1; §missing();")],
-  ["a refused call", workflow("await 1; await §agent('');")],
-  ["a failed group", workflow("await 1; await §parallel([() => undefined]);")],
+  ["a line separator in a string", workflow("'a\u2028b';\nawait 1; §missing();"), V8],
+  ["a refused call", workflow("await 1; await §agent('');"), V8],
+  ["a failed group", workflow("await 1; await §parallel([() => undefined]);"), V8],
   ["a synchronous refusal", workflow("await 1; §phase('');")],
   ["a timer", workflow("await new Promise(() => setTimeout(async () => { await 1; §missing(); }));")],
   ["a large script", workflow(`${"await 0;\n".repeat(5000)}await 1; §missing();`)],
-])("an error names the author's line and column: %s", async (_name, text) => {
+])("an error names the author's line and column: %s", async (_name, text, ...alsoOn) => {
   const { source, line, column } = marked(text);
-  expect(storedResult(await runSource(source)).failureDiagnostic).toMatchObject({ line, column });
+  for (const engine of [SANDBOX, ...alsoOn]) {
+    expect(storedResult(await engine.runSource(source)).failureDiagnostic, engine.name).toMatchObject({ line, column });
+  }
 });
 
 test.each([

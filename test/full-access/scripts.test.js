@@ -50,6 +50,11 @@ describe("identity", () => {
     });
   });
 
+  test("an entry-only script that Node takes for CommonJS is told what to rename", async () => {
+    const cwd = scratch({ "package.json": { type: "commonjs" }, "a.js": `${ENTRY_ONLY}\n${workflow("return 1;")}` });
+    expect((await runSource("", { cwd, target: "a.js", trust })).error).toMatch(/CommonJS; name it \*.mjs/);
+  });
+
   test.each([
     ['import "fs";', "fs"],
     ['export * from "./other.mjs";', "./other.mjs"],

@@ -67,9 +67,6 @@ export class Helper implements Venue {
     const error = new Error(
       death?.message ?? (signal ? `its process was ended by ${signal}` : `its process exited with code ${code}`),
     );
-    throw Object.assign(
-      error,
-      ((heapFull && signal && !death) || death?.died === "memory") && { code: OUT_OF_MEMORY },
-    );
+    throw Object.assign(error, ((heapFull && signal && !death) || death?.died === "memory") && { code: OUT_OF_MEMORY });
   }
 }

@@ -46,9 +46,11 @@ function fits(value: unknown, depth: number): boolean {
 const NODE_ONLY = /\b(process|Buffer|require|fetch|crypto|global|setImmediate|__dirname|__filename)'? is not defined\b/;
 const FULL_ACCESS =
   'Scripts run in a sandbox without Node. Let an agent do that work, or ask for full access: import what you need from "node:…" in a script with an entry export, and run it with --trust.';
+const NOT_A_MODULE = /^(Unexpected token 'export'|Cannot use import statement outside a module)/;
 
 function told({ name, message, envelope }: Thrown, sandboxed: boolean): string {
   const text = name === "Error" || name.startsWith("Workflow") ? message : `${name}: ${message}`;
+  if (!sandboxed && NOT_A_MODULE.test(message)) return `${text}. Node read a file as CommonJS; name it *.mjs.`;
   // A failed group quotes its branches' errors.
   const needsNode = sandboxed && (name === "ReferenceError" || envelope) && NODE_ONLY.test(message);
   return needsNode ? `${text}. ${FULL_ACCESS}` : text;
