@@ -124,7 +124,7 @@ export class Child implements ChildHost {
       if (ledger.stop && (ledger.stop.stopsTurns || provider.givenUp)) return this.abort(ledger.stop.failure);
       if (!ledger.stop) holds.spending(ledger.costUsd);
       if (traffic.paused) await this.place.waitIn(traffic.waiting);
-      else if (provider.closed) await this.untimed(this.place.waitIn(provider.waiting));
+      else if (provider.closed) await this.recovery.standAside();
       else break;
     }
     if (!this.failure && !aside) this.turns++;
@@ -145,10 +145,11 @@ export class Child implements ChildHost {
 
   emit(event: ChildEvent): void {
     if (this.ended) return;
-    if (event.type === "turn") {
+    if (event.type !== "tool") {
       this.usage = addUsage(this.usage ?? NO_USAGE, event.usage);
       this.shared.ledger.spend(event.usage);
-      if (!event.failed) this.recovery.answered();
+      if (event.type === "spend") return;
+      this.recovery.answered();
       // The last turn is in `agent_end`.
       if (event.tools.length > 0) this.write({ kind: "agent_turn", tools: event.tools, usage: this.usage });
     } else if (this.toolCalls === this.call.limits.maxToolCalls) {

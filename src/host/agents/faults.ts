@@ -16,11 +16,11 @@ const KEY =
 const MODEL =
   /model_not_found|model.{0,80}(does not exist|not found|not supported|decommissioned)|not have access to (the )?model/i;
 const PASSING =
-  /connection|network.?error|fetch failed|socket|timed? ?out|terminated|other side closed|E(CONN|PIPE|AI_AGAIN|NOTFOUND)|stream (ended|was interrupted|disconnected)|ended without|(server|internal|api)[_ ]error|unavailable|upstream|provider returned (an )?error|retry your request/i;
+  /connection|network.?error|fetch failed|socket|timed? ?out|terminated|other side closed|E(CONN|PIPE|(NET|HOST)UNREACH|AI_AGAIN|NOTFOUND)|stream (ended|was interrupted|disconnected)|ended without|(server|internal|api)[_ ]error|server had an error|error occurred while processing|unavailable|upstream|provider returned (an )?error|retry your request/i;
 
 /** From the header, else from words such as "try again in 1m30s". */
 export function retryAfterOf({ retryAfterMs, message }: Fault): number | undefined {
-  const said = message.match(/(?:try again|retry) (?:in|after) ~?((?:[\d.]+ ?(?:ms|[smh])[a-z]* ?)+)/i)?.[1];
+  const said = message.match(/(?:try again|retry) (?:in|after) ~?((?:\d+(?:\.\d+)? ?(?:ms|[smh])[a-z]* ?)+)/i)?.[1];
   const parts = [...(said?.toLowerCase().matchAll(/([\d.]+) ?(ms|[smh])/g) ?? [])];
   const spoken = parts.reduce((sum, [, amount, unit = ""]) => sum + Number(amount) * (UNIT_MS[unit] ?? 0), 0);
   return retryAfterMs ?? (spoken || undefined);
@@ -28,7 +28,8 @@ export function retryAfterOf({ retryAfterMs, message }: Fault): number | undefin
 
 export function classify(fault: Fault): FaultKind {
   const message = fault.message.slice(0, 4000);
-  const status = fault.status ?? Number(message.match(/^\D{0,40}\b([45]\d\d)\b/)?.[1] ?? 0);
+  // The number after a host's name is its port.
+  const status = fault.status ?? Number(message.match(/^\D{0,40}(?<!\w:)\b([45]\d\d)\b/)?.[1] ?? 0);
   const waitMs = retryAfterOf(fault) ?? 0;
   if (fault.stalled) return "stall";
   if (TOO_LARGE.test(message)) return "final";

@@ -17,8 +17,6 @@ export class Provider {
   asking = false;
   /** The run has stopped on its account, so it gets no further request. */
   givenUp = false;
-  /** Children that wait for it to open again. */
-  readonly waiting = new Set<() => void>();
   private width = Number.POSITIVE_INFINITY;
   private closures = 0;
   private answersNeeded = 0;
@@ -69,22 +67,17 @@ export class Provider {
     this.apply();
   }
 
-  /** No request starts until the function that this returns is called. */
-  close(): () => void {
+  /** No request starts for this long. */
+  closeFor(delayMs: number): void {
     this.closures++;
     this.apply();
-    return () => {
+    this.clock.after(delayMs, () => {
       this.closures--;
       this.apply();
-    };
-  }
-
-  closeFor(delayMs: number): void {
-    this.clock.after(delayMs, this.close());
+    });
   }
 
   private apply(): void {
     this.gate.limit = this.closed ? 0 : this.limit;
-    if (!this.closed) for (const wake of this.waiting) wake();
   }
 }

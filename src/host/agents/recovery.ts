@@ -24,7 +24,7 @@ const OUTAGES: Partial<Record<FaultKind, { problem: string; fix: string }>> = {
 };
 
 export class Recovery {
-  retries = 0;
+  private retries = 0;
   /** Since the last turn that succeeded. */
   private faults = 0;
   private stalls = 0;
@@ -53,7 +53,7 @@ export class Recovery {
     if (kind === "final") return false;
     if (kind === "stall") {
       const silent = `The model was silent for ${duration(idleMs)}`;
-      if (++this.stalls <= STALL_RETRIES) return this.backOff(silent, 0, () => {});
+      if (++this.stalls <= STALL_RETRIES) return this.backOff(silent, 0);
       const message = `${silent}, ${count(this.stalls, "time")}. If it needs longer, raise limits.idleMs.`;
       this.child.abort({ status: "failed", cause: "host-turn-timeout", message });
       return false;
@@ -75,22 +75,26 @@ export class Recovery {
     });
   }
 
-  /** Gives up its places while it waits, so that other providers are not slowed. */
-  private async backOff(message: string, delayMs: number, meanwhile: () => void): Promise<boolean> {
-    const { place, shared, child } = this;
-    child.write({
-      kind: "agent_retry",
-      message,
-      retry: ++this.retries,
-      delayMs: Math.round(delayMs),
-      provider: place.provider.name,
-    });
-    place.leave(meanwhile);
-    // It queues just before its provider opens again, and so goes first.
-    await place.wait((done) => shared.clock.after(Math.max(0, delayMs - 1), done));
-    await place.enter(true);
-    child.write({ kind: "agent_resume", provider: place.provider.name, concurrency: place.provider.limit });
+  /** Waits for a provider that another child's fault has closed. */
+  standAside(): Promise<void> {
+    return this.away({ message: `Waiting for the provider ${this.place.provider.name}` }, 0);
+  }
+
+  private async backOff(message: string, delayMs: number, meanwhile?: () => void): Promise<boolean> {
+    await this.away({ message, retry: ++this.retries, delayMs: Math.round(delayMs) }, delayMs, meanwhile);
     return true;
+  }
+
+  /** Gives up its places while it waits, so that other providers are not slowed. */
+  private async away(why: Partial<Entry>, delayMs: number, meanwhile?: () => void): Promise<void> {
+    const { place, shared, child } = this;
+    const { provider } = place;
+    child.write({ ...why, kind: "agent_retry", provider: provider.name });
+    // It queues just before its provider opens again, and so goes first.
+    const rested = place.wait((done) => shared.clock.after(Math.max(0, delayMs - 1), done));
+    place.leave(meanwhile);
+    await child.untimed(rested.then(() => place.enter(true)));
+    child.write({ kind: "agent_resume", provider: provider.name, concurrency: provider.limit });
   }
 
   private async outage(kind: FaultKind, said: string, askedMs: number | undefined): Promise<boolean> {
@@ -116,9 +120,9 @@ export class Recovery {
     }
     const { shortest, longest } = QUOTA_PROBE;
     const probeMs = Math.min(Math.max(waitedMs / 2, shortest * limits.backoffMs), longest * limits.backoffMs);
-    const delayMs = leftMs > 0 ? Math.min(askedMs ?? probeMs, leftMs) : 0;
+    const delayMs = leftMs > 0 ? Math.min(Math.max(askedMs ?? 0, probeMs), leftMs) : 0;
     this.faults = 0;
-    const waiting = this.backOff(reason, delayMs, () => {
+    return this.backOff(reason, delayMs, () => {
       // Whoever finds it first speaks for all.
       if (!provider.closed && leftMs > 0) provider.closeFor(delayMs);
       else if (!provider.asking && leftMs <= 0) {
@@ -129,7 +133,5 @@ export class Recovery {
       }
       provider.narrow(false);
     });
-    await this.child.untimed(waiting.then(() => {}));
-    return true;
   }
 }

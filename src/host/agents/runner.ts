@@ -51,8 +51,10 @@ export interface ChildRequest {
 }
 
 export type ChildEvent =
-  /** A model turn has ended; `tools` are the ones that it called. One that `failed` is told only for its cost. */
-  | { type: "turn"; usage: Usage; tools: string[]; failed?: boolean }
+  /** A model turn has ended; `tools` are the ones that it called. */
+  | { type: "turn"; usage: Usage; tools: string[] }
+  /** Something other than a turn was paid for: a request that broke, or a tool's own use of a model. */
+  | { type: "spend"; usage: Usage }
   /** A tool is about to run. If the signal is aborted on return, it must not. `writes` is an absolute path. */
   | { type: "tool"; name: string; writes?: string };
 

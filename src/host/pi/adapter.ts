@@ -1,7 +1,7 @@
 // Every difference between Pi 0.73 and Pi 1.x, and every private part of Pi that we use, is in this file.
 // It detects features, never versions. Pi's modules arrive from the shim: importing them would load a second copy.
 import { setTimeout } from "node:timers/promises";
-import type { StreamFn } from "@mariozechner/pi-agent-core";
+import type { AgentMessage, StreamFn } from "@mariozechner/pi-agent-core";
 import type * as Ai from "@mariozechner/pi-ai";
 import type * as Sdk from "@mariozechner/pi-coding-agent";
 import type * as Tui from "@mariozechner/pi-tui";
@@ -76,6 +76,11 @@ export function wrapStream({ agent }: Sdk.AgentSession, wrap: (inner: StreamFn) 
   else agent.streamFn = wrap(agent.streamFn);
 }
 
+/** 0.73 asks for a compaction's summary past the session's stream function. */
+export function compactsThroughStream({ agent }: Sdk.AgentSession): boolean {
+  return "streamFunction" in agent;
+}
+
 /** 0.73 records messages, and recovers from an overflow, in a queue that `prompt()` does not wait for. */
 export async function promptToEnd(session: Sdk.AgentSession, text: string): Promise<void> {
   const queue = () => newer<{ _agentEventQueue: Promise<void> }>(session)._agentEventQueue;
@@ -136,6 +141,11 @@ export function rebindCodemode({ api, sdk }: Pi, lent: Sdk.Extension, runtime: S
   const factory = newer<{ createCodemodeExtension(): (api: object) => void }>(sdk).createCodemodeExtension?.();
   factory?.(childApi);
   return factory ? { ...lent, tools, handlers } : lent;
+}
+
+/** What a tool, with those that it called, spent on models of its own, as `codemode` can. */
+export function toolUsage(message: AgentMessage): Ai.Usage | undefined {
+  return message.role === "toolResult" ? newer<{ usage: Ai.Usage }>(message).usage : undefined;
 }
 
 export function declaredReadOnly(tool: Sdk.ToolInfo): boolean {

@@ -1,25 +1,27 @@
 // Puts a child's session under the host: it reports each turn and tool, and stops where the host says so.
 import { homedir } from "node:os";
 import { resolve } from "node:path";
-import type { AgentTool } from "@mariozechner/pi-agent-core";
-import type { AgentSession } from "@mariozechner/pi-coding-agent";
+import type { AgentEvent, AgentTool } from "@mariozechner/pi-agent-core";
+import type { AgentSession, AgentSessionEvent } from "@mariozechner/pi-coding-agent";
 import { fieldsOf } from "../../protocol/outcome.js";
 import { duration } from "../../protocol/text.js";
 import { ASK_TOOL, type ChildHost, type ChildRequest, RETURN_TOOL } from "../agents/runner.js";
-import { type Pi, wrapStream } from "./adapter.js";
+import { type Pi, toolUsage, wrapStream } from "./adapter.js";
+import { routeCompaction } from "./compaction.js";
 import { dialogIsOpen } from "./dialogs.js";
-import { watchSilence } from "./silence.js";
-import { supervised } from "./turn.js";
+import { type Silence, watchSilence } from "./silence.js";
+import { supervised, usageOf } from "./turn.js";
 
 const watched = new WeakSet<AgentTool>();
 
 /** One hung test must not hold a run all night. The child is told, and goes on. */
-function abortWhenSilent(tool: AgentTool | undefined, limitMs: number): void {
+function abortWhenSilent(tool: AgentTool | undefined, limitMs: number, running: Map<unknown, Silence>): void {
   if (!tool || watched.has(tool) || tool.name === ASK_TOOL) return;
   watched.add(tool);
   const { execute } = tool;
   tool.execute = (id, params, signal, onUpdate, ...rest) => {
     const silence = watchSilence(limitMs, signal, dialogIsOpen);
+    running.set(id, silence);
     const update: typeof onUpdate = (partial) => {
       silence.heard();
       if (!silence.expired) onUpdate?.(partial);
@@ -29,7 +31,8 @@ function abortWhenSilent(tool: AgentTool | undefined, limitMs: number): void {
       .catch((error) => {
         const told = `The tool gave no output for ${duration(limitMs)} and was aborted. Do not run it the same way again.`;
         throw silence.expired ? new Error(told) : error;
-      });
+      })
+      .finally(() => running.delete(id));
   };
 }
 
@@ -49,16 +52,36 @@ export function supervise(
 ): void {
   const { agent } = session;
   const isCompacting = () => session.isCompacting;
-  wrapStream(session, (inner) => supervised(inner, { pi, host, signal, idleMs: request.idleMs, isCompacting }));
-  agent.subscribe((event) => {
+  wrapStream(session, (inner) => {
+    const stream = supervised(inner, { pi, host, signal, idleMs: request.idleMs, isCompacting });
+    routeCompaction(pi, session, stream);
+    return stream;
+  });
+  const report = (event: AgentEvent | AgentSessionEvent) => {
     if (event.type !== "tool_execution_start" || event.toolName === RETURN_TOOL) return;
     host.emit({ type: "tool", name: event.toolName, writes: writtenPath(event.toolName, event.args, request.cwd) });
+  };
+  agent.subscribe((event) => {
+    report(event);
+    const usage = event.type === "message_end" && toolUsage(event.message);
+    if (usage) host.emit({ type: "spend", usage: usageOf(usage) });
   });
+  const running = new Map<unknown, Silence>();
+  // Only the session hears of the calls that a tool makes, as `codemode` does.
+  session.subscribe((event) => {
+    const { parentToolCallId } = fieldsOf(event);
+    if (parentToolCallId === undefined) return;
+    running.get(parentToolCallId)?.heard();
+    report(event);
+  });
+  // Pi's abort leaves a compaction running.
+  signal.addEventListener("abort", () => session.abortCompaction());
   const gates = agent.beforeToolCall;
   agent.beforeToolCall = async (call, toolSignal) => {
     abortWhenSilent(
       call.context.tools?.find(({ name }) => name === call.toolCall.name),
       request.toolIdleMs,
+      running,
     );
     const verdict = signal.aborted ? undefined : await gates?.(call, toolSignal);
     return signal.aborted ? { block: true, reason: "The call was stopped." } : verdict;

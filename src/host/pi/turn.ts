@@ -3,6 +3,7 @@
 import type { StreamFn } from "@mariozechner/pi-agent-core";
 import type { Api, AssistantMessage, AssistantMessageEventStream, Model } from "@mariozechner/pi-ai";
 import { messageOf } from "../../protocol/errors.js";
+import { Gate } from "../../protocol/gate.js";
 import type { Usage } from "../../protocol/result.js";
 import { type ChildHost, type Fault, RETURN_TOOL } from "../agents/runner.js";
 import type { Pi } from "./adapter.js";
@@ -24,9 +25,9 @@ export function isPriced(model: Model<Api>): boolean {
   return model.provider === REHEARSAL_MODEL.provider || Object.values(model.cost).some((rate) => Number(rate) > 0);
 }
 
-function usageOf({ usage }: AssistantMessage, model: Model<Api>): Usage {
+export function usageOf(usage: AssistantMessage["usage"], model?: Model<Api>): Usage {
   const totalTokens = usage.input + usage.output + usage.cacheRead + usage.cacheWrite;
-  const priced = isPriced(model) || usage.cost.total > 0;
+  const priced = usage.cost.total > 0 || (model ? isPriced(model) : totalTokens === 0);
   return { input: usage.input, output: usage.output, totalTokens, costTotal: priced ? usage.cost.total : undefined };
 }
 
@@ -99,11 +100,12 @@ async function turn(
   while (!signal.aborted) {
     const { message, fault } = await request(inner, args, out, state, around);
     const ok = message.stopReason !== "error" && message.stopReason !== "aborted";
-    const usage = usageOf(message, model);
+    const usage = usageOf(message.usage, model);
     const tools = message.content.flatMap((part) =>
-      ok && part.type === "toolCall" && part.name !== RETURN_TOOL ? [part.name] : [],
+      part.type === "toolCall" && part.name !== RETURN_TOOL ? [part.name] : [],
     );
-    if (ok || usage.totalTokens > 0) host.emit({ type: "turn", usage, tools, failed: !ok });
+    if (ok) host.emit({ type: "turn", usage, tools });
+    else if (usage.totalTokens > 0) host.emit({ type: "spend", usage });
     // Pi deals with an overflow itself, by compacting.
     if (ok || signal.aborted || pi.ai.isContextOverflow(message, model.contextWindow) || !(await host.onFault(fault)))
       return message;
@@ -111,10 +113,13 @@ async function turn(
   return failed(pi, model, "aborted", "The call was stopped.");
 }
 
-export function supervised(inner: StreamFn, around: Supervision): StreamFn {
+export function supervised(inner: StreamFn, around: Supervision): (...args: Request) => AssistantMessageEventStream {
+  // Compaction can ask for two summaries at once, but a child has one place at its provider.
+  const oneAtATime = new Gate(1);
   return (...args) => {
     const out = around.pi.ai.createAssistantMessageEventStream();
-    void turn(inner, args, out, around)
+    void oneAtATime
+      .within(() => turn(inner, args, out, around))
       .catch((error) => failed(around.pi, args[0], "error", messageOf(error)))
       .then((message) => {
         const reason = message.stopReason;

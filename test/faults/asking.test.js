@@ -1,0 +1,126 @@
+import { setTimeout } from "node:timers/promises";
+import { describe, expect, test } from "vitest";
+import { storedResult, workflow } from "../support/library.js";
+import { PIS, until } from "../support/pi.js";
+import { ERRORS, providerProject, receiptsOf } from "../support/providers.js";
+import { writeFiles } from "../support/scratch.js";
+
+const settings = { holds: { agents: 5, costUsd: 4 }, limits: { backoffMs: 1 } };
+const [GO_ON, STOP] = [0, 1];
+
+const files = {
+  "w.mjs": workflow(`const [prompt, calls, model] = input.split(" ");
+    return parallel(Array.from({ length: Number(calls) }, () => () => agent(prompt, { model }).catch(() => "caught")));`),
+  "asks.mjs": workflow('return agent("asks", { ask: true });'),
+};
+
+describe.each(PIS)("$name, over RPC", (pi) => {
+  test("outages and big spends pause the run and ask once; only a person's limits lift the holds", async () => {
+    let broken = true;
+    const script = ({ api, prompt, turn, toolResults, userTexts }) => {
+      if (userTexts?.includes("go")) {
+        const budget = { totalAgents: 100, costUsd: 100 };
+        return turn ? "done" : { calls: [["workflow", { scriptPath: "w.mjs", input: "modelled 6", budget }]] };
+      }
+      if (prompt === "costly")
+        return turn
+          ? "ok"
+          : { calls: [["read", { path: "w.mjs" }]], usage: { prompt_tokens: 50, completion_tokens: 0 } };
+      if (prompt === "asks")
+        return turn
+          ? toolResults[0]
+          : { calls: [["workflow_ask", { questions: [{ question: "Colour?", options: [{ label: "red" }] }] }]] };
+      return (broken && ERRORS[api][prompt]) || "ok";
+    };
+    const project = await providerProject(pi, { files, settings, script });
+    const rpc = project.rpc();
+    const dialogs = () => rpc.events.filter(({ method }) => method === "select");
+    let [asked, ended] = [0, 0];
+    const question = async () => {
+      const { id, title, options, content } = await until(() => dialogs()[asked] ?? receiptsOf(rpc, "end")[ended]);
+      expect(content, "the run ended without asking").toBeUndefined();
+      asked++;
+      return { title, answer: (n) => rpc.send({ type: "extension_ui_response", id, value: options[n] }) };
+    };
+    const end = async () => {
+      const receipt = await until(() => receiptsOf(rpc, "end")[ended]);
+      const banner = receiptsOf(rpc, "start")[ended++].content;
+      expect(dialogs()).toHaveLength(asked);
+      return { ...storedResult(receipt), ...receipt, banner };
+    };
+    const run = (rest) => rpc.prompt(`/workflows run w.mjs ${rest}`);
+    const lifted = "--max-agents 50 --max-cost 50";
+
+    run(`${lifted} --concurrency 1 key 4 ant/m`);
+    let open = await question();
+    expect(open.title).toContain("the provider ant refuses your key");
+    open.answer(STOP);
+    expect(await end()).toMatchObject({ workflowStatus: "failed", stoppedBy: "providerAccess" });
+    expect(project.sent("key")).toHaveLength(1);
+
+    run(`${lifted} --concurrency 3 quota 8`);
+    open = await question();
+    expect(open.title).toContain("has no quota left");
+    await until(() => project.model.open === 0);
+    expect(project.sent("quota").length).toBeLessThanOrEqual(3);
+    broken = false;
+    open.answer(GO_ON);
+    let last = await end();
+    expect(last.result).toEqual(Array(8).fill("ok"));
+    expect(last.banner).not.toContain("asks before");
+
+    run("--concurrency 1 big 8");
+    open = await question();
+    expect(open.title).toContain("about to run 8 agents");
+    expect(project.sent("big")).toHaveLength(0);
+    open.answer(GO_ON);
+    open = await question();
+    expect(open.title).toContain("it has cost $4.50");
+    expect(project.sent("big")).toHaveLength(3);
+    open.answer(GO_ON);
+    last = await end();
+    expect(last.result).toHaveLength(8);
+    expect(last.banner).toMatch(
+      /model: mock\/m\nbudget: concurrency=1 .*\nasks before going past: 5 agents .*, \$4\.00 /,
+    );
+
+    // The hold comes between two turns of one child, and outlasts its timeout.
+    run("--call-timeout 3s costly 1");
+    open = await question();
+    await setTimeout(3100);
+    expect(project.sent("costly")).toHaveLength(1);
+    open.answer(GO_ON);
+    expect(await end()).toMatchObject({ workflowStatus: "completed", result: ["ok"] });
+
+    run("declined 8");
+    (await question()).answer(STOP);
+    expect(await end()).toMatchObject({ workflowStatus: "cancelled", totals: { fresh: 0 } });
+
+    const user = { budget: { totalAgents: 50, costUsd: 50 }, limits: { idleMs: 1000, toolIdleMs: 50 } };
+    writeFiles(project.home, { ".locus-pi/settings.json": { ...settings, ...user } });
+    run("mine 8");
+    expect((await end()).result).toHaveLength(8);
+
+    rpc.prompt("/workflows run asks.mjs");
+    open = await question();
+    await setTimeout(user.limits.idleMs + 100);
+    open.answer(0);
+    last = await end();
+    expect(last.result).toContain("red");
+
+    writeFiles(project.home, { ".locus-pi/settings.json": settings });
+    rpc.prompt("go");
+    open = await question();
+    expect(open.title).toContain("about to run");
+    open.answer(STOP);
+    await until(() => rpc.events.some(({ type }) => type === "agent_end"));
+    expect(project.sent("modelled")).toEqual([]);
+
+    rpc.send({ type: "set_model", provider: "mock", modelId: "unpriced", id: "set" });
+    await until(() => rpc.events.some(({ id }) => id === "set"));
+    run("--max-cost 5 unpriced 1");
+    expect((await until(() => receiptsOf(rpc, "rejected")[0])).content).toContain("knows no price for mock/unpriced");
+    rpc.child.stdin.end();
+    await rpc;
+  });
+});
