@@ -1,6 +1,8 @@
+import { parse } from "acorn";
 import fc from "fast-check";
 import { checkSource } from "pi-workflow-host";
 import { afterEach, expect, test } from "vitest";
+import { analyze } from "../../dist/analyze.js";
 import { runBody } from "../support/library.js";
 import { CLAUDE, FULL, MODULES, ordinary, standard } from "./cases.js";
 
@@ -26,7 +28,7 @@ const SPLICES = [
   ...["(class { static #a; })", "(await parallel())", "agent`a`", "phase()", "", "(", "`", "\u2028"],
 ];
 
-test("a mutated script always gets a verdict, with spans inside it", async () => {
+test("a mutated script always gets a verdict with spans inside it, and a rewrite that parses", async () => {
   const edits = fc.array(fc.tuple(fc.nat(), fc.oneof(fc.nat(), fc.constantFrom(...SPLICES))), {
     minLength: 1,
     maxLength: 3,
@@ -46,7 +48,9 @@ test("a mutated script always gets a verdict, with spans inside it", async () =>
     for (const { line, column, endLine, endColumn } of diagnostics) {
       expect(column <= lines[line - 1].length + 1 && endColumn <= lines[endLine - 1].length + 1).toBe(true);
     }
-    if (diagnostics[0]?.code !== "WF_SOURCE_PARSE") parsed++;
+    const { code, problem } = analyze({ source, path: name });
+    expect(problem !== undefined, problem).toBe(diagnostics[0]?.code === "WF_SOURCE_PARSE");
+    if (code) parsed += Boolean(parse(code, { ecmaVersion: 2025, sourceType: "module" }));
   });
   await fc.assert(property, { seed: 7, numRuns: 750, unbiased: true });
   expect(parsed).toBeGreaterThan(100);

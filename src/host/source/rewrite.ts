@@ -11,6 +11,7 @@ export type Insertion = [offset: number, length: number];
 
 const SAVE = `const ${CONTEXT.saved}=${CONTEXT.get}();`;
 const RESTORE = `${CONTEXT.set}(${CONTEXT.saved});`;
+const THROWN = "__workflowThrown";
 
 export function isFunction(node: AnyNode): node is AnyNode & FunctionNode {
   return node.type.includes("Function");
@@ -20,6 +21,13 @@ export function isFunction(node: AnyNode): node is AnyNode & FunctionNode {
 function withLabels(ancestors: AnyNode[]): AnyNode {
   const outside = ancestors.slice(0, -1).findLastIndex((each) => each.type !== "LabeledStatement");
   return ancestors[outside + 1] as AnyNode;
+}
+
+/** The label next to the loop that `name` labels. QuickJS lets `continue` name no other. */
+function innermostLabel(name: string, ancestors: AnyNode[]): string {
+  const labels = ancestors.filter((each) => each.type === "LabeledStatement");
+  const named = labels.findLastIndex(({ label }) => label.name === name);
+  return labels.slice(named).find(({ body }) => body.type !== "LabeledStatement")?.label.name ?? name;
 }
 
 export function rewrite(source: string, program: Program, semicolons: Set<number>, dialect: Dialect) {
@@ -53,16 +61,25 @@ export function rewrite(source: string, program: Program, semicolons: Set<number
     } else if (node.type === "TryStatement") {
       // QuickJS lets a script catch running out of memory; the run must fail all the same.
       wrap(node.block, "{try", `catch(e){throw ${SCREEN}(e)}}`);
+      // It also skips `finally` when the pattern of a `catch` throws.
+      if (node.finalizer && node.handler?.param) {
+        before(node.start, "try{");
+        after(node.handler.end, "}");
+      }
       if (!resumable()) return;
       // A rejection skips the restore that follows its `await`.
       if (node.handler) begin(node.handler.body, RESTORE);
       if (node.finalizer) begin(node.finalizer, RESTORE);
     } else if (node.type === "ForOfStatement" && node.await) {
-      wrap(node.body, `{${RESTORE}`, "}");
-      wrap(withLabels(ancestors), "try{", `}finally{${RESTORE}}`);
+      // QuickJS waits for the iterator to close after a `break`, but not after a throw.
+      wrap(node.body, `{${RESTORE}try{`, `}catch(e){${THROWN}=[${SCREEN}(e)];break}}`);
+      wrap(withLabels(ancestors), `{let ${THROWN};try{`, `}finally{${RESTORE}if(${THROWN})throw ${THROWN}[0]}}`);
     } else if (node.type === "ForStatement" || node.type === "WhileStatement" || node.type === "DoWhileStatement") {
       // QuickJS blames an interrupted loop on the last call before it, so that call must be on the loop's own line.
       wrap(withLabels(ancestors), `{${CONTEXT.get}();`, "}");
+    } else if (node.type === "ContinueStatement" && node.label) {
+      const label = innermostLabel(node.label.name, ancestors);
+      if (label !== node.label.name) wrap(node.label, "/*", `*/${label}`);
     }
   });
   // A closing bracket could join the next line to a statement that the author ended without a semicolon.
