@@ -1,57 +1,64 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { sample } from "openapi-sampler";
-import { answerHandoff } from "pi-workflow-host";
+import { answerHandoff, checkSource, runWorkflow } from "pi-workflow-host";
 import { expect, test } from "vitest";
 import { repository } from "./support/git.js";
-import { journalOf, runSource } from "./support/library.js";
+import { journalOf, runBody } from "./support/library.js";
 import { PACKAGE_ROOT } from "./support/pi-versions.js";
 
-const pages = ["README.md", ...readdirSync(join(PACKAGE_ROOT, "docs")).map((name) => `docs/${name}`)];
-const examples = pages
-  .filter((page) => page.endsWith(".md"))
-  .flatMap((page) => {
-    const text = readFileSync(join(PACKAGE_ROOT, page), "utf8");
-    return [...text.matchAll(/^```js\n(.*?)^```$/gms)]
-      .filter(([, source]) => source.includes("export default"))
-      .map((block) => [`${page}:${text.slice(0, block.index).split("\n").length}`, block[1]]);
-  });
+const pages = ["docs", "skills", "examples"]
+  .flatMap((dir) => readdirSync(join(PACKAGE_ROOT, dir), { recursive: true }).map((name) => `${dir}/${name}`))
+  .concat("README.md")
+  .filter((page) => page.endsWith(".md"));
 
-async function answer({ shape }, _signal, host) {
-  if (shape) await host.submit({ calls: [{ value: shape.choice?.[0] ?? sample(shape.schema) }] });
-  return "An answer.";
-}
+/** Every block of JavaScript is a script, in either dialect, unless it is a program that imports the library. */
+const examples = pages.flatMap((page) => {
+  const text = readFileSync(join(PACKAGE_ROOT, page), "utf8");
+  return [...text.matchAll(/^( *)```(?:js|mjs|javascript)\b.*?\n(.*?)^\1```$/gms)]
+    .filter(([, , source]) => !source.includes('from "pi-workflow-host"'))
+    .map((block) => [`${page}:${text.slice(0, block.index).split("\n").length}`, block[2]]);
+});
+
+const pathOf = (source) => source.match(/^\/\/ (\S+\.m?js)\n/)?.[1];
 
 /** An example whose first line names a file is there for the others to invoke. */
-const saved = Object.fromEntries(
-  examples.flatMap(
-    ([, source]) =>
-      source
-        .match(/^\/\/ (\S+\.workflow\.mjs)\n/)
-        ?.slice(1)
-        .map((path) => [path, source]) ?? [],
-  ),
-);
+const saved = Object.fromEntries(examples.map(([, source]) => [pathOf(source), source]).filter(([path]) => path));
 
 /** The launch that an example's first run leads to, if it has a second half. */
-function sequel({ operatorHandoff, runId, result, cwd }) {
+function sequel({ operatorHandoff, runId, result }, cwd) {
   if (result?.artifactId) return { input: JSON.stringify(result) };
   const questions = operatorHandoff?.questions;
   const typed = ({ id, options }) => (questions.length > 1 ? `${id}=` : "") + (options?.[0].label ?? "Yes.");
   return questions && answerHandoff(cwd, runId, questions.map(typed));
 }
 
-test("the README and both references have examples to run", () => {
-  expect(examples.map(([place]) => place.split(":")[0])).toEqual(
-    expect.arrayContaining(["README.md", "docs/dsl.md", "docs/agents.md"]),
-  );
+test("scripts are found in the README, the docs and the skills", () => {
+  const places = new Set(examples.map(([place]) => place.split(/[:/]/)[0]));
+  expect([...places]).toEqual(expect.arrayContaining(["README.md", "docs", "skills"]));
 });
 
-test.for(examples)("the script at %s completes, with no lost call or unknown option", async ([, source]) => {
-  const options = { cwd: repository({ ".gitignore": "*\n", ...saved }), answer, noOperator: false };
-  const first = await runSource(source, options);
-  const next = sequel(first);
-  const run = next ? await runSource(source, { ...options, ...next }) : first;
+test("every script passes the checker, and those of the skills in the mode that they teach", async () => {
+  const problems = [];
+  for (const [place, source] of examples) {
+    const mode = place.startsWith("skills/") ? "orchestration-only" : undefined;
+    const { diagnostics } = await checkSource(source, pathOf(source) ?? "example.js", mode);
+    const real = diagnostics.filter(({ code, severity }) => code !== "WF_IMPORT" || severity === "error");
+    problems.push(...real.map(({ line, message }) => `${place} +${line}: ${message}`));
+  }
+  // The checker's thread idles for a minute, unless the end of a run closes it.
+  await runBody("return 1;");
+  expect(problems).toEqual([]);
+});
+
+test.for(examples)("the script at %s rehearses, with no lost call or unknown option", async ([, source]) => {
+  const path = pathOf(source) ?? "example.js";
+  const cwd = repository({ ".gitignore": "*\n", ...saved, [path]: source });
+  // A saved script finds its children by its name.
+  const name = path.match(/^\.locus-pi\/workflows\/([^/]+)\/\1\.workflow\.mjs$/)?.[1];
+  const options = { cwd, target: name ?? path, rehearse: true, trust: true, noOperator: false };
+  const first = await runWorkflow({ ...options, items: ["src/", "test/"] });
+  const next = sequel(first, cwd);
+  const run = next ? await runWorkflow({ ...options, ...next }) : first;
   expect([run.error, run.disposition.status, run.totals.lost]).toEqual([undefined, "completed", 0]);
   expect(
     [first, run].flatMap((each) => journalOf(each)).filter(({ message }) => message?.includes("has no option")),
