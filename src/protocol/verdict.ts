@@ -28,8 +28,8 @@ export function exitCodeOf(result: Verdict): number {
   return status === "completed" && result.totals.lost > 0 ? EXIT.lostCalls : EXIT[status];
 }
 
-export function dollars(cost: number | undefined): string {
-  return cost === undefined ? "cost unknown" : `$${cost.toFixed(cost > 0 && cost < 0.1 ? 4 : 2)}`;
+export function dollars(cost: number | undefined, decimals = cost && cost < 0.1 ? 4 : 2): string {
+  return cost === undefined ? "cost unknown" : `$${cost.toFixed(decimals)}`;
 }
 
 export function spending(usage: Usage): string {

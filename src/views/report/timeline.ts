@@ -23,7 +23,7 @@ function outcomeOf({ status, replayed, retried }: CallState, skipped: boolean): 
   return status === "cancelled" && !skipped ? status : "failed";
 }
 
-type Trace = Pick<Row, "steps" | "backOff" | "model"> & { end?: number; skipped?: true };
+type Trace = Pick<Row, "steps" | "backOff" | "model"> & { end?: number; skipped?: true; attempt?: number };
 
 export class Timeline {
   private readonly traces = new Map<CallState, Trace>();
@@ -42,10 +42,10 @@ export class Timeline {
   /** Give it each line once the state has it. */
   see(line: JournalLine): void {
     const { calls, lastAt, startedAt, totals } = this.state;
-    const at = lastAt - startedAt;
+    const at = lastAt - startedAt || 0;
     if (line.refused) this.refused.push({ at, line });
     const call = calls.get(line.callId ?? "");
-    const trace = call && (this.traces.get(call) ?? ({ steps: [] } as Trace));
+    const trace = call && (this.traces.get(call) ?? ({ steps: [], attempt: line.attempt } as Trace));
     if (!call || !trace || trace.end !== undefined) return;
     this.traces.set(call, trace);
     this.samples.push({ at, running: totals.running, usage: totals.usage });
@@ -67,16 +67,12 @@ export class Timeline {
   *rows(): Generator<{ row: Row; call?: CallState }> {
     const { stages } = this.state;
     const phases = new Map([...stages.keys()].map((title, index) => [title, index]));
-    for (const { at, line } of this.refused) {
-      const named = { id: "", name: "refused call", mark: "✗", phase: phases.get(line.phase ?? "") ?? stages.size };
-      const message = oneLine(String(line.message), 400);
-      yield { row: { ...named, outcome: "failed", steps: [["running", at]], end: at, message } };
-    }
-    for (const [call, { steps, end, skipped, backOff, model }] of this.traces) {
+    for (const [call, { steps, end, skipped, backOff, model, attempt = 1 }] of this.traces) {
       const { mark, name } = callParts(call, this.live ? this.now : undefined);
       const { callId: id, message, retries, usage, replayOf, rerunReason } = call;
       const row: Row = {
-        ...{ id, name, mark, message, backOff, retries, model, replayOf, rerunReason },
+        ...{ id, mark, message, backOff, retries, model, replayOf, rerunReason },
+        name: attempt > 1 ? `${name} (attempt ${attempt})` : name,
         phase: phases.get(call.phase ?? "") ?? 0,
         outcome: end === undefined ? "unfinished" : outcomeOf(call, !!skipped),
         steps: steps.length > 0 ? steps : [["running", end ?? 0]],
@@ -85,6 +81,11 @@ export class Timeline {
         cost: usage?.costTotal ?? undefined,
       };
       yield { row, call };
+    }
+    for (const { at, line } of this.refused) {
+      const named = { id: "", name: "refused call", mark: "✗", phase: phases.get(line.phase ?? "") ?? stages.size };
+      const message = oneLine(String(line.message), 400);
+      yield { row: { ...named, outcome: "failed", steps: [["running", at]], end: at, message } };
     }
   }
 

@@ -9,7 +9,8 @@ import { el, head, phaseName, rows, startOf } from "./dom.js";
 const ROW_PX = 26;
 /** With more calls than this, bars on the whole run's axis are too thin to read. */
 const ZOOM_FROM = 300;
-const LEGEND = { queued: "queued", completed: "running", waiting: "backing off", retried: "retried" };
+const KINDS = ["queued", "completed", "waiting", "retried", "replayed", "failed", "cancelled"];
+const LEGEND: Record<string, string> = { completed: "running", waiting: "backing off" };
 
 interface Phase {
   title: string;
@@ -36,15 +37,22 @@ const zoom = el("input", { type: "checkbox", checked: rows.length > ZOOM_FROM, o
 const shown = el("span", { className: "quiet", role: "status" });
 const axis = el("div", "track axis");
 const list = el("div", { className: "list", role: "listbox", tabIndex: 0, ariaLabel: "Calls" });
-const legend = Object.entries({ ...LEGEND, replayed: "replayed", failed: "failed" }).map(([kind, name]) =>
-  el("span", kind, el("i", `bar ${kind}`), name),
-);
+const used = new Set(rows.flatMap(({ outcome, steps }) => [outcome, ...steps.map(([status]) => status)]));
+const legend = KINDS.map((kind) => used.has(kind) && el("span", kind, el("i", `bar ${kind}`), LEGEND[kind] ?? kind));
+const within = el("b", "");
 const toggles = [el("label", "", failures, "Failures only"), el("label", "", zoom, "Zoom to rows in view")];
 const top = el(
   "div",
   "top",
   el("div", "tools", search, phases, ...toggles, el("div", "legend", ...legend)),
-  el("div", "line", shown, axis, el("span", "number quiet", "Ran"), el("span", "number quiet", "Cost")),
+  el(
+    "div",
+    "line",
+    el("span", "name", within, shown),
+    axis,
+    el("span", "number quiet", "Ran"),
+    el("span", "number quiet", "Cost"),
+  ),
 );
 export const calls = el("section", "", top, list);
 
@@ -84,7 +92,7 @@ function phaseLine({ title, calls, span, cost }: Phase, range: Range): HTMLEleme
     el("span", "name", title, el("span", "quiet", calls.length.toLocaleString("en-US"))),
     el("div", "track", place(el("i", "bar"), range, ...span)),
     el("span", "number", duration(span[1] - span[0])),
-    el("span", "number", cost === undefined ? "unknown" : cost > 0 && dollars(cost)),
+    el("span", "number", cost === undefined ? "unknown" : cost > 0 && dollars(cost, 4)),
   );
 }
 
@@ -99,7 +107,7 @@ function callLine(row: Row, range: Range): HTMLElement {
     el("span", "name", el("span", { className: "mark", role: "img", ariaLabel: outcomeWord(row) }, row.mark), row.name),
     el("div", "track", ...bars),
     el("span", "number", row.outcome === "replayed" ? "replayed" : ran > 0 && duration(ran)),
-    el("span", "number", row.tokens !== undefined && (row.cost === undefined ? "unknown" : dollars(row.cost))),
+    el("span", "number", row.tokens !== undefined && (row.cost === undefined ? "unknown" : dollars(row.cost, 4))),
   );
 }
 
@@ -118,6 +126,8 @@ export function draw(): void {
   const none = el("p", "quiet", rows.length > 0 ? "No call matches." : "This run made no calls.");
   list.replaceChildren(...(items.length > 0 ? lines : [none]));
   list.setAttribute("aria-activedescendant", `row-${position}`);
+  // A phase's own line soon scrolls away.
+  within.textContent = isCall(visible[0]) ? `${phaseName(visible[0].phase)} ` : "";
   drawAxis(axis, range);
   drawCharts(zoomed);
 }

@@ -5,7 +5,7 @@ import { el, head } from "./dom.js";
 export type Range = [from: number, to: number];
 
 const STEPS = [1, 2, 5, 10, 20, 50, 100, 200, 500, 1e3, 2e3, 5e3, 1e4, 3e4, 6e4, 12e4, 3e5, 6e5, 18e5, 36e5, 72e5];
-const TICK_PX = 80;
+const TICK_PX = 68;
 
 /** Lays a node over its span of time, in a parent that shows `range`. */
 export function place(node: HTMLElement, [from, to]: Range, start: number, end = start): HTMLElement {
@@ -29,7 +29,7 @@ export function drawAxis(axis: HTMLElement, range: Range): void {
   const step = STEPS.find((each) => each >= least) ?? Math.ceil(least / 36e5) * 36e5;
   const decimals = Math.max(0, 4 - `${step}`.length);
   axis.replaceChildren();
-  for (let at = Math.ceil(from / step) * step; at < to - least * 0.6; at += step)
+  for (let at = Math.ceil(from / step) * step; at < to - least / 2; at += step)
     axis.append(place(el("span", "", clock(at, decimals)), range, at));
 }
 

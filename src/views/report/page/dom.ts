@@ -6,7 +6,7 @@ const [first, ...batches] = [...document.querySelectorAll('script[type="applicat
   return JSON.parse(script.textContent ?? "");
 });
 export const head: Head = first;
-export const rows: Row[] = batches.flat();
+export const rows: Row[] = batches.flat().sort((a: Row, b: Row) => (a.steps[0]?.[1] ?? 0) - (b.steps[0]?.[1] ?? 0));
 
 type Child = Node | string | false | undefined;
 

@@ -1,0 +1,240 @@
+import { execFile } from "node:child_process";
+import { createHash } from "node:crypto";
+import { readdirSync, readFileSync, rmSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
+import { chromium } from "playwright-core";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
+import { fakeRunner, runBody, untilAborted, verifiedArtifacts, workflow } from "../support/library.js";
+import { PACKAGE_ROOT } from "../support/pi-versions.js";
+import { program } from "../support/programs.js";
+import { resume } from "../support/resume.js";
+import { scratch, writeFiles } from "../support/scratch.js";
+
+const CHROMIUM = program("chromium");
+
+// Before any test, so that the browser lives outside their temporary folders.
+let browser;
+beforeAll(async () => {
+  browser = CHROMIUM.path && (await chromium.launch({ executablePath: CHROMIUM.path, args: ["--disable-gpu"] }));
+});
+afterAll(() => browser?.close());
+
+function report(cwd, ...args) {
+  return new Promise((resolve) =>
+    execFile(
+      process.execPath,
+      [join(PACKAGE_ROOT, "dist/cli.js"), "report", ...args],
+      { cwd },
+      (error, stdout, stderr) => resolve({ code: error?.code ?? 0, stdout, stderr }),
+    ),
+  );
+}
+
+test("a report is private, goes in the run's folder by default, and replaces an earlier one", async () => {
+  const { cwd, runId, runDir } = await runBody('return agent("a");');
+  const path = join(runDir, "report.html");
+  expect(await report(cwd)).toEqual({ code: 0, stdout: `${path}\n`, stderr: "" });
+  writeFileSync(path, "stale", { flag: "a" });
+  expect(JSON.parse((await report(cwd, runId.slice(-4), "--json")).stdout)).toEqual({ runId, path });
+  expect(readFileSync(path, "utf8")).toMatch(/<\/html>\n$/);
+  expect(statSync(path).mode & 0o777).toBe(0o600);
+});
+
+test("a path that cannot take a report is refused with its cause, and nothing is touched", async () => {
+  const { cwd } = await runBody("return 1;");
+  const dir = scratch({ "mine.html": "<!doctype html>\nmine" });
+  symlinkSync("mine.html", join(dir, "link.html"));
+  for (const [name, cause] of [
+    ["mine.html", "a file that is not a report is there"],
+    ["link.html", "it is a link or a device"],
+    ["", "it is a folder"],
+    ["absent/r.html", "its folder does not exist"],
+  ]) {
+    const stderr = `The report cannot be written to ${join(dir, name)}: ${cause}. Give --out another file.\n`;
+    expect(await report(cwd, "last", "--out", join(dir, name))).toEqual({ code: 2, stdout: "", stderr });
+  }
+  expect(readdirSync(dir)).toEqual(["link.html", "mine.html"]);
+  expect(readFileSync(join(dir, "link.html"), "utf8")).toBe("<!doctype html>\nmine");
+});
+
+describe("in Chromium", () => {
+  const { test } = CHROMIUM;
+
+  /** The test fails if the page throws, breaks its policy or asks for anything. */
+  async function open(cwd) {
+    const { stdout, stderr } = await report(cwd, "last", "--out", "r.html");
+    expect(stderr).toBe("");
+    const url = pathToFileURL(stdout.trim()).href;
+    const page = await browser.newPage({ viewport: { width: 1200, height: 900 } });
+    const faults = [];
+    page.on("pageerror", (error) => faults.push(error.message));
+    page.on("console", (message) => faults.push(message.text()));
+    page.on("request", (request) => request.url() === url || faults.push(request.url()));
+    onTestFinished(async () => {
+      await page.close();
+      expect(faults).toEqual([]);
+    });
+    await page.goto(url);
+    const text = (selector) => page.locator(selector).allInnerTexts();
+    const detail = async (name) => {
+      await page
+        .locator(".call", { hasText: name })
+        .first()
+        .click({ position: { x: 30, y: 10 } });
+      return page.locator("aside").innerText();
+    };
+    return { page, faults, text, detail, names: () => page.locator(".call .name").allTextContents() };
+  }
+
+  test("it shows each outcome by phase, and can be filtered and read from the keyboard", async () => {
+    const tried = new Set();
+    const answer = async (request, signal, host) => {
+      const { prompt } = request;
+      host.emit({ type: "turn", tools: [], usage: { input: 9, output: 1, totalTokens: 10, costTotal: 0.25 } });
+      if (prompt === "busy") await host.onFault({ message: "429 slow down", status: 429, retryAfterMs: 5 });
+      if (prompt === "slow" && !tried.has(prompt) && tried.add(prompt)) return untilAborted(request, signal);
+      return prompt === "bad" ? { error: "400 no good" } : `Café ${prompt}`;
+    };
+    const { cwd } = await runBody(
+      `const ask = (label, more) => agent(label, { label, ...more }).catch(() => {});
+       phase("one"); await ask("busy"); await ask("bad");
+       phase("two"); await ask("slow", { attempts: 2, timeoutMs: 300 }); await ask("odd", { attempts: -1 });
+       return "done";`,
+      { answer },
+    );
+    const { page, text, names, detail } = await open(cwd);
+    expect(await text(".verdict, .lost button")).toEqual(["Completed with 2 lost calls", "bad", "refused call"]);
+    expect(await names()).toEqual(["✓busy", "✗bad", "✗slow", "✓slow (attempt 2)", "✗refused call"]);
+    expect(await text(".phase .number:last-child")).toEqual(["$0.5000", "$0.5000"]);
+    expect(await text(".chart .quiet")).toEqual(["1 call at most", "$1.00 in all"]);
+    const bars = page.locator(".call").first().locator(".bar");
+    const drawn = await bars.evaluateAll((all) => all.map((bar) => [bar.classList[1], bar.offsetLeft]));
+    expect(drawn.map(([kind]) => kind)).toEqual(["queued", "running", "waiting", "running"]);
+    expect(drawn[3][1]).toBeGreaterThan(drawn[2][1]);
+    expect(await detail("busy")).toMatch(/1 time: 429 slow down.*\$0\.25.*Prompt\s+busy\s+Answer\s+Café busy/s);
+
+    const press = async (...keys) => {
+      for (const key of keys) await page.keyboard.press(key);
+    };
+    await press("ArrowDown", "ArrowDown");
+    expect(await text("aside h2")).toEqual(["✗slow"]);
+    await press("Escape", "/");
+    expect(await page.locator("aside").isVisible()).toBe(false);
+    await page.keyboard.insertText("CAFE\u0301 s");
+    expect(await names()).toEqual(["✓slow (attempt 2)"]);
+    await press("Control+A", "Backspace", "Tab", "Tab", "Space");
+    expect(await names()).toEqual(["✗bad", "✗slow", "✗refused call"]);
+    await press("Tab", "Tab", "Home", "Enter");
+    expect(await text("aside .problem")).toEqual([expect.stringContaining("400 no good")]);
+
+    const background = () => page.evaluate(() => getComputedStyle(document.documentElement).backgroundColor);
+    const light = await background();
+    await page.emulateMedia({ colorScheme: "dark" });
+    expect([light, await background()]).toEqual(["rgb(255, 255, 255)", "rgb(20, 23, 28)"]);
+    await page.setViewportSize({ width: 360, height: 700 });
+    await vi.waitFor(async () => expect(await page.evaluate(() => document.body.scrollWidth)).toBeLessThanOrEqual(360));
+  });
+
+  test("markup from scripts and models stays text, and the page can load nothing", async () => {
+    const markup = "</script><!--<script><img src=x><b>$&";
+    const { cwd } = await runBody(
+      `phase(input); await agent("fail", { title: input }).catch(() => {}); return agent(input + "\\u202e", { title: "ok" });`,
+      { input: markup, answer: ({ prompt }) => (prompt === "fail" ? { error: markup } : prompt) },
+    );
+    const { page, text, detail, faults } = await open(cwd);
+    await detail("ok");
+    expect(await text("aside pre")).toEqual([`${markup}\ufffd`, `${markup}\ufffd`]);
+    expect(await text(".lost button, .phase .name")).toEqual([markup, `${markup}2`]);
+    expect([await page.locator("img").count(), faults]).toEqual([0, []]);
+    await expect(page.evaluate(() => fetch("data:,x"))).rejects.toThrow("Failed to fetch");
+    await vi.waitFor(() => expect(faults.join()).toContain("Content Security Policy"));
+    page.removeAllListeners("console");
+    faults.length = 0;
+  });
+
+  test("it finds the text of replayed calls and saved children, and says what is cut, changed or missing", async () => {
+    const cwd = scratch({ "child.workflow.mjs": workflow('return agent("inner", { label: "inner" });') });
+    const first = await runBody(
+      `for (const label of ["kept", "changed", "gone"]) await agent(label, { label });
+       await agent("long".repeat(6000), { label: "long" });
+       await agent("flaky", { label: "flaky" });
+       return dsl.invokeWorkflow({ scriptPath: "child.workflow.mjs", key: "k", keys: ["k"] });`,
+      { cwd, answer: ({ prompt }) => (prompt === "flaky" ? { error: "400 no" } : `re: ${prompt}`) },
+    );
+    const second = await resume(first);
+    const answers = verifiedArtifacts(second).filter(({ kind }) => kind === "answer");
+    const path = (i) => join(second.runDir, "runtime/artifacts", answers[i].relativePath);
+    writeFileSync(path(1), "re: CHANGED");
+    rmSync(path(2));
+    const { text, detail } = await open(cwd);
+    expect(await text(".verdict")).toEqual(["Completed · 4 answers replayed"]);
+    expect(await detail("kept")).toMatch(/replayed.*Prompt\s+kept\s+Answer\s+re: kept/s);
+    expect(await detail("inner")).toMatch(/Prompt\s+inner\s+Answer\s+re: inner/);
+    expect(await detail("changed")).toMatch(/Answer\s+Not shown: .* was changed after it was written/);
+    expect(await detail("gone")).toMatch(/Answer\s+Not shown: its file is missing/);
+    await detail("long");
+    expect((await text("aside pre")).map(({ length }) => length)).toEqual([20_000, 20_000]);
+    for (const whole of await text("aside code"))
+      expect(readFileSync(join(cwd, whole), "utf8")).toContain("long".repeat(6000));
+    expect(await text("aside code")).toHaveLength(2);
+  });
+
+  test("a live run, an interrupted one and a rehearsal are each named so", async () => {
+    const cwd = scratch();
+    const stop = new AbortController();
+    const runner = fakeRunner(untilAborted);
+    const body = 'return Promise.all(["a", "b"].map((label) => agent(label, { label })));';
+    const running = runBody(body, { cwd, runner, signal: stop.signal, budget: { concurrency: 1 } });
+    await vi.waitFor(() => expect(runner.prompts).toEqual(["a"]), 20_000);
+    const live = await open(cwd).finally(() => stop.abort());
+    expect([await live.text(".verdict"), await live.names()]).toEqual([["Running"], ["●a", "○b"]]);
+
+    const { runDir } = await running;
+    const journal = join(runDir, "runtime/journal.ndjson");
+    const lines = readFileSync(journal, "utf8");
+    writeFileSync(journal, lines.slice(0, lines.indexOf('"agent_end"')));
+    rmSync(join(runDir, "runtime/result.json"));
+    const interrupted = await open(cwd);
+    expect(await interrupted.text(".verdict")).toEqual(["Interrupted"]);
+    expect(await interrupted.detail("■a")).toMatch(/Outcome\s+unfinished/);
+
+    const rehearsed = await open((await runBody(body, { rehearse: true, runner: null })).cwd);
+    expect(await rehearsed.text(".verdict")).toEqual(["Completed · rehearsal"]);
+  });
+
+  test("10,000 calls by locus-pi, at an unknown price, are searched whole but drawn a screen at a time", async () => {
+    const runId = "20300304-050607-9f1c";
+    const line = (ms, fields) => `${JSON.stringify({ ts: new Date(19e11 + ms).toISOString(), runId, ...fields })}\n`;
+    const calls = Array.from({ length: 10_000 }, (_, i) => {
+      const call = { callId: `call-${i}`, label: `item ${i}`, phase: "scan" };
+      const end = { status: i === 7000 ? "failed" : "completed", usage: { input: 1, output: 1, totalTokens: 2 } };
+      return line(i * 10, { kind: "agent_start", ...call }) + line(i * 10 + 9, { kind: "agent_end", ...call, ...end });
+    });
+    const sha256 = createHash("sha256").update("needle").digest("hex");
+    const artifacts = [{ kind: "answer", callId: "call-9000", relativePath: "answers/a.md", size: 6, sha256 }];
+    const cwd = scratch();
+    writeFiles(join(cwd, ".locus-pi/runs", runId, "runtime"), {
+      "journal.ndjson": calls.join(""),
+      "result.json": {
+        runId,
+        ok: true,
+        disposition: { status: "completed" },
+        target: { ref: "scan", source: "project" },
+      },
+      "artifacts/index.json": `${JSON.stringify({ runId, artifacts }, null, 2)}\n`,
+      "artifacts/answers/a.md": "needle",
+    });
+    const { page, text, names } = await open(cwd);
+    expect(await text("h1, .verdict")).toEqual(["scan", "Completed with 1 lost call"]);
+    expect((await text(".facts")).join()).toMatch(/Tokens\s+20,000\s+Cost\s+unknown/);
+    expect(await page.locator("main").innerText()).not.toContain("$");
+    await page.locator(".lost button").click();
+    expect(await text('[aria-selected="true"] .name')).toEqual(["✗item 7000"]);
+    await page.keyboard.press("End");
+    const last = await names();
+    expect([last.at(-1), last.length < 50]).toEqual(["✓item 9999", true]);
+    await page.getByRole("searchbox").fill("needle");
+    expect([await names(), await text('[role="status"]')]).toEqual([["✓item 9000"], ["1 of 10,000 attempts"]]);
+  });
+});
