@@ -112,7 +112,9 @@ describe("in Chromium", () => {
     const drawn = await bars.evaluateAll((all) => all.map((bar) => [bar.classList[1], bar.offsetLeft]));
     expect(drawn.map(([kind]) => kind)).toEqual(["queued", "running", "waiting", "running"]);
     expect(drawn[3][1]).toBeGreaterThan(drawn[2][1]);
-    expect(await detail("busy")).toMatch(/1 time: 429 slow down.*\$0\.25.*Prompt\s+busy\s+Answer\s+Café busy/s);
+    expect(await detail("busy")).toMatch(
+      /Backed off.*: 429 slow down\s+Retries\s+1\s.*\$0\.25.*Prompt\s+busy\s+Answer\s+Café busy/s,
+    );
 
     const press = async (...keys) => {
       for (const key of keys) await page.keyboard.press(key);

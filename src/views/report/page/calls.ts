@@ -39,7 +39,7 @@ const axis = el("div", "track axis");
 const list = el("div", { className: "list", role: "listbox", tabIndex: 0, ariaLabel: "Calls" });
 const used = new Set(rows.flatMap(({ outcome, steps }) => [outcome, ...steps.map(([status]) => status)]));
 const legend = KINDS.map((kind) => used.has(kind) && el("span", kind, el("i", `bar ${kind}`), LEGEND[kind] ?? kind));
-const within = el("b", "");
+const within = el("span", "quiet");
 const toggles = [el("label", "", failures, "Failures only"), el("label", "", zoom, "Zoom to rows in view")];
 const top = el(
   "div",
@@ -48,7 +48,7 @@ const top = el(
   el(
     "div",
     "line",
-    el("span", "name", within, shown),
+    el("span", "name", shown, within),
     axis,
     el("span", "number quiet", "Ran"),
     el("span", "number quiet", "Cost"),
@@ -123,11 +123,15 @@ export function draw(): void {
     line.style.top = `${(first + i) * ROW_PX}px`;
     return line;
   });
-  const none = el("p", "quiet", rows.length > 0 ? "No call matches." : "This run made no calls.");
+  const none = el(
+    "p",
+    "quiet",
+    rows.length > 0 ? "No call matches. A search covers only the text in this file." : "This run made no calls.",
+  );
   list.replaceChildren(...(items.length > 0 ? lines : [none]));
   list.setAttribute("aria-activedescendant", `row-${position}`);
   // A phase's own line soon scrolls away.
-  within.textContent = isCall(visible[0]) ? `${phaseName(visible[0].phase)} ` : "";
+  within.textContent = isCall(visible[0]) ? ` · in ${phaseName(visible[0].phase)}` : "";
   drawAxis(axis, range);
   drawCharts(zoomed);
 }
