@@ -32,6 +32,15 @@ export interface Dsl {
   pipeline<I, A>(items: readonly I[], a: Stage<I, A>): Promise<A[]>;
   pipeline<I, A, B>(items: readonly I[], a: Stage<I, A>, b: Stage<A, B>): Promise<B[]>;
   pipeline<I, A, B, C>(items: readonly I[], a: Stage<I, A>, b: Stage<A, B>, c: Stage<B, C>): Promise<C[]>;
+  pipeline<I, A, B, C, D>(
+    items: readonly I[],
+    a: Stage<I, A>,
+    b: Stage<A, B>,
+    c: Stage<B, C>,
+    d: Stage<C, D>,
+  ): Promise<D[]>;
+  /** Any number of stages, where each gives what the first does. */
+  pipeline<I, A>(items: readonly I[], a: Stage<I, A>, ...rest: Stage<A, A>[]): Promise<A[]>;
   pipeline(items: readonly unknown[], ...stages: Stage<never, unknown>[]): Promise<unknown[]>;
   /** Puts a question to several models, and gives a judge's answer. */
   fusion(question: string, options: FusionOptions): Promise<string>;
@@ -156,12 +165,25 @@ export interface Handoff {
 
 export interface GroupFailure extends Error {
   code: "WORKFLOW_GROUP_FAILURE";
+  groupKind: "parallel" | "pipeline";
+  groupId: string;
   total: number;
   completed: number;
   failed: number;
-  failures: { index: number; kind: "thrown" | "returned-failure"; message: string; stageIndex?: number }[];
+  failures: Failure[];
+  slots: { index: number; status: "completed" | "failed"; value?: unknown; failure?: Failure }[];
   /** `null` where a branch threw. */
   partialResults: unknown[];
+  /** The same facts without the values, as a result that fails the run. */
+  toEnvelope(): { ok: false; kind: "workflow_group_failure"; failures: Failure[] };
+}
+
+export interface Failure {
+  index: number;
+  kind: "thrown" | "returned-failure";
+  message: string;
+  stageIndex?: number;
+  status?: string;
 }
 
 type Scalars = { string: string; number: number; integer: number; boolean: boolean; null: null };
@@ -170,12 +192,12 @@ type Fields<P, Needed> = { readonly [K in keyof P & Needed]: FromSchema<P[K]> } 
 };
 
 /** The common keywords of a schema that is written in place, or marked `@type {const}`. Others read as `unknown`. */
-export type FromSchema<S> = S extends { enum: readonly (infer Member)[] }
+export type FromSchema<S> = S extends { enum: readonly (infer Member)[] } | { const: infer Member }
   ? Member
   : S extends { type: "array"; items: infer Item }
     ? readonly FromSchema<Item>[]
     : S extends { properties: infer P }
       ? Fields<P, S extends { required: readonly (infer Needed)[] } ? Needed : never>
-      : S extends { type: infer Name extends keyof Scalars }
+      : S extends { type: (infer Name extends keyof Scalars) | readonly (infer Name extends keyof Scalars)[] }
         ? Scalars[Name]
         : unknown;

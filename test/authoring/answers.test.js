@@ -64,6 +64,12 @@ test("a scripted answer must fit its call, and a label that nothing used is repo
   await expect(rehearse(source, { answers: { verdict: [] } })).rejects.toThrow(/empty list/);
 });
 
+test("the most specific key answers, in whatever order the keys were written", async () => {
+  const source = workflow(`return parallel(["a", "lint a", "lint b"].map((label) => () => agent("?", { label })));`);
+  const answers = { "*": "any", "lint *": "lint", "lint b": "exact" };
+  expect((await rehearse(source, { answers })).result).toEqual(["any", "lint", "exact"]);
+});
+
 describe.each(PIS)("$name", (pi) => {
   test("--answers rehearses from a file as Windows saves it, and asks no model", async () => {
     const answers = `\ufeff${blocks("json")[0].replaceAll("\n", "\r\n")}`;

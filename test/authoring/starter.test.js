@@ -18,6 +18,14 @@ export default async function run({ agent, parallel, pipeline }) {
   facts.n.toFixed(text.length);
   facts.m;
   return (await pipeline([1], (n) => agent(n.toFixed()), (said) => said.length))[0].trim();
+}
+
+/** @param {import("../dsl.js").Dsl} dsl @param {import("../dsl.js").GroupFailure} error */
+export async function correct({ agent, pipeline }, error) {
+  (await agent("?", { schema: { type: ["string", "null"] } }))?.trim();
+  (await agent("?", { schema: { const: 1 } })).toFixed();
+  await pipeline([1], (n) => agent(n.toFixed()), (a) => agent(a), (b) => b.trim(), (c) => c.trim(), (d) => d.trim());
+  return [error.slots.filter((slot) => slot.status === "completed"), error.toEnvelope().ok];
 }`;
 
 test("a starter checks, type-checks and rehearses, and the types catch real mistakes", async () => {

@@ -23,7 +23,10 @@ export class Answers {
 
   constructor(given: Record<string, unknown> = {}) {
     this.entries = new Map(
-      Object.entries(given).map(([label, entry]) => [label.normalize(), Array.isArray(entry) ? entry : [entry]]),
+      Object.entries(given)
+        // Of the patterns that cover a label, the longest must be found first.
+        .sort(([a], [b]) => b.length - a.length)
+        .map(([label, entry]) => [label.normalize(), Array.isArray(entry) ? entry : [entry]]),
     );
   }
 

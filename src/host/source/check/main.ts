@@ -11,7 +11,7 @@ import { entryExists, imports, noImports, standardEntry, standardMeta, topLevel 
 import { declaredNames, definedNames, methodNames } from "./rules/names.js";
 import { optionNames, optionValues, schemas, shapedCalls } from "./rules/options.js";
 import { phases } from "./rules/phases.js";
-import { missingAwait, thunks } from "./rules/promises.js";
+import { missingAwait, thunks, unawaitedLists } from "./rules/promises.js";
 import type { Rule } from "./subject.js";
 import { readTree } from "./tree.js";
 import { Values } from "./values.js";
@@ -22,7 +22,7 @@ export interface Task {
   mode?: CheckMode;
 }
 
-const MISTAKES = [methodNames, optionNames, optionValues, schemas, missingAwait, thunks, phases];
+const MISTAKES = [methodNames, optionNames, optionValues, schemas, missingAwait, unawaitedLists, thunks, phases];
 const MODULE = [standardMeta, standardEntry, topLevel, noImports];
 const BODY = [syntax, declaredNames, functions, keys, calls, dslAliases, shadowing];
 const STANDARD = [...MISTAKES, ...MODULE, ...BODY, shapedCalls, bindings, assignments, dataFlow];

@@ -139,7 +139,7 @@ export class Values {
     return (getsDsl && [{ kind: "dsl" } as Value, OPAQUE][position]) || UNKNOWN;
   }
 
-  private readonly resultOf = memo((body: FunctionNode | undefined): Value => {
+  readonly resultOf = memo((body: FunctionNode | undefined): Value => {
     if (!body || body.generator) return UNKNOWN;
     const returned = body.body.type === "BlockStatement" ? (this.returns.get(body) ?? []) : [body.body];
     const result = either(returned.map(this.of));

@@ -1,4 +1,5 @@
-// The options of DSL calls, where they are written in the call itself.
+// The options of DSL calls.
+import type { Property } from "acorn";
 import { agentOptionsSchema } from "../../../../protocol/options.js";
 import { removedName } from "../../../../protocol/removed.js";
 import { suggest } from "../../../../protocol/suggest.js";
@@ -12,12 +13,22 @@ import type { Rule } from "../subject.js";
 export const optionNames: Rule = ({ tree, values, error, warning }) => {
   const claude = tree.dialect === "claude";
   const agentOptions = claude ? CLAUDE_AGENT_OPTIONS : AGENT_OPTIONS;
+  const seen = new Set<Maybe>();
+  /** Follows names and spreads. An object that many calls share is read once. */
+  function fieldsOf(node: Maybe): [string, Property][] {
+    const object = tree.definition(node);
+    if (object?.type !== "ObjectExpression" || seen.has(object)) return [];
+    seen.add(object);
+    const spread = object.properties.flatMap((each) => (each.type === "SpreadElement" ? fieldsOf(each.argument) : []));
+    return [...spread, ...fieldsIn(object)];
+  }
   for (const call of tree.all("CallExpression")) {
     const method = values.methodOf(call) ?? "";
     const closed = claude ? undefined : CLOSED_OPTIONS.get(method);
     const [position, known] = closed ?? [1, method === "agent" ? agentOptions : []];
     const hasRemoved = !claude && (method === "agent" || method === "fusion" || method === "publishPrimaryArtifact");
-    for (const [name, { key }] of fieldsIn(call.arguments[position])) {
+    if (known.length === 0 && !hasRemoved) continue;
+    for (const [name, { key }] of fieldsOf(call.arguments[position])) {
       const removed = hasRemoved && removedName(method, [name]);
       if (removed) error("WF_POLICY", key, removed);
       if (removed || known.length === 0 || known.includes(name)) continue;

@@ -63,12 +63,40 @@ export const missingAwait: Rule = (subject) => {
   }
 };
 
-export const thunks: Rule = ({ values, error }) => {
+/** Warnings only: a script may wait for these by other means, or replace a list's promises with their values. */
+export const unawaitedLists: Rule = (subject) => {
+  const { tree, values, warning } = subject;
+  for (const call of tree.all("CallExpression")) {
+    if (!receiverOf(call, "forEach") || !values.resultOf(values.of(call.arguments[0]).body).pending) continue;
+    warning("WF_AWAIT_MISSING", call.callee, "forEach() waits for nothing. Use for…of with await, or parallel().");
+  }
+  for (const node of sourcesIn(subject)) {
+    const { element, pending } = values.of(node);
+    if (!element?.pending || pending || node.type === "AwaitExpression") continue;
+    const parent = tree.parent(node);
+    const isResult = parent.type === "ReturnStatement" && tree.functionOf(parent) === tree.entry;
+    const asText = parent.type === "TemplateLiteral" || receiverOf(tree.parent(parent), "join") === node;
+    if (!isResult && !asText && parent.type !== "ExpressionStatement") continue;
+    warning("WF_AWAIT_MISSING", node, "Nothing waits for the promises in this list. Use parallel() with functions.");
+  }
+};
+
+export const thunks: Rule = ({ tree, values, error }) => {
+  const promisePushedTo = new Map(
+    tree
+      .all("CallExpression")
+      .filter((call) => values.of(call.arguments[0]).pending)
+      .map((call) => [tree.variableOf(receiverOf(call, "push")), call.arguments[0]]),
+  );
+  promisePushedTo.delete(undefined);
   const started = (node: AnyNode, fix: string) =>
     error("WF_THUNK", node, `A function belongs here, but this starts the work at once. Write ${fix}.`);
   for (const call of values.callsOf("parallel")) {
     const [list] = call.arguments;
-    if (list?.type === "ArrayExpression") {
+    const pushed = promisePushedTo.get(tree.variableOf(list));
+    if (pushed) {
+      started(pushed, "() => agent(…)");
+    } else if (list?.type === "ArrayExpression") {
       for (const each of list.elements) if (each && values.of(each).pending) started(each, "() => agent(…)");
     } else if (list && values.of(list).element?.pending) {
       started(list, "list.map((item) => () => agent(…))");
@@ -77,6 +105,10 @@ export const thunks: Rule = ({ values, error }) => {
     }
   }
   for (const call of values.callsOf("pipeline")) {
-    for (const stage of call.arguments.slice(1)) if (values.of(stage).pending) started(stage, "(value) => agent(…)");
+    for (const stage of call.arguments.slice(1)) {
+      if (values.of(stage).pending) started(stage, "(value) => agent(…)");
+      else if (stage.type === "ArrayExpression")
+        error("WF_THUNK", stage, "Each stage is an argument of its own. Write pipeline(items, first, second).");
+    }
   }
 };
