@@ -39,5 +39,5 @@ export function activate(pi: Pi): void {
         }
       }),
   });
-  pi.api.on("session_shutdown", () => runs.close("session_shutdown"));
+  pi.api.on("session_shutdown", async () => void (await runs.close("session_shutdown")));
 }

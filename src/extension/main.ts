@@ -6,10 +6,19 @@ import type { Pi } from "../host/pi/adapter.js";
 import { ancestors } from "../protocol/files.js";
 import { fieldsOf } from "../protocol/outcome.js";
 import { removedFromLaunch } from "../protocol/removed.js";
-import { inert } from "../protocol/text.js";
+import { cut, inert } from "../protocol/text.js";
 import { setToolActive } from "./active-tools.js";
 import { CHECK_TOOL } from "./check-tool.js";
-import { FUSION_CONFIG, FUSION_RESULT, FUSION_TOOL, RECEIPT, RESULT_RECEIPT, WORKFLOW_TOOL } from "./shapes.js";
+import { tellOfEarlierParting, tellOfParting } from "./parting.js";
+import {
+  FUSION_CONFIG,
+  FUSION_RESULT,
+  FUSION_TOOL,
+  RECEIPT,
+  RESULT_CHARS,
+  RESULT_RECEIPT,
+  WORKFLOW_TOOL,
+} from "./shapes.js";
 import { card } from "./tui/card.js";
 
 /** Pi coerces arguments to fit their schema, and a workflow's input and items must arrive as they were sent. */
@@ -58,7 +67,7 @@ export function activate(pi: Pi): void {
     prepareArguments: refuseCoercion,
     async execute(_id, params, signal, onUpdate, ctx) {
       const { runTool, runs } = await load();
-      return runTool(runs, { params: fieldsOf(params), signal, onUpdate, ctx });
+      return runTool(runs, runs.background, { params: fieldsOf(params), signal, onUpdate, ctx });
     },
   } as ToolDefinition);
 
@@ -75,6 +84,7 @@ export function activate(pi: Pi): void {
   // Pi activates every registered tool. Only a project with a panel pays for loading the code that checks it.
   api.on("session_start", async (_event, ctx) => {
     ({ cwd } = ctx);
+    tellOfEarlierParting(api);
     setToolActive(api, FUSION_TOOL.name, false);
     if (ancestors(ctx.cwd).some((dir) => existsSync(join(dir, FUSION_CONFIG)))) (await load()).syncFusionTool(api, ctx);
   });
@@ -85,9 +95,27 @@ export function activate(pi: Pi): void {
     return (owner === "workflows" || owner === "fusion") && isError === true ? { isError } : undefined;
   });
 
+  // A result's message holds all of it, for people and programs.
+  api.on("context", ({ messages }) => {
+    const bounded = messages.map((message) => {
+      if (message.role !== "custom" || ![RESULT_RECEIPT, FUSION_RESULT].includes(message.customType)) return message;
+      const { content, details } = message;
+      if (typeof content !== "string" || content.length <= RESULT_CHARS) return message;
+      const { resultTextPath, runDir } = fieldsOf(details);
+      return {
+        ...message,
+        content: `${cut(content, RESULT_CHARS)}\nThe whole result is in ${resultTextPath ?? runDir}`,
+      };
+    });
+    return bounded.some((message, n) => message !== messages[n]) ? { messages: bounded } : undefined;
+  });
+
   for (const type of [RECEIPT, RESULT_RECEIPT, FUSION_RESULT]) {
     api.registerMessageRenderer(type, ({ content }) => new pi.tui.Text(inert(String(content)), 1, 0));
   }
 
-  api.on("session_shutdown", async () => (await opened)?.runs.close("session_shutdown"));
+  api.on("session_shutdown", async ({ reason }, ctx) => {
+    const stopped = await (await opened)?.runs.close("session_shutdown");
+    tellOfParting(ctx, reason === "quit", stopped ?? []);
+  });
 }

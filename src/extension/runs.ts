@@ -15,6 +15,8 @@ import { CHECK_TOOL } from "./check-tool.js";
 /** After an interrupt, how long Pi has to flush its output and leave by itself. */
 const EXIT_GRACE_MS = 1000;
 const IDLE_POLL_MS = 50;
+/** Pi 1.x aborts its tool calls, and their runs, just before it announces a shutdown. */
+const ABORT_LEAD_MS = 1000;
 
 export function isHeadless(ctx: ExtensionContext): boolean {
   return ["json", "print"].includes(modeOf(ctx));
@@ -29,6 +31,7 @@ export class Runs {
   readonly closed = this.closer.signal;
   private readonly stopping = new Set<string>();
   private readonly settled: string[] = [];
+  private readonly cutOff: { runId: string; workflow: string; at: number }[] = [];
   private readonly work = new Set<Promise<unknown>>();
   private readonly launches = new Set<Promise<unknown>>();
   private onInterrupt = () => {};
@@ -68,7 +71,9 @@ export class Runs {
     const { runId } = run.folder;
     this.active.set(runId, run);
     if (this.closing) run.stop(this.closing);
-    void run.done.then(() => {
+    void run.done.then(({ disposition, workflow }) => {
+      if (disposition.status === "cancelled" && disposition.reason !== "operator_stop")
+        this.cutOff.push({ runId, workflow, at: Date.now() });
       this.active.delete(runId);
       this.stopping.delete(runId);
       this.settled.push(runId);
@@ -117,11 +122,14 @@ export class Runs {
     return stopText({ runId, outcome });
   }
 
-  async close(reason: StopReason): Promise<void> {
+  /** Resolves to the runs that ended with the session. */
+  async close(reason: StopReason): Promise<{ runId: string; workflow: string }[]> {
+    const since = Date.now() - ABORT_LEAD_MS;
     this.closing ??= reason;
     this.closer.abort();
     for (const run of this.active.values()) run.stop(reason);
     await Promise.allSettled(this.work);
+    return this.cutOff.filter(({ at }) => at >= since);
   }
 
   private async interrupt(ctx: ExtensionContext): Promise<void> {

@@ -2,6 +2,7 @@
 import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
 import { handoffTaken } from "../host/run/handoff.js";
 import type { RunHandle } from "../host/run/launch.js";
+import { Background } from "./background.js";
 import { WORKFLOWS } from "./command.js";
 import { Runs } from "./runs.js";
 import { Panel } from "./tui/panel.js";
@@ -15,6 +16,7 @@ export { dispatch, WORKFLOWS };
 
 /** Where a person is watching, each run has its panel, and the questions that it ends with are put to them. */
 export class WatchedRuns extends Runs {
+  readonly background = new Background(this);
   private readonly panel = new Panel(this);
 
   override async start(...[ctx, ...launch]: Parameters<Runs["start"]>): Promise<RunHandle> {

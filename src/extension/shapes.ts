@@ -3,6 +3,8 @@ export const RECEIPT = "locus-workflow-run";
 export const RESULT_RECEIPT = "locus-workflow-result";
 export const INFO = "locus-workflow-info";
 export const FUSION_RESULT = "fusion-result";
+/** How much of a result a model is shown. */
+export const RESULT_CHARS = 8000;
 /** From the project's root. */
 export const FUSION_CONFIG = ".locus-pi/fusion/config.json";
 
@@ -30,6 +32,9 @@ export const WORKFLOW_TOOL = {
   approval: "exec",
   description: WORKFLOW_GUIDE,
   parameters: closed({
+    action: { type: "string", enum: ["run", "status", "result", "stop"], description: "Default: run" },
+    runId: text("The run for status, result or stop"),
+    background: { type: "boolean", description: "Return at once. You are told when the run ends, so do not poll" },
     name: text("A saved workflow"),
     scriptPath: text("A script, relative to the project"),
     script: text("A saved name or a path"),

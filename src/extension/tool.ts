@@ -1,17 +1,23 @@
 // The `workflow` tool. What it returns enters the model's context, so all of it is bounded.
 import type { AgentToolResult, AgentToolUpdateCallback, ExtensionContext } from "@mariozechner/pi-coding-agent";
+import { resolveRun } from "../host/evidence/history.js";
 import type { JournalLine } from "../host/evidence/journal.js";
+import type { RunState } from "../host/evidence/state.js";
+import { StoredRun } from "../host/evidence/stored-run.js";
 import type { RunHandle } from "../host/run/launch.js";
+import { findProject } from "../host/source/catalog.js";
 import { Refusal } from "../protocol/errors.js";
 import { nonBlank } from "../protocol/outcome.js";
 import type { FinishedRun } from "../protocol/result.js";
 import { cut, inert } from "../protocol/text.js";
 import { digest } from "../views/digest.js";
 import { progressLine, title } from "../views/progress.js";
+import { statusText } from "../views/status.js";
+import type { Background } from "./background.js";
 import type { Runs } from "./runs.js";
+import { RESULT_CHARS } from "./shapes.js";
 
 const UPDATE_MS = 500;
-const RESULT_CHARS = 8000;
 const JOURNAL_LINES = 50;
 const AGENT_ROWS = 20;
 
@@ -37,7 +43,7 @@ function resultText(run: FinishedRun, summary: string): string {
     runDir: run.runDir,
     workspaceDir: run.workspaceDir,
     outputsDir: run.outputsDir,
-    result: run.resultTextPath,
+    result: run.resultTextPath ?? (result !== undefined && run.resultPersistence.path),
     "primary output": run.primaryOutputPath,
     "script to edit or keep": run.target?.path.startsWith(run.runDir) && run.target.path,
     script: scriptIdentity && `sha256 ${scriptIdentity.scriptSha256} (${scriptIdentity.identityCoverage})`,
@@ -59,12 +65,12 @@ function resultText(run: FinishedRun, summary: string): string {
   );
 }
 
-function finalReply(handle: RunHandle, run: FinishedRun, journal: JournalLine[]): Result {
+function finalReply(state: RunState, run: FinishedRun, journal: JournalLine[]): Result {
   const { scriptIdentity: identity, target } = run;
-  const summary = digest(run, handle.state);
+  const summary = digest(run, state);
   // Pi stores these as JSON, and a stage leads back to its calls.
   const agentRows = [];
-  for (const { stage: _stage, group: _group, ...row } of handle.state.calls.values())
+  for (const { stage: _stage, group: _group, ...row } of state.calls.values())
     if (agentRows.push(row) === AGENT_ROWS) break;
   return reply(resultText(run, summary), {
     isError: !run.ok,
@@ -100,8 +106,8 @@ function finalReply(handle: RunHandle, run: FinishedRun, journal: JournalLine[])
       builtinImportCount: identity.builtinImports.length,
       unboundDependencyCount: identity.unboundDependencies.length,
     },
-    result: run.ok ? undefined : run.result,
-    error: run.error,
+    result: run.ok || JSON.stringify(run.result ?? null).length > RESULT_CHARS ? undefined : run.result,
+    error: run.error && cut(run.error, RESULT_CHARS),
   });
 }
 
@@ -137,21 +143,60 @@ export async function follow(
   return finished;
 }
 
-export function runTool(runs: Runs, call: ToolCall): Promise<Result> {
-  const { params, ctx } = call;
-  return runs.hold(ctx, async () => {
-    const journal: JournalLine[] = [];
-    const onLine = (line: JournalLine) => {
-      const short = { ...line, message: line.message && cut(line.message, 400), groupKeys: undefined };
-      if (journal.push(short) > JOURNAL_LINES) journal.shift();
-    };
-    let run: RunHandle;
-    try {
-      run = await runs.start(ctx, toRequest(params), { byModel: true, onLine });
-    } catch (error) {
-      const { code, message } = Refusal.from(error);
-      return reply(inert(message), { isError: true, status: "failed", code, error: message });
-    }
-    return finalReply(run, await follow(run, call), journal);
-  });
+async function start(runs: Runs, background: Background, call: ToolCall): Promise<Result> {
+  const { action: _action, runId: named, background: detach, ...params } = call.params;
+  if (named) {
+    const fix = 'Give action "status", "result" or "stop" with it. To resume a run, give resumeFromRunId.';
+    throw new Refusal("invalid_request", `runId starts nothing. ${fix}`);
+  }
+  const journal: JournalLine[] = [];
+  const onLine = (line: JournalLine) => {
+    const short = { ...line, message: line.message && cut(line.message, 400), groupKeys: undefined };
+    if (journal.push(short) > JOURNAL_LINES) journal.shift();
+  };
+  const run = await runs.start(call.ctx, toRequest(params), { byModel: true, onLine });
+  // A script that was refused has no controls, and the model should hear of that now.
+  if (!detach || !run.controls || call.signal?.aborted) return finalReply(run.state, await follow(run, call), journal);
+  background.add(call.ctx, run, (finished) => resultText(finished, digest(finished, run.state)));
+  const { runId, dir: runDir } = run.folder;
+  const next = "You will be told when it ends. Go on with other work, or end your turn.";
+  const text = [`workflow ${runId} · running in the background`, `runDir: ${runDir}`, ...run.notices, next].join("\n");
+  return reply(inert(text), { status: "running", workflowName: run.workflow, runId, runDir });
+}
+
+/** Asking about a run that failed is not itself a failure, unless its result was wanted. */
+async function ask(runs: Runs, background: Background, { params: { action, runId: given }, ctx }: ToolCall) {
+  const typed = nonBlank(given)?.trim();
+  if (action === "stop" && !typed) throw new Refusal("invalid_request", "Give the runId of the run to stop.");
+  // The newest run may be another session's, which a model should not stop without naming it.
+  const own = action === "stop" && /^(last|latest)$/i.test(typed ?? "") && ([...runs.active.keys()].at(-1) ?? "");
+  if (own === "") throw new Refusal("run_not_found", "No run is active in this session.");
+  const folder = resolveRun(findProject(ctx.cwd).root, own || (typed ?? "last"));
+  const { runId } = folder;
+  const active = runs.active.get(runId);
+  const stopped = action === "stop" ? [await runs.stop(runId, ctx.cwd)] : [];
+  if (action === "stop" && active) {
+    background.seen(runId);
+    await active.done;
+  }
+  const run = await new StoredRun(folder).refresh();
+  if (action === "result" && run.finished) {
+    background.seen(runId);
+    return finalReply(run.state, run.finished, []);
+  }
+  const { status, workflow: workflowName, runDir } = run.summary;
+  const text = [`workflow ${runId} · ${status}`, ...(active ? [] : stopped), statusText(run, "/workflows", Date.now())];
+  const isError = action === "result" && status !== "running";
+  return reply(inert(text.join("\n")), { isError, status, workflowName, runId, runDir });
+}
+
+export function runTool(runs: Runs, background: Background, call: ToolCall): Promise<Result> {
+  const act = (call.params.action ?? "run") === "run" ? start : ask;
+  return runs.hold(call.ctx, () =>
+    act(runs, background, call).catch((error) => {
+      const refusal = Refusal.from(error);
+      const message = cut(refusal.message, RESULT_CHARS);
+      return reply(inert(message), { isError: true, status: "failed", code: refusal.code, error: message });
+    }),
+  );
 }

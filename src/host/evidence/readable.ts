@@ -22,8 +22,16 @@ const shown = z.object({
   warnings: maybe(z.array(text)),
   allAttempts: maybe(usage),
   totals: maybe(z.looseObject({ completed: n, lost: n, fresh: n, replayed: n, replayedModels: z.array(text), usage })),
-  target: maybe(z.looseObject({ ref: text, source: z.enum(["project", "personal", "package"]) })),
-  scriptIdentity: maybe(z.looseObject({ scriptSha256: text.regex(/^[0-9a-f]{64}$/) })),
+  target: maybe(z.looseObject({ ref: text, path: text.catch(""), source: z.enum(["project", "personal", "package"]) })),
+  scriptIdentity: maybe(
+    z.looseObject({
+      scriptSha256: text.regex(/^[0-9a-f]{64}$/),
+      snapshotPath: text,
+      builtinImports: z.array(text),
+      unboundDependencies: z.array(text),
+    }),
+  ),
+  artifactRefs: maybe(z.array(z.looseObject({}))),
   replay: maybe(z.looseObject({ rerunReasons: z.record(text, n).optional() })),
   failureDiagnostic: maybe(z.record(text, z.union([text, n]))),
   worktrees: maybe(z.array(z.looseObject({ id: text, path: text, patchPath: text.optional() }))),

@@ -1,0 +1,123 @@
+import { describe, expect, test } from "vitest";
+import { storedResult, workflow } from "../support/library.js";
+import { PIS, piProject, until } from "../support/pi.js";
+
+const files = {
+  "ask.mjs": workflow('return "got " + await agent("child " + input);'),
+  "huge.mjs": workflow('return "\\x1b[2J" + "x".repeat(1e7);'),
+  "huge-failure.mjs": workflow('return { ok: false, rows: "x".repeat(1e7) };'),
+  "huge-error.mjs": workflow('throw new Error("x".repeat(1e7));'),
+  "broken.mjs": "export default (",
+};
+const call = (...each) => ({ calls: each.map((params) => ["workflow", params]) });
+const behind = (input) => ({ script: "ask.mjs", input, background: true });
+const toolResults = ({ events }) =>
+  events.flatMap(({ type, message }) => (type === "message_end" && message.role === "toolResult" ? [message] : []));
+const told = ({ receipts }) => receipts.filter(({ eventKind }) => eventKind === "workflow_background_end");
+const isChild = ({ prompt }) => prompt.startsWith("child");
+
+describe.each(PIS)("$name", (pi) => {
+  test("headless, the model can ask about its background runs, and Pi waits for the one it leaves running", async () => {
+    let release;
+    const released = new Promise((resolve) => {
+      release = resolve;
+    });
+    const idOf = (text) => text.match(/^workflow (\S+)/)[1];
+    const turns = [
+      () => call(behind("slow"), behind("never"), { script: "broken.mjs", background: true }),
+      ([slow]) => call({ action: "status", runId: idOf(slow) }, { action: "result", runId: idOf(slow).slice(-4) }),
+      ([, never]) => call({ action: "stop", runId: idOf(never) }, { action: "stop" }, { runId: "last" }),
+      () => call({ script: "huge.mjs" }),
+      () => call({ action: "result" }, { action: "status", runId: "nope" }),
+      () => call({ script: "huge-failure.mjs" }, { script: "huge-error.mjs" }),
+      () => "I will wait.",
+      () => "Seen.",
+    ];
+    const script = (request) =>
+      isChild(request) ? request.prompt === "child slow" && released : turns[request.turn](request.toolResults);
+    const project = await piProject(pi, { files, script });
+    const running = project.headless("go");
+    await until(() => JSON.stringify(running.events.at(-1) ?? "").includes("I will wait."));
+    release("late");
+    const exit = await running;
+
+    const results = toolResults(exit);
+    expect(results).toMatchObject(
+      [
+        [false, /running in the background/],
+        [false, /running in the background/],
+        [true, /broken\.mjs/],
+        [false, /^workflow \S+ · running\n/],
+        [false, /^workflow \S+ · running\n/],
+        [false, /^workflow \S+ · cancelled\n[\s\S]*resume/],
+        [true, /Give the runId/],
+        [true, /runId starts nothing/],
+        [false, /The start of the result:\n�\[2Jxxx/],
+        [false, /result: \S+workflow-result\.md[\s\S]*The start of the result:\n�\[2Jxxx/],
+        [true, /no run nope/],
+        [true, /result: \S+result\.json/],
+        [true, /xxx/],
+      ].map(([isError, text]) => ({ isError, content: [{ text: expect.stringMatching(text) }] })),
+    );
+    expect(Math.max(...results.map((result) => JSON.stringify(result).length))).toBeLessThan(30_000);
+    expect(told(exit)).toMatchObject([{ runId: results[0].details.runId, workflowStatus: "completed" }]);
+    const last = project.model.requests.at(-1);
+    expect(last.userTexts.at(-1)).toMatch(/background run has ended[\s\S]*got late$/);
+    expect(exit).toMatchObject({ code: 0, stderr: "" });
+    // Under 600 tokens, at a cautious three characters for each.
+    const { description } = last.body.tools.find((tool) => tool.function.name === "workflow").function;
+    expect(description.length).toBeLessThan(1800);
+  });
+
+  test("a background run waits for a streaming turn, a huge result is cut for the model, and leaving says how to resume", async () => {
+    let finishTurn;
+    const turns = [
+      () => call(behind("quick")),
+      () =>
+        new Promise((resolve) => {
+          finishTurn = resolve;
+        }),
+      () => "Seen.",
+      () => call(behind("never")),
+      () => "Started.",
+    ];
+    const script = (request) => (isChild(request) ? request.prompt === "child quick" && "it" : turns[request.turn]());
+    const project = await piProject(pi, { files, script });
+    const parentTurns = () => project.model.requests.filter((request) => !isChild(request));
+    const rpc = project.rpc();
+    const idle = (turnsEnded) =>
+      until(() => rpc.events.filter(({ type }) => type === "agent_end").length === turnsEnded);
+    const notices = () => rpc.events.filter(({ method }) => method === "notify").map(({ message }) => message);
+    rpc.prompt("go");
+    const { details } = await until(() => finishTurn && toolResults(rpc)[0]);
+    await expect.poll(() => storedResult(details).ok, { timeout: 60_000 }).toBe(true);
+    rpc.prompt("/workflows status last");
+    await until(() => notices().length > 0);
+    expect(told(rpc)).toEqual([]);
+    finishTurn("Thought.");
+    await idle(2);
+    const order = rpc.events.filter(
+      ({ type, message }) => type === "agent_end" || (type === "message_end" && message.role === "custom"),
+    );
+    expect(order.map(({ type }) => type)).toEqual(["agent_end", "message_end", "agent_end"]);
+    expect(parentTurns()[2].userTexts.at(-1)).toMatch(/background run has ended[\s\S]*got it$/);
+
+    rpc.prompt("/workflows run huge.mjs");
+    await until(() => rpc.receipts.some(({ eventKind }) => eventKind === "workflow_end"));
+    rpc.prompt("again");
+    await idle(3);
+    expect(parentTurns().map(({ body }) => JSON.stringify(body).length < 60_000)).toEqual(Array(5).fill(true));
+    expect(parentTurns()[3].userTexts.join()).toMatch(/xxx…\nThe whole result is in \S+workflow-result\.md/);
+
+    const left = toolResults(rpc)[1].details;
+    rpc.send({ type: "new_session" });
+    await until(() => notices().some((text) => text.includes(`/workflows resume ${left.runId}`)));
+    expect(storedResult(left).disposition).toEqual({ status: "cancelled", reason: "session_shutdown" });
+    project.model.script = () => "at last";
+    await until(() => rpc.events.some(({ command }) => command === "new_session"));
+    rpc.prompt(`/workflows resume ${left.runId}`);
+    await until(() => rpc.receipts.some(({ content }) => content === "got at last"));
+    rpc.child.stdin.end();
+    expect(await rpc).toMatchObject({ code: 0, stderr: "" });
+  });
+});
