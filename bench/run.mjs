@@ -2,7 +2,7 @@
 import { cpus } from "node:os";
 import { isolate } from "./support.mjs";
 
-const BENCHMARKS = ["boundary", "engine", "replay", "children", "checker", "rate-limit"];
+const BENCHMARKS = ["boundary", "engine", "replay", "children", "checker", "history", "rate-limit"];
 
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : BENCHMARKS;
 const cleanUp = isolate();

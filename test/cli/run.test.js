@@ -1,4 +1,6 @@
+import { readdirSync } from "node:fs";
 import { expect, test } from "vitest";
+import { CLI, execute } from "../support/cli.js";
 import { storedResult, workflow } from "../support/library.js";
 import { CURRENT_PI, EARLIER_PI, HANG, hanging, PIS, piProject, until } from "../support/pi.js";
 
@@ -82,4 +84,49 @@ test("killing the CLI cancels its run", async () => {
   cli.child.kill("SIGKILL");
   await until(ended);
   await expect.poll(() => storedResult({ runDir }).disposition.status, { timeout: 60_000 }).toBe("cancelled");
+});
+
+test("- reads standard input, and without it an open pipe is left alone", async () => {
+  const project = await piProject(QUICKEST, { files });
+  const piped = (text, ...args) => {
+    const cli = project.cli(["run", "echo.mjs", "--json", ...args], { stdin: "pipe" });
+    cli.child.stdin.on("error", () => {});
+    if (text !== undefined) cli.child.stdin.end(text);
+    return cli;
+  };
+  const [input, items, idle, empty, twice] = await Promise.all([
+    piped("\ufeffone\r\ntwo\r\n", "-"),
+    piped("a\nb\n", "--items-file", "-"),
+    execute(project.cwd, "sh", ["-c", 'echo diff | "$0" "$1" run echo.mjs', process.execPath, CLI], project.env),
+    piped("\n", "--input-file", "-"),
+    piped(undefined, "-", "--items-file", "-"),
+  ]);
+  expect([input, items].map(({ events }) => events[0].result)).toEqual([
+    { input: "one\ntwo", items: [] },
+    { items: ["a", "b"] },
+  ]);
+  expect(idle).toMatchObject({ code: 0, stderr: expect.stringMatching(/^warning: standard input is not read/) });
+  expect(empty).toMatchObject({ code: 2, stderr: expect.stringContaining("Standard input: it is empty") });
+  expect(twice).toMatchObject({ code: 2, stderr: expect.stringContaining("can be read once") });
+});
+
+test.each(PIS)("a detached run outlives the CLI, and Pi elsewhere can stop it, in $name", async (pi) => {
+  const project = await piProject(pi, { files, script: () => HANG });
+  // Its standard input stays open and idle, as under cron or another agent.
+  const { code, stdout } = await project.cli(["run", "ask.mjs", "--detach"], { stdin: "pipe" });
+  expect({ code, stdout }).toEqual({ code: 0, stdout: expect.stringMatching(/^\d{8}-\d{6}-\w{4}\n$/) });
+  expect(readdirSync(process.env.TMPDIR).filter((name) => name.startsWith("pi-workflows-"))).toEqual([]);
+  const ended = await hanging(project);
+  const runId = stdout.trim();
+  const follow = project.cli(["status", runId, "--follow", "--json"]);
+  const { receipts } = await project.headless(`/workflows stop ${runId}`);
+  expect(receipts).toMatchObject([{ content: expect.stringContaining("Stop requested") }]);
+  const { events } = await follow;
+  expect(storedResult(events[0]).disposition).toEqual({ status: "cancelled", reason: "operator_stop" });
+  await until(ended);
+});
+
+test("--detach still reports a script that cannot start", async () => {
+  const project = await piProject(QUICKEST, { files: { "broken.mjs": "export default (" } });
+  expect(await project.cli(["run", "broken.mjs", "--detach"])).toMatchObject({ code: 2, stdout: "" });
 });

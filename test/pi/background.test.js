@@ -1,6 +1,10 @@
+import { readdirSync } from "node:fs";
+import { join } from "node:path";
+import { runStatus } from "pi-workflow-host";
 import { describe, expect, test } from "vitest";
 import { storedResult, workflow } from "../support/library.js";
 import { PIS, piProject, until } from "../support/pi.js";
+import { TMUX, terminal } from "../support/tmux.js";
 
 const files = {
   "ask.mjs": workflow('return "got " + await agent("child " + input);'),
@@ -119,5 +123,22 @@ describe.each(PIS)("$name", (pi) => {
     await until(() => rpc.receipts.some(({ content }) => content === "got at last"));
     rpc.child.stdin.end();
     expect(await rpc).toMatchObject({ code: 0, stderr: "" });
+  });
+
+  TMUX.test("/reload, /new and quitting each say how to resume the run that they stop", async () => {
+    const project = await piProject(pi, { files, script: () => undefined });
+    const tty = await terminal(project, { columns: 146, rows: 50 });
+    await tty.tmux("set-option", "remain-on-exit", "on");
+    for (const [n, command] of ["/reload", "/new", "/quit"].entries()) {
+      await tty.command("/workflows run ask.mjs");
+      await until(() => project.model.requests.length > n);
+      const runId = readdirSync(join(project.cwd, ".locus-pi/runs")).find(
+        (id) => id[0] !== "." && runStatus(id, project.cwd) === "running",
+      );
+      await tty.command(command);
+      await tty.sees(`its answers are kept. Go on with: /workflows resume ${runId}`);
+      if (command === "/reload") await tty.sees("Reloaded");
+    }
+    await tty.tmux("kill-server");
   });
 });

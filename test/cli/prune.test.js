@@ -1,0 +1,144 @@
+import { existsSync, readdirSync, readFileSync, rmSync, symlinkSync, utimesSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { answerHandoff, runWorkflow } from "pi-workflow-host";
+import { expect, test } from "vitest";
+import { cli, cliJson, cliOnTerminal } from "../support/cli.js";
+import { commitAll, git, repository } from "../support/git.js";
+import { fakeRunner, runBody, untilAborted, workflow } from "../support/library.js";
+import { until } from "../support/pi.js";
+import { program } from "../support/programs.js";
+import { scratch, writeFiles } from "../support/scratch.js";
+import { IDS, LOCUS_PI_RUNS } from "./locus-pi-runs.js";
+
+const terminal = program("script");
+const ASK = `if (input) return input;
+  dsl.awaitOperator({ reason: "r", operatorHandoff: { title: "t", questions: [{ kind: "text", id: "q", prompt: "?" }],
+    continuationArtifactRefs: [dsl.publishArtifact("plan.md", "plan")] } });
+  return "asked";`;
+
+const stored = (cwd, folder = "runs") =>
+  readdirSync(join(cwd, ".locus-pi", folder)).filter((name) => !name.startsWith("."));
+const ids = (runs) => runs.map(({ runId }) => runId).sort();
+const reasons = ({ kept }) => Object.fromEntries(kept.map(({ runId, reason }) => [runId, reason]));
+const resume = ({ cwd, runId }) => runWorkflow({ cwd, resumeFromRunId: runId, runner: fakeRunner() });
+
+/** Makes every run so far look a year old. */
+function age(cwd) {
+  const runs = join(cwd, ".locus-pi/runs");
+  const then = new Date(Date.now() - 365 * 86_400_000);
+  for (const path of readdirSync(runs, { recursive: true }))
+    if (/(journal\.ndjson|result\.json)$/.test(path)) utimesSync(join(runs, path), then, then);
+}
+
+test("old groups go whole, with their ids and empty workspaces, and only with --yes", async () => {
+  const cwd = scratch({ "part.mjs": workflow("return 1;") });
+  const body = 'await dsl.invokeWorkflow({ scriptPath: "part.mjs", key: "k", keys: ["k"] }); return agent("x");';
+  const group = await runBody(body, { cwd, answer: () => ({ error: "down" }) });
+  expect((await resume(group)).childRuns).toHaveLength(1);
+  const worked = await runBody("return 1;", { cwd });
+  writeFiles(worked.workspaceDir, { "notes.md": "mine" });
+  const named = await runBody("return 1;", { cwd, runName: "named" });
+  const revived = await runBody("return 1;", { cwd });
+  writeFiles(cwd, { ".locus-pi/runs/notes/keep.md": "mine", ".locus-pi/runs/.removing-x/left": "" });
+  age(cwd);
+  const attempt = await resume(revived);
+  const before = stored(cwd);
+
+  const shown = await cli(cwd, "prune");
+  expect(shown).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining(group.runId),
+    stderr: expect.stringContaining("--yes"),
+  });
+  expect(stored(cwd)).toEqual(before);
+
+  const pruned = await cliJson(cwd, "prune", "--yes");
+  expect(pruned.removed.sort()).toEqual(ids([group, worked, named]));
+  expect(readdirSync(join(cwd, ".locus-pi/runs")).sort()).toEqual([".gitignore", ".ids", revived.runId, "notes"]);
+  expect(stored(cwd, "runs/.ids").sort()).toEqual(ids([revived, attempt]));
+  expect([group, worked, named, revived].map(({ workspaceDir }) => existsSync(workspaceDir))).toEqual([
+    false,
+    true,
+    true,
+    true,
+  ]);
+  expect(readFileSync(join(worked.workspaceDir, "notes.md"), "utf8")).toBe("mine");
+  expect(await cli(cwd, "prune", "--older-than", "30")).toMatchObject({
+    code: 2,
+    stderr: expect.stringMatching(/unit/),
+  });
+});
+
+test("a run stays while it is live, interrupted, unreadable, linked, asking, or tied to one that stays", async () => {
+  const cwd = scratch(LOCUS_PI_RUNS);
+  const [interrupted, damaged] = [await runBody("return 1;", { cwd }), await runBody("return 1;", { cwd })];
+  rmSync(join(interrupted.runDir, "runtime/result.json"));
+  writeFileSync(join(damaged.runDir, "runtime/result.json"), "{");
+  const elsewhere = scratch({ "runtime/journal.ndjson": "" });
+  symlinkSync(elsewhere, join(cwd, ".locus-pi/runs/20200101-000000-11aa"));
+  const ask = () => runBody(ASK, { cwd, noOperator: false });
+  const answer = ({ runId }) => runBody(ASK, { cwd, ...answerHandoff(cwd, runId, ["yes"]) });
+  const [open, answered, origin] = [await ask(), await ask(), await ask()];
+  const continuation = await answer(answered);
+  const stop = new AbortController();
+  const runner = fakeRunner(untilAborted);
+  const running = runBody('await agent("x");', { cwd, runner, signal: stop.signal });
+  await until(() => runner.running);
+  age(cwd);
+  const recent = await answer(origin);
+
+  const pruned = await cliJson(cwd, "prune", "--yes");
+  stop.abort();
+  const live = await running;
+  expect(pruned.removed.sort()).toEqual([IDS.failed, ...ids([answered, continuation])]);
+  expect(reasons(pruned)).toEqual({
+    [live.runId]: expect.stringContaining("running"),
+    [interrupted.runId]: expect.stringContaining("interrupted"),
+    [damaged.runId]: expect.stringContaining("not known"),
+    [IDS.unended]: expect.stringContaining("not known"),
+    "20200101-000000-11aa": expect.stringContaining("symbolic link"),
+    [open.runId]: expect.stringContaining("waits for an answer"),
+    [origin.runId]: expect.stringContaining(recent.runId),
+  });
+  expect(stored(cwd).sort()).toEqual([...Object.keys(reasons(pruned)), recent.runId].sort());
+});
+
+test("a worktree with changes keeps its run, even changes made later, and git forgets the trees that go", async () => {
+  const cwd = repository({ ".gitignore": "*.mjs\n", "a.txt": "one\n" });
+  const runs = [];
+  while (runs.length < 4) runs.push(await runBody('await dsl.workspace("w", "HEAD");', { cwd }));
+  const [clean, edited, committed, deleted] = runs;
+  const tree = ({ worktrees }) => join(cwd, worktrees[0].path);
+  writeFiles(tree(edited), { "new.txt": "mine" });
+  commitAll(tree(committed));
+  rmSync(tree(deleted), { recursive: true });
+  age(cwd);
+
+  const pruned = await cliJson(cwd, "prune", "--yes");
+  expect(pruned.removed.sort()).toEqual(ids([clean, deleted]));
+  expect(Object.values(reasons(pruned))).toEqual(Array(2).fill(expect.stringContaining("worktree has changes")));
+  const listed = git(cwd, "worktree", "list", "--porcelain").match(/(?<=^worktree ).*/gm);
+  expect(listed.sort()).toEqual([cwd, tree(edited), tree(committed)].sort());
+});
+
+terminal.test("a terminal is asked first, and a run that is resumed meanwhile stays", async () => {
+  const first = await runBody("return 1;");
+  const { cwd } = first;
+  await runBody("return 1;", { cwd });
+  age(cwd);
+  const answer = async (typed, meanwhile) => {
+    const pruning = cliOnTerminal(cwd, "prune");
+    let shown = "";
+    pruning.child.stdout.on("data", (text) => {
+      shown += text;
+    });
+    await until(() => shown.includes("Remove 2 runs for good?"));
+    expect(shown).toContain(first.runId);
+    await meanwhile?.();
+    pruning.child.stdin.write(typed);
+    return (await pruning).stdout;
+  };
+  expect(await answer("\r")).toContain("Nothing was removed");
+  expect(await answer("Y\r", () => resume(first))).toMatch(/in the meantime[\s\S]*Removed 1 run/);
+  expect(stored(cwd)).toEqual([first.runId]);
+});
