@@ -1,12 +1,12 @@
 // Builds dist/. It runs on install from git, where only `dependencies` are present.
 import { execFileSync } from "node:child_process";
-import { existsSync, rmSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { build } from "esbuild";
 
 const TSC = "node_modules/typescript/bin/tsc";
 
 rmSync("dist", { recursive: true, force: true });
-await Promise.all([
+const built = await Promise.all([
   build({
     entryPoints: {
       library: "src/library.ts",
@@ -15,6 +15,7 @@ await Promise.all([
       cli: "src/cli/main.ts",
       helper: "src/worker/helper.ts",
       worker: "src/worker/main.ts",
+      writer: "src/host/evidence/artifact-files.ts",
       schema: "src/host/compute/schema.ts",
       sample: "src/host/compute/sample.ts",
       analyze: "src/host/source/analyze.ts",
@@ -23,7 +24,13 @@ await Promise.all([
     outdir: "dist",
     bundle: true,
     splitting: true,
-    packages: "external",
+    // Libraries are built in, which halves the time to a first run. These two find files of their own at run time.
+    external: ["piscina", "quickjs-wasi"],
+    mainFields: ["module", "main"],
+    banner: {
+      js: 'import { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url);',
+    },
+    metafile: true,
     platform: "node",
     format: "esm",
     target: "node20",
@@ -36,6 +43,7 @@ await Promise.all([
     platform: "neutral",
     format: "iife",
     globalName: "guest",
+    metafile: true,
     target: "es2023",
   }),
   build({
@@ -46,6 +54,15 @@ await Promise.all([
     target: "es2023",
   }),
 ]);
+
+const inputs = built.flatMap(({ metafile }) => Object.keys(metafile?.inputs ?? {}));
+const libraries = new Set(inputs.flatMap((path) => path.match(/^.*node_modules\/(?:@[^/]+\/)?[^/]+/) ?? []));
+const notices = [...libraries].sort().map((dir) => {
+  const { name, version, license } = JSON.parse(readFileSync(`${dir}/package.json`, "utf8"));
+  const file = readdirSync(dir).find((each) => /^licen[cs]e/i.test(each));
+  return `${name} ${version} (${license})\n\n${file ? readFileSync(`${dir}/${file}`, "utf8") : ""}`;
+});
+writeFileSync("dist/LICENSES.txt", notices.join("\n\n"));
 
 if (process.argv.includes("--types") && existsSync(TSC)) {
   execFileSync(

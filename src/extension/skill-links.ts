@@ -2,7 +2,7 @@
 import fs from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { z } from "zod";
+import * as z from "zod";
 import { messageOf } from "../protocol/errors.js";
 import { ifPresent, readText } from "../protocol/files.js";
 

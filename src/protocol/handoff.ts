@@ -1,5 +1,5 @@
 // A run that ends by asking a person, and the run that goes on with their answer.
-import { z } from "zod";
+import * as z from "zod";
 import type { Ref, ScriptIdentity, Target } from "./result.js";
 import { text } from "./validate.js";
 

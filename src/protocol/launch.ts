@@ -1,5 +1,5 @@
 // The one launch request. The slash command, the tool, the CLI and the library all build this.
-import { z } from "zod";
+import * as z from "zod";
 import { Refusal } from "./errors.js";
 import { continuationSchema } from "./handoff.js";
 import { removedFromLaunch } from "./removed.js";

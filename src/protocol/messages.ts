@@ -1,5 +1,5 @@
 // Everything a worker may say to the host. The host checks the size of a batch, then its shape, then acts.
-import { z } from "zod";
+import * as z from "zod";
 
 const index = z.int().nonnegative();
 const key = z.string().max(64);

@@ -1,5 +1,5 @@
 // The options of agent() and fusion().
-import { z } from "zod";
+import * as z from "zod";
 import { artifactName, filledText, label, positiveInt, text } from "./validate.js";
 
 export const THINKING_LEVELS = ["off", "minimal", "low", "medium", "high", "xhigh"] as const;

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { isLabel } from "./text.js";
 
 export const positiveInt = z.int("must be a whole number of 1 or more").min(1, "must be a whole number of 1 or more");

@@ -4,7 +4,7 @@ import { mkdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
-import { z } from "zod";
+import * as z from "zod";
 import { makeFolder, replaceFile } from "../../host/evidence/disk.js";
 import { findProject } from "../../host/source/catalog.js";
 import { messageOf } from "../../protocol/errors.js";

@@ -155,7 +155,10 @@ export class Attempt {
       if (!this.failure) end.outputAcceptance = { source: "tool", toolName: RETURN_TOOL, attempts };
       if (!this.failure && attempts > 1) end.corrected = true;
     }
-    this.save(request, result, cast);
+    const save = () => this.save(request, result, cast);
+    // With no other child to attend to, the way to another thread and back would only be lost time.
+    if (this.place.provider.active > 1 && result.html === undefined) await caller.evidence.artifacts.inBackground(save);
+    else save();
   }
 
   private save(request: ChildRequest, result: ChildResult, cast: Cast): void {

@@ -1,5 +1,5 @@
 // One running child: its limits, its dealings with the host, and how it ended.
-import { z } from "zod";
+import * as z from "zod";
 import { messageOf } from "../../protocol/errors.js";
 import { nonBlank } from "../../protocol/outcome.js";
 import { addUsage, type CallFailure, NO_USAGE, type Usage } from "../../protocol/result.js";

@@ -4,7 +4,7 @@ import { createRequire } from "node:module";
 import { homedir } from "node:os";
 import { basename, join } from "node:path";
 import type * as Yaml from "yaml";
-import { z } from "zod";
+import * as z from "zod";
 import { messageOf } from "../../protocol/errors.js";
 import { ancestors, ifPresent, readText } from "../../protocol/files.js";
 import { fieldsOf } from "../../protocol/outcome.js";

@@ -2,7 +2,7 @@
 import { mkdirSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, join } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { messageOf } from "../../protocol/errors.js";
 import { ifPresent, readText } from "../../protocol/files.js";
 import { THINKING_LEVELS, type Thinking } from "../../protocol/options.js";

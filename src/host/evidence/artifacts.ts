@@ -1,14 +1,15 @@
 // A run's artifacts and their digest index.
-import { mkdirSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { sha256 } from "../../protocol/files.js";
 import type { Ref } from "../../protocol/result.js";
 import { numbered, slug } from "../../protocol/text.js";
 import { AppendLog } from "./append-log.js";
-import { createFile, createInCheckedFolder, makeFolder, replaceFile } from "./disk.js";
+import { type NewFile, writeArtifact } from "./artifact-files.js";
+import { createFile, makeFolder, replaceFile } from "./disk.js";
 import { timestamp } from "./journal.js";
 import type { RunFolder } from "./layout.js";
 import { Tail } from "./tail.js";
+import { writeInThread, writerIsReady } from "./writer.js";
 
 export const MARKDOWN = "text/markdown; charset=utf-8";
 
@@ -44,7 +45,7 @@ export class Artifacts {
   readonly published: Artifact[] = [];
   private inputs = 0;
   private readonly index: AppendLog;
-  private readonly checked = new Set<string>();
+  private held: Map<Artifact, NewFile> | undefined;
 
   constructor(private readonly folder: RunFolder) {
     this.dir = makeFolder(folder.runtime(), "artifacts");
@@ -56,23 +57,36 @@ export class Artifacts {
     return `${this.dir}/${relativePath}`;
   }
 
+  /** `facts` is filled in and returned: copying it shows in a profile. */
   add(facts: Omit<Artifact, "runId" | "sha256" | "size" | "createdAt">, content: string | Buffer): Artifact {
-    const bytes = typeof content === "string" ? Buffer.from(content) : content;
-    const path = this.path(facts.relativePath);
-    const [kindFolder = "", callFolder, inner] = facts.relativePath.split("/");
-    this.checkFolder(kindFolder);
-    // A plain `mkdir` fails on anything that is already there, a link included, so it needs no check of its own.
-    if (inner && (facts.sequence ?? 1) === 1) mkdirSync(this.path(`${kindFolder}/${callFolder}`), 0o700);
-    (facts.sequence ? createFile : createInCheckedFolder)(path, bytes);
-    const artifact = {
-      runId: this.folder.runId,
-      sha256: sha256(bytes),
-      size: bytes.length,
-      createdAt: timestamp(),
-      ...facts,
-    };
-    this.index.append(JSON.stringify(artifact));
+    const { relativePath, sequence } = facts;
+    const artifact = facts as Artifact;
+    artifact.runId = this.folder.runId;
+    artifact.sha256 = sha256(content);
+    artifact.size = Buffer.byteLength(content);
+    artifact.createdAt = timestamp();
+    const file = { dir: this.dir, relativePath, content, sequence };
+    if (this.held) {
+      this.held.set(artifact, file);
+    } else {
+      writeArtifact(file);
+      this.index.append(JSON.stringify(artifact));
+    }
     return artifact;
+  }
+
+  /** The files that `fill` adds are written by another thread, if there is one. They are indexed once they exist. */
+  async inBackground(fill: () => void): Promise<void> {
+    if (!writerIsReady()) return fill();
+    const held = new Map<Artifact, NewFile>();
+    this.held = held;
+    try {
+      fill();
+    } finally {
+      this.held = undefined;
+    }
+    await writeInThread([...held.values()]);
+    for (const artifact of held.keys()) this.index.append(JSON.stringify(artifact));
   }
 
   publish(kind: "published" | "primary", name: string, text: string, stage: string | undefined): Artifact {
@@ -113,14 +127,6 @@ export class Artifacts {
     }
     await replaceFile(this.path("index.json"), this.wholeIndex());
     await rm(this.path("index.ndjson"));
-  }
-
-  /** Once per turn of the event loop: looking for links costs as much as writing a file. */
-  private checkFolder(name: string): void {
-    if (this.checked.has(name)) return;
-    makeFolder(this.dir, name);
-    if (this.checked.size === 0) process.nextTick(() => this.checked.clear());
-    this.checked.add(name);
   }
 
   private get indexHead(): string {

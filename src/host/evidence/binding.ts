@@ -1,5 +1,5 @@
 // `launch-binding.json`: how a run was launched, so that a resume needs only its id.
-import { z } from "zod";
+import * as z from "zod";
 import { sha256 } from "../../protocol/files.js";
 import { continuationSchema, idSchema } from "../../protocol/handoff.js";
 import { budgetSchema } from "../../protocol/launch.js";

@@ -49,8 +49,18 @@ export function saveChild(artifacts: Artifacts, { callId, name, stage }: CallNam
   const createdAt = timestamp();
   const add = (kind: "transcript" | "result", mediaType: string, relativePath: string, text: string) => {
     const artifactId = `${callId}-${kind}`;
-    const facts = { artifactId, name: `${name}.${kind}`, kind, mediaType, relativePath, stage, callId, childSessionId };
-    return refOf(artifacts.add({ ...facts, provenance: "fresh" }, text));
+    const facts = {
+      artifactId,
+      name: `${name}.${kind}`,
+      kind,
+      mediaType,
+      relativePath,
+      provenance: "fresh",
+      stage,
+      callId,
+      childSessionId,
+    } as const;
+    return refOf(artifacts.add(facts, text));
   };
 
   const stem = `transcripts/${callId}/${slug(child.displayName, 120)}-${createdAt.replace(/[:.]/g, "-")}`;
@@ -71,7 +81,7 @@ export function saveChild(artifacts: Artifacts, { callId, name, stage }: CallNam
     id,
     path: artifacts.path(relativePath),
     kind: "json",
-    content: JSON.stringify({ version: "locus.agent.run-result.v2", ...body, childSessionId, childTrace }),
+    content: JSON.stringify(Object.assign(body, { version: "locus.agent.run-result.v2", childSessionId, childTrace })),
     createdAt,
     sessionId: body.parentSessionId,
     title: child.displayName,

@@ -19,7 +19,11 @@ function linkError(path: string): Error {
 }
 
 export function makeFolder(parent: string, name: string, mode = 0o700): string {
-  const dir = join(assertReal(parent), name);
+  return makeInCheckedFolder(assertReal(parent), name, mode);
+}
+
+export function makeInCheckedFolder(parent: string, name: string, mode = 0o700): string {
+  const dir = join(parent, name);
   const found = fs.lstatSync(dir, { throwIfNoEntry: false });
   if (found?.isSymbolicLink()) throw linkError(dir);
   if (found && !found.isDirectory()) throw new Error(`${dir} is a file, where a folder belongs. Move it away`);

@@ -45,9 +45,11 @@ export class Evidence {
     this.parent = { evidence, key };
   }
 
-  /** Returns the bytes written. The state moves on even if the disk refuses, so that totals stay true. */
+  /** Takes `entry` over, and returns the bytes written. The state moves on even if the disk refuses, so that totals stay true. */
   write(entry: Entry): number {
-    const line: JournalLine = { ts: timestamp(), runId: this.folder.runId, ...entry };
+    const line = entry as JournalLine;
+    line.ts = timestamp();
+    line.runId = this.folder.runId;
     // Stopping a wide fan-out cancels thousands of calls that never started, which would push all else out of the log.
     const neverStarted = line.status === "cancelled" && line.durationMs === undefined;
     const failedCall = line.kind === "agent_end" && line.status !== "completed" && !line.replayed && !neverStarted;
@@ -59,7 +61,7 @@ export class Evidence {
     this.tell(line);
     if (this.parent && (entry.callId !== undefined || entry.refused || entry.message?.startsWith(WARNING))) {
       const itemPath = [this.parent.key, ...(entry.itemPath ?? [])];
-      this.parent.evidence.write({ ...entry, errorLogPath: line.errorLogPath, itemPath, childRunId: line.runId });
+      this.parent.evidence.write({ ...entry, itemPath, childRunId: line.runId });
     }
     return bytes;
   }

@@ -1,6 +1,6 @@
 // One run at a time works in a workspace. The lease lapses by itself when that run ends or its process dies.
 import { join } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { Refusal } from "../../protocol/errors.js";
 import { sha256 } from "../../protocol/files.js";
 import { statusOf } from "../../protocol/outcome.js";

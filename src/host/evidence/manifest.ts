@@ -5,7 +5,7 @@ import { createReadStream, existsSync, type Stats, statSync } from "node:fs";
 import { lstat, readdir, readlink } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { z } from "zod";
+import * as z from "zod";
 import { displayPath, ifPresent, STATE_DIR, sha256 } from "../../protocol/files.js";
 import { git, gitPaths } from "../../protocol/git.js";
 import { fieldsOf } from "../../protocol/outcome.js";

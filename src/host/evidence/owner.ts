@@ -2,7 +2,7 @@
 import { execFileSync } from "node:child_process";
 import { existsSync, readFileSync, rmSync, statSync, utimes } from "node:fs";
 import { hostname } from "node:os";
-import { z } from "zod";
+import * as z from "zod";
 import { assertReal, createFile, createOnce, readJson } from "./disk.js";
 import type { RunFolder } from "./layout.js";
 

@@ -1,6 +1,6 @@
 // The fields of a stored result that surfaces show. Another host, another version or a damaged disk may have written
 // it, so a field that is not as we expect is left out, and the rest is still shown.
-import { z } from "zod";
+import * as z from "zod";
 import { fieldsOf } from "../../protocol/outcome.js";
 import type { RunResult } from "../../protocol/result.js";
 

@@ -1,6 +1,6 @@
 // `replay.ndjson`: what a resume reuses. Each line's checksum covers every line before it.
 import { existsSync, renameSync } from "node:fs";
-import { z } from "zod";
+import * as z from "zod";
 import { sha256 } from "../../protocol/files.js";
 import { type Turn, turnSchema } from "../../protocol/messages.js";
 import type { Worktree } from "../../protocol/result.js";

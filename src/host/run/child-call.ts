@@ -1,5 +1,5 @@
 // What a script asks for when it invokes another, in either dialect.
-import { z } from "zod";
+import * as z from "zod";
 import { DslError } from "../../protocol/errors.js";
 import { sha256 } from "../../protocol/files.js";
 import type { LaunchRequest } from "../../protocol/launch.js";

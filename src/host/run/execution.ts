@@ -1,5 +1,5 @@
 // The host's view of one script: it turns what the script does into evidence.
-import { z } from "zod";
+import * as z from "zod";
 import { DslError } from "../../protocol/errors.js";
 import { type Declaration, declarationSchema } from "../../protocol/handoff.js";
 import type { Ending, Message, Place, SyncCall, Thrown } from "../../protocol/messages.js";

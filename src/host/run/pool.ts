@@ -4,6 +4,7 @@ import { Refusal } from "../../protocol/errors.js";
 import { STACK_MB, type ThreadTask } from "../../protocol/thread.js";
 import { sandboxWasm } from "../../protocol/wasm.js";
 import { closeCompute } from "../compute/pool.js";
+import { closeWriter } from "../evidence/writer.js";
 import type { Venue } from "./thread.js";
 
 const MAX_RUNS = 64;
@@ -18,26 +19,29 @@ export class Seat implements Venue {
     if (seats === MAX_RUNS)
       throw new Refusal("too_many_runs", `${MAX_RUNS} runs are active. Wait for one, or stop one.`);
     seats++;
+    // The thread starts, and QuickJS compiles, while the launch is checked and its first evidence written.
+    sandboxWasm().catch(() => {});
+    pool ??= new Piscina({
+      filename: new URL("./worker.js", import.meta.url).href,
+      minThreads: 1,
+      maxThreads: MAX_RUNS,
+      atomics: "disabled",
+      idleTimeout: 1000,
+      recordTiming: false,
+      execArgv: [],
+      resourceLimits: { stackSizeMb: STACK_MB },
+    }).on("error", () => {});
   }
 
   async run(task: ThreadTask, signal: AbortSignal): Promise<void> {
     const whole: ThreadTask = { ...task, wasm: await sandboxWasm() };
-    pool ??= new Piscina({
-      filename: new URL("./worker.js", import.meta.url).href,
-      minThreads: 0,
-      maxThreads: MAX_RUNS,
-      atomics: "disabled",
-      idleTimeout: 1000,
-      execArgv: [],
-      resourceLimits: { stackSizeMb: STACK_MB },
-    }).on("error", () => {});
-    await pool.run(whole, { signal, transferList: [task.port, task.syncPort] as never });
+    await pool?.run(whole, { signal, transferList: [task.port, task.syncPort] as never });
   }
 
   async release(): Promise<void> {
     if (--seats > 0) return;
     const closing = pool;
     pool = undefined;
-    await Promise.all([closing?.destroy(), closeCompute()]);
+    await Promise.all([closing?.destroy(), closeCompute(), closeWriter()]);
   }
 }

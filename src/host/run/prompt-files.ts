@@ -1,7 +1,7 @@
 // promptFile(): templates that sit beside a script.
 import { readFileSync, realpathSync, statSync } from "node:fs";
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { DslError, messageOf } from "../../protocol/errors.js";
 import { decodeText, isInside, sha256 } from "../../protocol/files.js";
 import { check, filledText, text } from "../../protocol/validate.js";

@@ -1,7 +1,7 @@
 // The calls that block a script until the host has answered.
 import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { DslError, messageOf } from "../../protocol/errors.js";
 import { sha256 } from "../../protocol/files.js";
 import { type Consumed, refSchema } from "../../protocol/handoff.js";

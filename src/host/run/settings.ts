@@ -2,7 +2,7 @@
 import { statSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { codeOf, messageOf, Refusal } from "../../protocol/errors.js";
 import { readText, STATE_DIR } from "../../protocol/files.js";
 import { type Budget, budgetSchema } from "../../protocol/launch.js";

@@ -1,0 +1,62 @@
+// A thread that writes calls' files while Pi's goes on with other calls. Creating them is most of what a call costs.
+import { Piscina } from "piscina";
+import type { NewFile, Problem } from "./artifact-files.js";
+
+/** Starting the thread costs about as much as writing the files of this many calls. */
+const WORTH_IT_AFTER = 100;
+/** Few enough that the thread works on one batch while the next is filled. */
+const BATCH_SETS = 12;
+
+let thread: Piscina | undefined;
+let ready = false;
+let offered = 0;
+let batch: { sets: NewFile[][]; done: Promise<Problem[]>; send(): void } | undefined;
+
+/** False until enough calls have asked, and the thread has started. */
+export function writerIsReady(): boolean {
+  if (++offered !== WORTH_IT_AFTER) return ready;
+  const filename = new URL("./writer.js", import.meta.url).href;
+  const limits = { minThreads: 1, maxThreads: 1, concurrentTasksPerWorker: Number.MAX_SAFE_INTEGER };
+  const started = new Piscina({ filename, ...limits, atomics: "disabled", recordTiming: false, execArgv: [] });
+  thread = started.on("error", () => {});
+  // If it cannot start, files go on being written here.
+  started.run([]).then(
+    () => {
+      ready = thread === started;
+    },
+    () => {},
+  );
+  return false;
+}
+
+function openBatch(): NonNullable<typeof batch> {
+  const sets: NewFile[][] = [];
+  let send = () => {};
+  const done = new Promise<Problem[]>((resolve) => {
+    send = () => {
+      if (batch?.sets !== sets) return;
+      batch = undefined;
+      resolve(thread?.run(sets) ?? Promise.reject(new Error("the run has ended")));
+    };
+  });
+  setImmediate(send);
+  return { sets, done, send };
+}
+
+export async function writeInThread(files: NewFile[]): Promise<void> {
+  batch ??= openBatch();
+  const { sets, done, send } = batch;
+  const place = sets.push(files) - 1;
+  if (sets.length === BATCH_SETS) send();
+  const problem = (await done)[place];
+  if (problem) throw Object.assign(new Error(problem.message), problem);
+}
+
+/** Call it once no run is left. */
+export async function closeWriter(): Promise<void> {
+  const closing = thread;
+  thread = undefined;
+  ready = false;
+  offered = 0;
+  await closing?.destroy();
+}
