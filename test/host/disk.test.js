@@ -60,6 +60,28 @@ describe.each([
     expect(run.resultPersistence.ok).toBe(place !== ".");
     expect([run.runner.prompts, listing(outside)]).toEqual([["a", "b"], before]);
   });
+
+  it("late in a wide run, whose files another thread writes, fails it with the cause", async () => {
+    const cwd = scratch();
+    let runId;
+    const run = await runBody(`await parallel(Array.from({ length: 2000 }, (_, n) => () => agent("" + n)));`, {
+      cwd,
+      budget: { concurrency: 8 },
+      onLine: (line) => ({ runId } = line),
+      async answer({ prompt }) {
+        if (prompt !== "600") return setTimeout(2, "ok");
+        const [path, moved] = [
+          join(cwd, ".locus-pi/runs", runId, "runtime/artifacts/answers"),
+          join(scratch(), "moved"),
+        ];
+        renameSync(path, moved);
+        spoil(path, moved);
+        return "ok";
+      },
+    });
+    expect(run.error).toMatch(cause);
+    expect(run.runner.prompts.length).toBeLessThan(650);
+  });
 });
 
 describe("a full disk", () => {
