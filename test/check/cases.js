@@ -165,6 +165,7 @@ export const MODULES = [
     "return dsl.now() > 1;",
     "for (const item of items()) if (item) break;",
     'const pick = await agent("p", { choice: ["a", "b"] }); return pick.length;',
+    'const child = await invokeWorkflow({ child: "a" }); return child.result.length;',
     'const child = await invokeWorkflow({ child: "a" }); return child.runId;',
   ].map((body) => [answered(body), "WF_DATA_FLOW"]),
   ...[

@@ -63,6 +63,7 @@ function field(owner: Value, name: string | undefined): Value {
   if (owner.kind === "literal") return LITERAL;
   if (name === "length" && (owner.kind === "list" || owner.shape?.type === "array")) return CONTROL;
   if (name === "status" && owner.kind === "child") return CONTROL;
+  if (name === "result" && owner.kind === "child") return OPAQUE;
   const shape = name === undefined ? undefined : owner.shape?.field(name);
   return shape ? { kind: "structured", shape } : UNKNOWN;
 }
