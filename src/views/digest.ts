@@ -82,5 +82,7 @@ export function closingLines(run: FinishedRun, command: string | undefined): str
 }
 
 export function digest(run: FinishedRun, state: RunState): string {
-  return [firstLine(run), ...callRows(state), ...closingLines(run, "/workflows")].join("\n");
+  // The live panel showed it until now, and it is where a script says what to do next.
+  const said = state.lastLog ? [`last log: ${state.lastLog}`] : [];
+  return [firstLine(run), ...callRows(state), ...said, ...closingLines(run, "/workflows")].join("\n");
 }
