@@ -1,5 +1,3 @@
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import { answerHandoff, checkFile } from "pi-workflow-host";
 import { expect, test } from "vitest";
 import { storedResult } from "../support/library.js";
@@ -17,10 +15,16 @@ test("the package has thirteen workflows beside its short examples", () => {
   );
 });
 
-test.each(PACKAGED)("$name passes the checker, and rehearses with no input", async ({ name, file }) => {
-  const report = await checkFile(SHELF, file, EXAMPLES.includes(name) ? undefined : "compatibility");
-  expect(report.diagnostics).toEqual([]);
-  expect(readFileSync(join(SHELF, file), "utf8")).toContain(`name: "${name}"`);
+test("each passes the checker with no diagnostics, and knows its name", async () => {
+  const checks = PACKAGED.map(async ({ name, file }) => {
+    const report = await checkFile(SHELF, file, EXAMPLES.includes(name) ? undefined : "compatibility");
+    expect(report.diagnostics, name).toEqual([]);
+    expect(report.source).toContain(`name: "${name}"`);
+  });
+  await Promise.all(checks);
+});
+
+test.each(PACKAGED)("$name rehearses with no input", async ({ name }) => {
   expect(await rehearse(name)).toMatchObject({ disposition: { status: endingOf(name) }, totals: { lost: 0 } });
 });
 
