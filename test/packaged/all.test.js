@@ -15,17 +15,16 @@ test("the package has thirteen workflows beside its short examples", () => {
   );
 });
 
-test("each passes the checker with no diagnostics, and knows its name", async () => {
+test("each passes the checker with no diagnostics, and rehearses with no input", async () => {
   const checks = PACKAGED.map(async ({ name, file }) => {
     const report = await checkFile(SHELF, file, EXAMPLES.includes(name) ? undefined : "compatibility");
     expect(report.diagnostics, name).toEqual([]);
     expect(report.source).toContain(`name: "${name}"`);
   });
   await Promise.all(checks);
-});
-
-test.each(PACKAGED)("$name rehearses with no input", async ({ name }) => {
-  expect(await rehearse(name)).toMatchObject({ disposition: { status: endingOf(name) }, totals: { lost: 0 } });
+  for (const { name } of PACKAGED) {
+    expect(await rehearse(name), name).toMatchObject({ disposition: { status: endingOf(name) }, totals: { lost: 0 } });
+  }
 });
 
 test("all of them rehearse in real Pi, whose closing message says where to go next", async () => {
