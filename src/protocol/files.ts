@@ -2,7 +2,8 @@
 import { hash } from "node:crypto";
 import { fstatSync, readFileSync } from "node:fs";
 import { dirname, isAbsolute, relative, sep } from "node:path";
-import { codeOf } from "./errors.js";
+import { codeOf, messageOf } from "./errors.js";
+import { oneLine } from "./text.js";
 
 export const STATE_DIR = ".locus-pi";
 
@@ -36,6 +37,19 @@ export function decodeText(bytes: Uint8Array): string {
 
 export function readText(path: string): string {
   return decodeText(readFileSync(path));
+}
+
+/** JSON that a person wrote. The engine's own message can span lines, and counts characters. */
+export function parseTypedJson<T = unknown>(text: string): T {
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    const [, said = "", at] =
+      messageOf(error).match(/^(.*?)(?: in JSON at position (\d+).*| is not valid JSON)?$/s) ?? [];
+    const line = at ? ` on line ${text.slice(0, Number(at)).split("\n").length}` : "";
+    const fix = "Use double quotes, and no comments, trailing commas or code fences";
+    throw new Error(`it is not valid JSON${line} (${oneLine(said, 120)}). ${fix}`);
+  }
 }
 
 /** `undefined` where the file or folder does not exist. */

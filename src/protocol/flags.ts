@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { extname, resolve } from "node:path";
 import { stripVTControlCharacters } from "node:util";
 import { codeOf, messageOf, Refusal, type RefusalCode } from "./errors.js";
-import { decodeText } from "./files.js";
+import { decodeText, parseTypedJson } from "./files.js";
 import type { BudgetAxis, LaunchRequest } from "./launch.js";
 
 export interface Flag {
@@ -70,7 +70,7 @@ function readItems(path: string, text: string): string[] {
       .map((line) => line.trim())
       .filter(Boolean);
   }
-  const items: unknown = JSON.parse(content);
+  const items = parseTypedJson(content);
   if (Array.isArray(items) && items.every((item) => typeof item === "string")) return items;
   throw new Error("it must be a JSON array of strings, or have one item a line");
 }
@@ -81,7 +81,7 @@ export const RUN_FLAGS: Flag[] = [
     name: "--answers",
     value: "file",
     help: "rehearse with answers scripted by label",
-    read: (_file, load) => ({ rehearse: true, answers: JSON.parse(load()) }),
+    read: (_file, load) => ({ rehearse: true, answers: parseTypedJson(load()) }),
   },
   {
     name: "--resume",
@@ -113,7 +113,7 @@ export const RUN_FLAGS: Flag[] = [
     name: "--args-file",
     value: "file",
     help: "read JSON for the args of a Claude Code script",
-    read: (_file, load) => ({ args: JSON.parse(load()) }),
+    read: (_file, load) => ({ args: parseTypedJson(load()) }),
   },
   { name: "--trust", help: "allow a script that needs Node full access", read: () => ({ trust: true }) },
   budget("--concurrency", "concurrency", "n", "children running at once"),

@@ -127,7 +127,7 @@ describe("pi-workflows", () => {
       0,
       { resumeFromRunId: runId, result: ["kept", "fresh"], replay: { replayedCalls: 1, freshCalls: 1 } },
     ]);
-    expect(done.stderr).toMatch(/\[replayed\].*run again: it failed/s);
+    expect(done.stderr).toMatch(/1 answer replayed.*1 call ran again: it failed/s);
     expect(readFileSync(join(JSON.parse(done.stdout).runDir, "outputs/README.md"), "utf8")).toContain(
       "1 answer replayed",
     );

@@ -95,7 +95,9 @@ export class Personas {
   }
 
   private skippedAs(name: string, dialect: Dialect): Loaded["skipped"] {
-    return this.load(dialect).skipped.filter(({ path }) => basename(path).toLowerCase() === `${name}.md`.toLowerCase());
+    return this.load(dialect).skipped.filter(
+      ({ path }) => basename(path).normalize().toLowerCase() === `${name}.md`.normalize().toLowerCase(),
+    );
   }
 
   explainMissing(name: string, dialect: Dialect): string {

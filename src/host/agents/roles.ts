@@ -4,7 +4,7 @@ import { homedir } from "node:os";
 import { dirname, join } from "node:path";
 import * as z from "zod";
 import { messageOf } from "../../protocol/errors.js";
-import { ifPresent, readText } from "../../protocol/files.js";
+import { ifPresent, parseTypedJson, readText } from "../../protocol/files.js";
 import { THINKING_LEVELS, type Thinking } from "../../protocol/options.js";
 import { check } from "../../protocol/validate.js";
 import { replaceFile } from "../evidence/disk.js";
@@ -50,8 +50,8 @@ export function rolesPath(): string {
 
 function readFile(): z.infer<typeof fileSchema> {
   try {
-    const content = ifPresent(() => readText(rolesPath()))?.trim();
-    return check(fileSchema, JSON.parse(content || "{}"), (problem) => new Error(problem));
+    const content = ifPresent(() => readText(rolesPath()))?.trimEnd();
+    return check(fileSchema, parseTypedJson(content || "{}"), (problem) => new Error(problem));
   } catch (error) {
     throw new Error(`Fix or remove ${rolesPath()}: ${messageOf(error)}.`);
   }
@@ -62,7 +62,8 @@ export function roleNames(): string[] {
 }
 
 function keyOf(roles: object, role: string): string | undefined {
-  return Object.hasOwn(roles, role) ? role : Object.keys(roles).find((key) => key.toLowerCase() === role.toLowerCase());
+  const fold = (name: string) => name.normalize().toLowerCase();
+  return Object.hasOwn(roles, role) ? role : Object.keys(roles).find((key) => fold(key) === fold(role));
 }
 
 /** `undefined` where the role is unassigned. The file is read each time, so a change reaches a running workflow. */

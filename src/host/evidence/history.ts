@@ -105,15 +105,19 @@ interface Row {
 }
 
 /** Completion asks again at every key. While no run has come or gone, only those that had not ended can have changed. */
-let lastList: { ids: readonly string[]; asked: string; rows: Row[] } | undefined;
+let lastList: { ids: readonly string[]; asked: string; runs: RunSummary[]; open: [number, Row][] } | undefined;
 
 export function listRuns(projectRoot: string, limit: number, query = ""): RunSummary[] {
   const ids = allRunIds(projectRoot);
   const asked = `${limit} ${query}`;
   if (lastList?.ids === ids && lastList.asked === asked) {
-    for (const row of lastList.rows) if (!hasEnded(row.run)) row.run = summaryOf(row.folder);
-  } else lastList = { ids, asked, rows: search(projectRoot, limit, query.normalize().toLowerCase()) };
-  return lastList.rows.map(({ run }) => run);
+    for (const [n, { folder }] of lastList.open) lastList.runs[n] = summaryOf(folder);
+  } else {
+    const rows = search(projectRoot, limit, query.normalize().toLowerCase());
+    const open = [...rows.entries()].filter(([, { run }]) => !hasEnded(run));
+    lastList = { ids, asked, runs: rows.map(({ run }) => run), open };
+  }
+  return lastList.runs.slice();
 }
 
 export function hasEnded({ status }: RunSummary): boolean {

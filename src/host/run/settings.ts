@@ -4,7 +4,7 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import * as z from "zod";
 import { codeOf, messageOf, Refusal } from "../../protocol/errors.js";
-import { readText, STATE_DIR } from "../../protocol/files.js";
+import { parseTypedJson, readText, STATE_DIR } from "../../protocol/files.js";
 import { type Budget, budgetSchema } from "../../protocol/launch.js";
 import type { HoldPoints } from "../../protocol/result.js";
 import { oneLine } from "../../protocol/text.js";
@@ -63,8 +63,8 @@ function read(dir: string): z.infer<typeof settingsSchema> {
   try {
     // A repository can link it to a device, which would be read for ever.
     if (!statSync(path).isFile()) throw new Error("it is not a file");
-    const content = readText(path).trim();
-    return check(settingsSchema, JSON.parse(content || "{}"), (problem) => new Error(problem));
+    const content = readText(path).trimEnd();
+    return check(settingsSchema, parseTypedJson(content || "{}"), (problem) => new Error(problem));
   } catch (error) {
     if (codeOf(error) === "ENOENT" || codeOf(error) === "ENOTDIR") return {};
     throw new Refusal("invalid_settings", `Fix or remove ${path}: ${oneLine(messageOf(error), 400)}.`);
