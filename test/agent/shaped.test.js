@@ -56,6 +56,25 @@ test("options and schemas that cannot work are refused before any child, and not
   expect(server.peak).toBe(0);
 });
 
+test("a keyword that has no effect draws a warning with the nearest name, in every run", async () => {
+  const schema = {
+    properties: { tpye: { const: { mine: 1 } }, list: { items: { minlength: 1 } } },
+    requird: ["list"],
+    "x-order": 1,
+    description: "d",
+    format: "none",
+  };
+  const body = `await agent("{}", { schema: ${JSON.stringify(schema)} }); return agent("1", { schema: { minimum: 0 } });`;
+  for (const _ of [1, 2]) {
+    const run = await runBody(body, { answer: parrot });
+    expect(run.result).toBe(1);
+    expect(run.warnings).toEqual([
+      'A schema has no keyword "requird", so it is ignored. Did you mean "required"?',
+      'A schema has no keyword "minlength", so it is ignored. Did you mean "minLength"?',
+    ]);
+  }
+});
+
 test("a value is checked as it was sent, and arrives frozen with sorted keys", async () => {
   const withId = (type) => ({
     $id: "urn:test:a",

@@ -31,7 +31,7 @@ export class Agents {
   async run(call: Call, prompt: string, keep: (answer: Answer) => void): Promise<void> {
     const { caller, options } = call;
     const { attempts = 1 } = options;
-    if (options.schema !== undefined) await assertSchema(options.schema);
+    if (options.schema !== undefined) for (const warning of await assertSchema(options.schema)) caller.warn(warning);
     for (const raise of raisedLimits(call, this.shared.ledger.budget))
       caller.evidence.note(raise, { label: options.label });
     const chosen = cast(options, caller, this.shared);

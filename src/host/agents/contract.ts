@@ -7,31 +7,33 @@ import { fieldsOf, nonBlank } from "../../protocol/outcome.js";
 import type { CallFailure, Dialect } from "../../protocol/result.js";
 import { count } from "../../protocol/text.js";
 import { compute } from "../compute/pool.js";
+import type { SchemaReport } from "../compute/schema.js";
 import { RETURN_TOOL, type Shape, type Submission, type Verdict } from "./runner.js";
 
 const SUBMISSIONS: Record<Dialect, number> = { module: 2, claude: 5 };
 const CHECK_LIMIT_MS = 3000;
 const MAX_KNOWN_SCHEMAS = 200;
 
-const schemaProblems = new Map<string, Promise<string | undefined>>();
+const schemaReports = new Map<string, Promise<SchemaReport>>();
 
 export function shapeOf({ choice, schema }: AgentOptions): Shape | undefined {
   return choice ? { choice } : schema === undefined ? undefined : { schema };
 }
 
-/** Refuses a schema that is not valid, before any child. */
-export async function assertSchema(schema: unknown): Promise<void> {
+/** Refuses a schema that is not valid, before any child. Returns a warning for each keyword that has no effect. */
+export async function assertSchema(schema: unknown): Promise<string[]> {
   const json = JSON.stringify(schema);
-  if (schemaProblems.size > MAX_KNOWN_SCHEMAS) schemaProblems.clear();
+  if (schemaReports.size > MAX_KNOWN_SCHEMAS) schemaReports.clear();
   const checking =
-    schemaProblems.get(json) ??
-    compute<string | undefined>("schema", "checkSchema", json, CHECK_LIMIT_MS).catch((error) => {
-      schemaProblems.delete(json);
-      return `/: ${messageOf(error)}`;
+    schemaReports.get(json) ??
+    compute<SchemaReport>("schema", "checkSchema", json, CHECK_LIMIT_MS).catch((error) => {
+      schemaReports.delete(json);
+      return { problem: `/: ${messageOf(error)}`, ignored: [] };
     });
-  schemaProblems.set(json, checking);
-  const problem = await checking;
+  schemaReports.set(json, checking);
+  const { problem, ignored } = await checking;
   if (problem) throw new DslError(`agent(): unsupported-schema at ${problem}.`);
+  return ignored.map(({ message }) => message);
 }
 
 export function instructions(shape: Shape): string {

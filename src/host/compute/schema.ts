@@ -5,21 +5,41 @@ import { Ajv2020 } from "ajv/dist/2020.js";
 import { TOO_DEEP, tooDeep } from "../../protocol/depth.js";
 import { messageOf } from "../../protocol/errors.js";
 import { fieldsOf } from "../../protocol/outcome.js";
+import { suggest } from "../../protocol/suggest.js";
 import { oneLine } from "../../protocol/text.js";
 
 const MAX_ERRORS = 10;
 const MAX_CACHED = 200;
+/** Standard, though ajv reads them apart from its keywords. */
+const ANCHORS = ["$anchor", "$dynamicAnchor", "$recursiveAnchor"];
+
+export interface SchemaReport {
+  /** What is wrong with it, starting with the path to that. */
+  problem?: string;
+  /** One for each keyword that has no effect. `near` if a real one is spelt much like it. */
+  ignored: { message: string; near: boolean }[];
+}
+
+/** The unknown keywords of the schema being compiled. Ajv names them only in its log. */
+const unknown = new Set<string>();
+function noteUnknown(message: unknown): void {
+  const name = /unknown keyword: "(.*)"$/s.exec(String(message))?.[1];
+  if (name !== undefined && !name.startsWith("x-") && !ANCHORS.includes(name)) unknown.add(name);
+}
+
 // No loader is given, so a remote `$ref` is an error and never a request.
 const OPTIONS = {
   strict: false,
+  strictSchema: "log",
+  allowMatchingProperties: true,
   allErrors: true,
   validateFormats: false,
   ownProperties: true,
-  logger: false,
+  logger: { log() {}, warn: noteUnknown, error() {} },
 } as const;
 
 const engines = new Map<unknown, Ajv>();
-const compiled = new Map<string, ValidateFunction>();
+const compiled = new Map<string, SchemaReport & { validate: ValidateFunction }>();
 
 function describe({ instancePath, message, params }: ErrorObject): string {
   const detail = params.additionalProperty ?? params.allowedValues ?? params.allowedValue;
@@ -29,7 +49,14 @@ function describe({ instancePath, message, params }: ErrorObject): string {
   );
 }
 
-function compile(json: string): ValidateFunction {
+function ignoredBy(ajv: Ajv): SchemaReport["ignored"] {
+  return [...unknown].slice(0, MAX_ERRORS).map((name) => {
+    const near = suggest(name, Object.keys(ajv.RULES.keywords));
+    return { message: `A schema has no keyword "${oneLine(name, 80)}", so it is ignored.${near}`, near: near !== "" };
+  });
+}
+
+function compile(json: string): SchemaReport & { validate: ValidateFunction } {
   const known = compiled.get(json);
   if (known) return known;
   const given: unknown = JSON.parse(json);
@@ -44,7 +71,8 @@ function compile(json: string): ValidateFunction {
   const [error] = ajv.validateSchema(schema) ? [] : (ajv.errors ?? []);
   if (error) throw new Error(describe(error));
   try {
-    compiled.set(json, ajv.compile(schema));
+    unknown.clear();
+    compiled.set(json, { validate: ajv.compile(schema), ignored: ignoredBy(ajv) });
   } catch (cause) {
     throw new Error(`/: ${messageOf(cause)}`);
   } finally {
@@ -54,19 +82,17 @@ function compile(json: string): ValidateFunction {
   return compile(json);
 }
 
-/** What is wrong with a schema, starting with the path to it. */
-export function checkSchema(json: string): string | undefined {
+export function checkSchema(json: string): SchemaReport {
   try {
-    compile(json);
-    return undefined;
+    return { ignored: compile(json).ignored };
   } catch (error) {
-    return messageOf(error);
+    return { problem: messageOf(error), ignored: [] };
   }
 }
 
 /** What is wrong with a value, as it was sent: nothing is coerced, defaulted or stripped. */
 export function checkValue(json: { schema: string; value: string }): string[] {
   const value: unknown = JSON.parse(json.value);
-  const validate = compile(json.schema);
+  const { validate } = compile(json.schema);
   return validate(value) ? [] : (validate.errors ?? []).slice(0, MAX_ERRORS).map(describe);
 }

@@ -61,13 +61,15 @@ export const optionValues: Rule = ({ tree, values, error }) => {
   }
 };
 
-export const schemas: Rule = ({ tree, values, error }) => {
-  const problemOf = memo((schema: unknown) => {
+export const schemas: Rule = ({ tree, values, error, warning }) => {
+  const reportOf = memo((schema: unknown) => {
     return schema === NOT_LITERAL ? undefined : checkSchema(JSON.stringify(schema));
   }, undefined);
   for (const call of values.callsOf("agent")) {
     const schema = fieldsIn(call.arguments[1]).get("schema")?.value;
-    const problem = schema && problemOf(tree.data(schema));
+    if (!schema) continue;
+    const { problem, ignored = [] } = reportOf(tree.data(schema)) ?? {};
+    for (const { message, near } of ignored) (near ? error : warning)("WF_OPTION_UNKNOWN", schema, message);
     if (problem) error("WF_POLICY", schema, `The schema is invalid at ${problem}. Make it standard JSON Schema.`);
   }
 };
