@@ -29,6 +29,8 @@ export interface Worktree {
   removed?: boolean;
   patch?: Ref;
   patchPath?: string;
+  /** The first paths in it that git ignores. The patch leaves them out: they can be a build, or a secret. */
+  ignored?: string[];
   /** Why its state could not be read. */
   problem?: string;
 }

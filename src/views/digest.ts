@@ -31,9 +31,10 @@ function section(name: string, entries: Record<string, string | false | undefine
 
 function worktreeRows({ worktrees = [] }: FinishedRun): Record<string, string> {
   const changed = worktrees.filter((tree) => tree.changed);
-  const rows = changed
-    .slice(0, MAX_WORKTREES)
-    .map(({ id, path, patchPath }) => [id, patchPath ? `${path} (git apply ${patchPath})` : path]);
+  const rows = changed.slice(0, MAX_WORKTREES).flatMap(({ id, path, patchPath, ignored = [] }) => [
+    [id, patchPath ? `${path} (git apply ${patchPath})` : path],
+    [`${id}, ignored by git and in no patch`, oneLine(ignored.join(", "), 200)],
+  ]);
   return Object.fromEntries(changed.length > MAX_WORKTREES ? [...rows, ["the rest", "see result.json"]] : rows);
 }
 

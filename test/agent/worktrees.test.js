@@ -1,6 +1,7 @@
 import { chmodSync, existsSync, readFileSync, rmSync, statSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { cli } from "../support/cli.js";
 import { commitAll, git, repository } from "../support/git.js";
 import { runBody, storedResult, untilAborted, verifiedArtifacts } from "../support/library.js";
 import { until } from "../support/pi.js";
@@ -79,6 +80,17 @@ test("a temporary worktree is kept for any change, even if its call fails", asyn
   expect(run.worktrees.map(({ changed, path }) => changed && existsSync(join(run.cwd, path)))).toEqual(
     Array(4).fill(true),
   );
+});
+
+test("ignored files stay out of the patch, and the result and the summary name them", async () => {
+  const answer = doing((tree) =>
+    writeFiles(tree, { "b.txt": "x\n", "é out.log": "x", "build/a": "x", "build/b": "x" }),
+  );
+  const run = await runBody(IN_TREE, { cwd: repository({ ".gitignore": "*.log\nbuild/" }), answer });
+  const [{ ignored, patchPath }] = storedResult(run).worktrees;
+  expect(ignored).toEqual(["build/", "é out.log"]);
+  expect(git(run.cwd, "apply", "--numstat", patchPath)).toBe("1\t0\tb.txt");
+  expect((await cli(run.cwd, "status", "last")).stdout).toContain("ignored by git and in no patch: build/, é out.log");
 });
 
 test("a stop keeps changed trees, with their patches", async () => {

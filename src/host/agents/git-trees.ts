@@ -6,11 +6,13 @@ import { basename, join, resolve } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { messageOf } from "../../protocol/errors.js";
 import { Gate } from "../../protocol/gate.js";
-import { git, gitBytes } from "../../protocol/git.js";
+import { git, gitBytes, gitPaths } from "../../protocol/git.js";
+import type { Worktree } from "../../protocol/result.js";
 
 /** Git's list of worktrees is not safe against concurrent changes. The slow part, the checkout, runs outside this. */
 const register = new Gate(1);
 const REGISTER_TRIES = 4;
+const MAX_IGNORED = 20;
 
 function changeRegister(root: string, ...args: string[]): Promise<void> {
   return register.within(async () => {
@@ -59,12 +61,24 @@ export function removeTree(root: string, path: string): Promise<void> {
 }
 
 /** Ignored files count as changes: they may be the very thing that the child was asked to make. */
-export async function readTree(path: string, base: string): Promise<{ head: string; changed: boolean }> {
+export async function readTree(path: string, base: string): Promise<Pick<Worktree, "head" | "changed" | "ignored">> {
   // Without its `.git` file the folder would pass for part of the parent's tree.
   const [top, head = ""] = (await git(path, "rev-parse", "--show-toplevel", "HEAD")).split("\n");
   if (top !== path) throw new Error(`${path} is no longer a git worktree`);
-  const status = await git(path, "status", "--porcelain", "--ignored", "--untracked-files=normal");
-  return { head, changed: head !== base || status !== "" };
+  const status = await gitPaths(
+    path,
+    "status",
+    "--porcelain",
+    "-z",
+    "--no-renames",
+    "--ignored",
+    "--untracked-files=normal",
+  );
+  const ignored = status
+    .filter((line) => line.startsWith("!! "))
+    .slice(0, MAX_IGNORED)
+    .map((line) => line.slice(3));
+  return { head, changed: head !== base || status.length > 0, ignored: ignored.length > 0 ? ignored : undefined };
 }
 
 /** Everything since `base`, committed or not, for `git apply`. The tree's own index is left alone. */

@@ -34,7 +34,9 @@ const shown = z.object({
   artifactRefs: maybe(z.array(z.looseObject({}))),
   replay: maybe(z.looseObject({ rerunReasons: z.record(text, n).optional() })),
   failureDiagnostic: maybe(z.record(text, z.union([text, n]))),
-  worktrees: maybe(z.array(z.looseObject({ id: text, path: text, patchPath: text.optional() }))),
+  worktrees: maybe(
+    z.array(z.looseObject({ id: text, path: text, patchPath: text.optional(), ignored: maybe(z.array(text)) })),
+  ),
   operatorHandoff: maybe(z.looseObject({ questions: z.array(z.looseObject({ id: text, prompt: text })) })),
 });
 
