@@ -166,6 +166,23 @@ export async function awaitMcp({ api }: Pi, parent: Sdk.AgentSession, ctx: Sdk.E
     await handler({ systemPromptOptions: { sections: {} } }, ctx);
 }
 
+/** What `ui.editor()` shows, as a screen for `ui.custom()`. 1.x has a setting for the external editor. */
+export function editorDialog(pi: Pi, title: string, prefill?: string): Parameters<Sdk.ExtensionUIContext["custom"]>[0] {
+  const { settingsManager } = parentSession(pi);
+  const external = newer<{ getExternalEditorCommand(): string }>(settingsManager).getExternalEditorCommand?.();
+  return (tui, _theme, keys, done) =>
+    Reflect.construct(pi.sdk.ExtensionEditorComponent, [
+      tui,
+      keys,
+      title,
+      prefill,
+      done,
+      () => done(undefined),
+      undefined,
+      external,
+    ]);
+}
+
 export function lendUi(session: Sdk.AgentSession, ui: Sdk.ExtensionUIContext, mode: Mode): void {
   Reflect.apply(session.extensionRunner.setUIContext, session.extensionRunner, [ui, mode]);
 }

@@ -1,7 +1,8 @@
 import { setImmediate } from "node:timers/promises";
 import type { ExtensionUIContext } from "@mariozechner/pi-coding-agent";
+import { editorDialog, type Mode, type Pi } from "./adapter.js";
 
-const DIALOGS = new Set<unknown>(["select", "confirm", "input", "editor", "custom"]);
+type Custom = ExtensionUIContext["custom"];
 
 let queue: Promise<unknown> = Promise.resolve();
 let open = 0;
@@ -43,19 +44,42 @@ export async function betweenDialogs(
   if (!signal.aborted) await show(AbortSignal.any([signal, screen.signal]));
 }
 
-/** The parent's UI for one child. Its dialogs queue, and are declined once the child is aborted. */
-export function queuedUi(ui: ExtensionUIContext, signal: AbortSignal): ExtensionUIContext {
-  // Pi may copy this object's members, so they are its own and not a proxy's.
-  const queued = [...DIALOGS].map((name) => {
-    const show = async (args: unknown[]) => {
-      if (signal.aborted) return undefined;
-      if (name !== "editor" && name !== "custom") {
-        const options = args[2] as { signal?: AbortSignal } | undefined;
-        args[2] = { ...options, signal: options?.signal ? AbortSignal.any([options.signal, signal]) : signal };
-      }
-      return Reflect.get(ui, String(name)).apply(ui, args);
+/** Pi's dialogs, in a form that ends when `signal` aborts. Its own `custom` and `editor` take no signal. */
+function withdrawable(pi: Pi, ui: ExtensionUIContext, mode: Mode, signal: AbortSignal) {
+  const plain =
+    (name: "select" | "confirm" | "input") => (title: string, body: unknown, options?: { signal?: AbortSignal }) => {
+      const either = options?.signal ? AbortSignal.any([options.signal, signal]) : signal;
+      return Reflect.apply(ui[name], ui, [title, body, { ...options, signal: either }]);
     };
-    return [name, (...args: unknown[]) => inTurn(() => show(args), signal)];
-  });
+  const untilAborted = <T>(shown: Promise<T>, close = () => {}) =>
+    new Promise<T | undefined>((resolve, reject) => {
+      const withdraw = () => {
+        close();
+        resolve(undefined);
+      };
+      signal.addEventListener("abort", withdraw);
+      shown.then(resolve, reject).finally(() => signal.removeEventListener("abort", withdraw));
+    });
+  const custom = (...[factory, options]: Parameters<Custom>) => {
+    let close = () => {};
+    const shown = ui.custom((tui, theme, keys, done) => {
+      close = () => done(undefined);
+      return factory(tui, theme, keys, done);
+    }, options);
+    return untilAborted(shown, () => close());
+  };
+  // RPC has no message that takes a request back, so there only the wait for it ends.
+  const editor = (title: string, prefill?: string) =>
+    mode === "tui" ? custom(editorDialog(pi, title, prefill)) : untilAborted(ui.editor(title, prefill));
+  return { select: plain("select"), confirm: plain("confirm"), input: plain("input"), editor, custom };
+}
+
+/** The parent's UI for one child. Its dialogs queue, and are declined once the child is aborted. */
+export function queuedUi(pi: Pi, ui: ExtensionUIContext, mode: Mode, signal: AbortSignal): ExtensionUIContext {
+  // Pi may copy this object's members, so they are its own and not a proxy's.
+  const queued = Object.entries(withdrawable(pi, ui, mode, signal)).map(([name, show]) => [
+    name,
+    (...args: unknown[]) => inTurn(async () => (signal.aborted ? undefined : Reflect.apply(show, ui, args)), signal),
+  ]);
   return { ...ui, ...Object.fromEntries(queued) };
 }

@@ -123,7 +123,7 @@ export async function connectToPi(
       lender.keepUndeclared(session);
       const tools = session.getActiveToolNames();
       if (request.tools.bare && tools.length > 0) throw new Error(`A tool-free child was given ${tools.join(", ")}.`);
-      if (ui) lendUi(session, queuedUi(ui, signal), mode);
+      if (ui) lendUi(session, queuedUi(pi, ui, mode, signal), mode);
       if (rehearse) wrapStream(session, () => rehearsalStream(pi, request));
       supervise(pi, session, request, signal, host);
       returnTool?.attach(session);
