@@ -17,6 +17,7 @@ const EXIT_GRACE_MS = 1000;
 const IDLE_POLL_MS = 50;
 /** Pi 1.x aborts its tool calls, and their runs, just before it announces a shutdown. */
 const ABORT_LEAD_MS = 1000;
+const SHUTDOWN_SIGNALS = ["SIGTERM", "SIGHUP"] as const;
 
 export function isHeadless(ctx: ExtensionContext): boolean {
   return ["json", "print"].includes(modeOf(ctx));
@@ -35,6 +36,8 @@ export class Runs {
   private readonly work = new Set<Promise<unknown>>();
   private readonly launches = new Set<Promise<unknown>>();
   private onInterrupt = () => {};
+  private readonly onTerminate = () => void this.close("session_shutdown");
+  private closingSince: number | undefined;
 
   constructor(readonly pi: Pi) {}
 
@@ -44,10 +47,15 @@ export class Runs {
       // Unhandled, SIGINT kills Pi at once and orphans whatever the children's tools are running.
       this.onInterrupt = () => void this.interrupt(ctx);
       process.on("SIGINT", this.onInterrupt);
+      // Ahead of Pi, whose abort would pass for the user's. A signal that nobody handles is left to end the process.
+      for (const signal of SHUTDOWN_SIGNALS)
+        if (process.listenerCount(signal) > 0) process.prependListener(signal, this.onTerminate);
     }
     const held = work().finally(() => {
       this.work.delete(held);
-      if (this.work.size === 0 && this.closing !== "aborted") process.off("SIGINT", this.onInterrupt);
+      if (this.work.size > 0) return;
+      for (const signal of SHUTDOWN_SIGNALS) process.off(signal, this.onTerminate);
+      if (this.closing !== "aborted") process.off("SIGINT", this.onInterrupt);
     });
     this.work.add(held);
     return held;
@@ -124,7 +132,8 @@ export class Runs {
 
   /** Resolves to the runs that ended with the session. */
   async close(reason: StopReason): Promise<{ runId: string; workflow: string }[]> {
-    const since = Date.now() - ABORT_LEAD_MS;
+    this.closingSince ??= Date.now();
+    const since = this.closingSince - ABORT_LEAD_MS;
     this.closing ??= reason;
     this.closer.abort();
     for (const run of this.active.values()) run.stop(reason);

@@ -107,9 +107,7 @@ describe.each(PIS)("$name", (pi) => {
       running.child.kill(signal);
       const exit = await running;
       expect(exit.code).toBe(code);
-      // Pi 1.x aborts its tool calls before it announces a shutdown.
-      const told = way === "tool" && pi.current ? "aborted" : reason;
-      expect(storedResult(onlyRun(project)).disposition).toEqual({ status: "cancelled", reason: told });
+      expect(storedResult(onlyRun(project)).disposition).toEqual({ status: "cancelled", reason });
       if (way === "command") expect(ends(exit)).toMatchObject([{ workflowStatus: "cancelled" }]);
       if (way === "CLI") expect(exit.stderr).toMatch(/cancelled[\s\S]*pi-workflows resume/);
       await until(ended);
