@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, statSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
 import { journalOf, readLines, runBody, SCRIPT, storedResult, verifiedArtifacts } from "../support/library.js";
@@ -128,4 +128,18 @@ it("only warns when the error log cannot be written", async () => {
   const run = await runBody(`throw new Error("the cause");`, { cwd: scratch({ ".locus-pi/logs": "a file" }) });
   expect(run.failureDiagnostic).toMatchObject({ message: "the cause", errorLogWarning: expect.stringMatching(/logs/) });
   expect(existsSync(join(run.runDir, "runtime/result.json"))).toBe(true);
+});
+
+it("leaves the error log's rotation to a process that is at it, but not to one that died", async () => {
+  const old = `${"x".repeat(2 ** 20 - 10)}\n`;
+  const cwd = scratch({ [LOG]: old, [`${LOG}.lock`]: "" });
+  await runBody('throw new Error("first");', { cwd });
+  const full = read(cwd, LOG);
+  expect(JSON.parse(full.slice(old.length))).toMatchObject({ message: "first" });
+
+  utimesSync(join(cwd, `${LOG}.lock`), 0, 0);
+  await runBody('throw new Error("second");', { cwd });
+  expect(read(cwd, ".locus-pi/logs/errors.1.jsonl")).toBe(full);
+  expect(readLines(join(cwd, LOG))).toMatchObject([{ message: "second" }]);
+  expect(existsSync(join(cwd, `${LOG}.lock`))).toBe(false);
 });

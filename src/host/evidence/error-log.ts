@@ -1,14 +1,16 @@
 // `logs/errors.jsonl`: one short row per failure, across all runs. The run's own folder holds the whole story.
 import { randomUUID } from "node:crypto";
-import { closeSync, fstatSync, renameSync, statSync, writeFileSync } from "node:fs";
+import { closeSync, fstatSync, lstatSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf } from "../../protocol/errors.js";
 import { oneLine } from "../../protocol/text.js";
-import { openForAppend, stateFolder } from "./disk.js";
+import { createOnce, openForAppend, stateFolder } from "./disk.js";
 import type { JournalLine } from "./journal.js";
 import type { RunFolder } from "./layout.js";
 
 const MAX_LOG_BYTES = 2 ** 20;
+/** A rotation is one rename, so a lock this old was left by a crash. */
+const STALE_LOCK_MS = 60_000;
 const SECRETS = [
   /\b(?:sk|pk|rk|xox[a-z])-[\w-]{8,}|\b(?:gh[a-z]|github_pat|npm|hf)_\w{16,}|\b(?:AKIA|AIza)[\w-]{16,}|\beyJ[\w-]+\.[\w.-]+/g,
   /-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*/g,
@@ -25,13 +27,30 @@ function safe(text: string | undefined): string | undefined {
   return text && oneLine(redact(oneLine(text, 2000)), 1000);
 }
 
+/**
+ * Without the lock, a second process could rename the new, nearly empty log over the one just rotated.
+ * Nobody waits for it: false means that the row goes in the full file.
+ */
+function rotate(dir: string, path: string, ino: number): boolean {
+  const lock = `${path}.lock`;
+  const held = lstatSync(lock, { throwIfNoEntry: false });
+  if (held && Math.abs(Date.now() - held.mtimeMs) > STALE_LOCK_MS) rmSync(lock, { force: true });
+  if (!createOnce(lock, "")) return false;
+  try {
+    // Another process may have rotated it since it was opened.
+    if (lstatSync(path, { throwIfNoEntry: false })?.ino === ino) renameSync(path, join(dir, "errors.1.jsonl"));
+    return true;
+  } finally {
+    rmSync(lock, { force: true });
+  }
+}
+
 function append(dir: string, path: string, row: string): void {
   const fd = openForAppend(path);
   try {
     const { size, ino } = fstatSync(fd);
-    if (size === 0 || size + Buffer.byteLength(row) <= MAX_LOG_BYTES) return writeFileSync(fd, row);
-    // Another process may have rotated it since it was opened.
-    if (statSync(path).ino === ino) renameSync(path, join(dir, "errors.1.jsonl"));
+    const full = size > 0 && size + Buffer.byteLength(row) > MAX_LOG_BYTES;
+    if (!full || !rotate(dir, path, ino)) return writeFileSync(fd, row);
   } finally {
     closeSync(fd);
   }
