@@ -49,7 +49,7 @@ test("a persona's restrictions hold however they are spelt, and a call can only 
   expect(run.result).toEqual({ only: ["read"], without: ["ls"], readOnly: true });
 });
 
-test("a persona's evidence rule is weighed against the tools that its child used", async () => {
+test("a persona's evidence rule is weighed against the tools that its child used, and a miss is a warning", async () => {
   const rules = {
     backed: ["{ requireAnyOf: [read, grep] }", "evidence_backed"],
     missing: ["{ mode: require, requireAnyToolCall: true }", "missing_expected_evidence"],
@@ -67,6 +67,10 @@ test("a persona's evidence rule is weighed against the tools that its child used
   const ends = journalOf(run, "agent_end");
   for (const [name, [, verdict]] of Object.entries(rules))
     expect(ends.find(({ agent }) => agent === name).evidence.evidence).toBe(verdict);
+  expect(run.warnings.toSorted()).toEqual([
+    "claims (claims): The answer claims work, but the child used no tool.",
+    "missing (missing): The persona expects the use of a tool.",
+  ]);
 });
 
 test("a resume reuses a persona's calls until its text changes, but not its line ends", async () => {

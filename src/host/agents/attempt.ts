@@ -149,6 +149,9 @@ export class Attempt {
     end.activeToolNames = result.tools;
     end.evidenceWarnings = result.warnings;
     end.evidence = cast.persona && weighEvidence(cast.persona, [...child.toolsUsed], result.text);
+    // The rehearsal model uses no tools, and a failed call has worse to report.
+    if (!this.failure && !this.shared.runner.rehearsal)
+      for (const warning of end.evidence?.warnings ?? []) caller.warn(`${call.name} (${end.agent}): ${warning}`);
     if (contract) {
       const { attempts, errors } = contract;
       end.schemaValidation = { status: contract.accepted ? "valid" : "mismatch", attempts, errors };
