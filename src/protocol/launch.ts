@@ -96,7 +96,9 @@ export function checkRequest(value: unknown): LaunchRequest {
   const resuming = request.resumeFromRunId !== undefined;
   if (resuming && request.continuation)
     throw new Refusal("invalid_request", "A run is a resume or a continuation, not both.");
-  if (!resuming && (request.keepFailures || request.allowDrift || request.plan || request.recoverInterrupted)) {
+  if (!resuming && request.recoverInterrupted)
+    throw new Refusal("invalid_request", "recoverInterrupted goes with resumeFromRunId.");
+  if (!resuming && (request.keepFailures || request.allowDrift || request.plan)) {
     throw new Refusal("invalid_request", "--plan, --allow-drift and --keep-failures go with --resume <id>.");
   }
   if ((request.target ?? request.source ?? request.continuation) === undefined && !resuming) {
