@@ -24,7 +24,7 @@ return pipeline(found.filter(Boolean).flat(), (bug) => agent(\`Confirm or refute
 
 agent(prompt, options) gives the child's text, or the value that fits options.schema, or null if the child died. Options: label, phase, schema, model, effort, agentType ("Explore" only reads), isolation: "worktree".
 parallel(functions) runs them at once. pipeline(items, ...stages) takes each item through the stages on its own; a stage gets (previous, item, index). A branch that throws gives null.
-Also: phase(title), log(text), args, workflow(name, args), setTimeout. Prompts must stand alone. Bound every loop.`;
+Also: phase(title), log(text), args, workflow(name, args), setTimeout. Prompts must stand alone. Bound every loop. To keep a script under a name, copy it to .claude/workflows/NAME.js.`;
 
 export const WORKFLOW_TOOL = {
   name: "workflow",

@@ -31,7 +31,8 @@ function toRequest({ name, scriptPath, script, ...rest }: Record<string, unknown
   const targets = [name, scriptPath, script].filter((target) => target !== undefined);
   if (targets.length > 1) throw new Refusal("invalid_request", "Give only one of name, scriptPath and script.");
   // Claude Code's tool of this name takes the source itself as `script`.
-  if (typeof script === "string" && /\n|\bagent\(/.test(script)) return { source: script, ...rest };
+  if (typeof script === "string" && /\n|\b(agent|workflow)\(|^export .*[={]/.test(script))
+    return { source: script, ...rest };
   const targetKind = name !== undefined ? "name" : scriptPath !== undefined ? "scriptPath" : undefined;
   return { ...rest, target: targets[0], targetKind };
 }
@@ -45,7 +46,7 @@ function resultText(run: FinishedRun, summary: string): string {
     outputsDir: run.outputsDir,
     result: run.resultTextPath ?? (result !== undefined && run.resultPersistence.path),
     "primary output": run.primaryOutputPath,
-    "script to edit or keep": run.target?.path.startsWith(run.runDir) && run.target.path,
+    "script to edit or keep": run.target?.path.includes(run.storageRootRunId) && run.target.path,
     script: scriptIdentity && `sha256 ${scriptIdentity.scriptSha256} (${scriptIdentity.identityCoverage})`,
   };
   const lost = run.totals.lost > 0 ? ` · lost calls: ${run.totals.lost}` : "";

@@ -87,7 +87,7 @@ export const batchSchema = z.array(
       keys: z.array(z.string()).optional(),
       at,
     }),
-    z.object({ t: z.literal("branchFailed"), message: z.string(), at }),
+    z.object({ t: z.literal("branchFailed"), message: z.string(), stack: z.string().optional(), at }),
     z.object({ t: z.literal("groupEnd"), id: index, completed: index, failed: index, at }),
     z.object({ t: z.literal("sync"), call: syncCall, at }),
     z.object({ t: z.literal("end"), ending }),

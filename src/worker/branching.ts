@@ -50,7 +50,7 @@ export class Branching {
       group.completed++;
     } else {
       group.failed++;
-      this.channel.send({ t: "branchFailed", message: op.failure, at: branch.place(op.phase) });
+      this.channel.send({ t: "branchFailed", message: op.failure, stack: op.stack, at: branch.place(op.phase) });
     }
     this.advance(group);
   }

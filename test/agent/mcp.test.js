@@ -47,6 +47,8 @@ test.skipIf(CURRENT_PI.missing)(
         },
         stores: { calls: [code('store("n", 42);'), code('return "kept " + load("n");')] },
         named: { options: { tools: ["mcp__notes__look"] }, calls: [["mcp__notes__look", { key: "c" }]] },
+        barred: { options: { disallowedTools: ["mcp__notes"] }, calls: [scripted("erase", "e")] },
+        whole: { options: { tools: ["mcp__notes__*"] }, calls: [["mcp__notes__look", { key: "f" }]] },
         without: { options: { tools: ["read", "codemode"] }, calls: [scripted("look", "d")] },
       },
     );
@@ -55,9 +57,11 @@ test.skipIf(CURRENT_PI.missing)(
       reading: [has("did look b"), has("Script failed"), has("Script failed")],
       stores: [has("Script completed"), has("kept 42")],
       named: ["did look c"],
+      barred: [has("Script failed")],
+      whole: ["did look f"],
       without: [has("Script failed")],
     });
-    expect(served).toEqual(["erase a", "look b", "look c", "start"]);
+    expect(served).toEqual(["erase a", "look b", "look c", "look f", "start"]);
     expect(declared("usual")).toEqual(["codemode"]);
     expect(system("usual")).toMatch(/mcp__notes.*The notes server/);
     expect(system("without")).not.toContain("mcp__notes");

@@ -24,12 +24,21 @@ function toolName(name: string): string {
   return TOOLS[name.toLowerCase()] ?? name.toLowerCase();
 }
 
-/** Forbidding part of a tool forbids all of it. */
-const forbiddenTools = (names: string[]): string[] => names.map((name) => toolName(name.replace(/\(.*/s, "")));
+/** Forbidding part of a tool forbids all of it. The names may be one text, with commas or spaces between them. */
+function forbiddenTools(names: unknown): string[] {
+  return (
+    String(names)
+      .replace(/\([^)]*\)?/g, " ")
+      .match(/[^\s,]+/g) ?? []
+  ).map(toolName);
+}
 
 /** Keys that are not Claude Code's pass through, so ours work too, and others draw the usual warning. */
 export function translateOptions(given: unknown): Record<string, unknown> {
-  const present = Object.entries(fieldsOf(given)).filter(([, value]) => value !== null && value !== "");
+  // `false` is what `condition && value` leaves.
+  const present = Object.entries(fieldsOf(given)).filter(
+    ([, value]) => value !== null && value !== "" && value !== false,
+  );
   const {
     label,
     phase,
@@ -48,8 +57,10 @@ export function translateOptions(given: unknown): Record<string, unknown> {
     model: model === "inherit" ? undefined : model,
     thinking: effort === "max" ? "xhigh" : THINKING_LEVELS.find((level) => level === effort),
     workspaceMode: isolation === "worktree" ? "temporary-worktree" : undefined,
+    // A child that was meant to be kept apart must not work in the project unremarked.
+    ...(isolation !== undefined && isolation !== "worktree" && { [`isolation: ${isolation}`]: true }),
     agent: agentType,
-    disallowedTools: disallowedTools === undefined ? undefined : forbiddenTools([disallowedTools].flat().map(String)),
+    disallowedTools: disallowedTools === undefined ? undefined : forbiddenTools(disallowedTools),
     ...rest,
   };
 }

@@ -69,6 +69,10 @@ function readPersona(path: string): Persona {
   };
 }
 
+/** Claude Code names a plugin's agent `plugin:name`. */
+const ownName = (name: string, dialect: Dialect) =>
+  (dialect === "claude" ? name.replace(/^.*:/, "") : name).normalize();
+
 interface Loaded {
   all: Persona[];
   skipped: { path: string; reason: string }[];
@@ -82,8 +86,7 @@ export class Personas {
 
   find(name: string, dialect: Dialect): Persona | undefined {
     const { all } = this.load(dialect);
-    // Claude Code names a plugin's agent `plugin:name`.
-    const wanted = (dialect === "claude" ? name.replace(/^.*:/, "") : name).normalize();
+    const wanted = ownName(name, dialect);
     return (
       all.find((each) => each.name === wanted) ?? all.find((each) => each.name.toLowerCase() === wanted.toLowerCase())
     );
@@ -95,9 +98,8 @@ export class Personas {
   }
 
   private skippedAs(name: string, dialect: Dialect): Loaded["skipped"] {
-    return this.load(dialect).skipped.filter(
-      ({ path }) => basename(path).normalize().toLowerCase() === `${name}.md`.normalize().toLowerCase(),
-    );
+    const file = `${ownName(name, dialect)}.md`.toLowerCase();
+    return this.load(dialect).skipped.filter(({ path }) => basename(path).normalize().toLowerCase() === file);
   }
 
   explainMissing(name: string, dialect: Dialect): string {
@@ -106,7 +108,7 @@ export class Personas {
       suggest(
         name,
         all.map((persona) => persona.name),
-      ) || ` Add .agents/agents/${name}.md with a name and a description.`;
+      ) || ` Add .agents/agents/${ownName(name, dialect)}.md with a name and a description.`;
     const own = this.skippedAs(name, dialect);
     const notes = (own.length > 0 ? own : skipped.slice(0, 3)).map(
       ({ path, reason }) => ` ${path} was skipped: ${reason}.`,

@@ -15,6 +15,12 @@ function pick<T>(map: Map<string, T>, names: string[]): Map<string, T> {
   return new Map([...map].filter(([name]) => names.includes(name)));
 }
 
+/** `mcp__notes` and `mcp__notes__*` stand for every tool of that server. */
+function covers(name: string, tool: string): boolean {
+  const [wanted, own] = [name.toLowerCase(), tool.toLowerCase()];
+  return wanted === own || (wanted.startsWith("mcp__") && own.startsWith(`${wanted.replace(/__\*$/, "")}__`));
+}
+
 export interface Loan {
   tools: string[];
   extensions: Extension[];
@@ -68,7 +74,7 @@ export class Lender {
 
   private makeLoan({ only, without = [], readOnly, bare }: ToolPolicy): Loan {
     if (bare) return { tools: [], extensions: [], warnings: [] };
-    const among = (names: string[], name: string) => names.some((each) => each.toLowerCase() === name.toLowerCase());
+    const among = (names: string[], tool: string) => names.some((name) => covers(name, tool));
     const offered = [...new Set([...this.usual, ...(only || readOnly ? this.search : [])])];
     const allowed = offered
       .filter((name) => (!only || among(only, name)) && !among(without, name))
@@ -82,7 +88,7 @@ export class Lender {
         handlers: pick(extension.handlers, GATES),
       }))
       .filter((extension) => extension.tools.size + extension.handlers.size > 0);
-    const missing = (only ?? []).filter((name) => !among(offered, name));
+    const missing = (only ?? []).filter((name) => !offered.some((tool) => covers(name, tool)));
     const warnings = missing.map(
       (name) => `The tool "${name}" was asked for, but this Pi session has no such tool to lend.`,
     );

@@ -81,9 +81,7 @@ export class Dispatch {
         return execution.startGroup(message);
       case "branchFailed":
         this.catches.branchFailed(message.at);
-        // A slip in the script would otherwise pass for a quiet `null`.
-        if (execution.dialect === "claude") execution.warn(`A branch threw, and so gave null: ${message.message}`);
-        return execution.write(message.at, { kind: "error", source: "script", message: message.message });
+        return execution.branchFailed(message);
       case "groupEnd":
         this.catches.groupEnded(message.at.script, message.id);
         return execution.endGroup(message);

@@ -1,6 +1,7 @@
 // The host's view of one script: it turns what the script does into evidence.
 import * as z from "zod";
 import { DslError } from "../../protocol/errors.js";
+import { displayPath } from "../../protocol/files.js";
 import { type Declaration, declarationSchema } from "../../protocol/handoff.js";
 import type { Ending, Message, Place, SyncCall, Thrown } from "../../protocol/messages.js";
 import type { Dialect, FinishedRun, Ref } from "../../protocol/result.js";
@@ -11,6 +12,7 @@ import { Worktrees } from "../agents/worktrees.js";
 import { refOf } from "../evidence/artifacts.js";
 import type { Evidence } from "../evidence/evidence.js";
 import { type Entry, type GroupFields, WARNING } from "../evidence/journal.js";
+import { locate } from "../source/script.js";
 import { type Closing, conclude } from "./conclude.js";
 import { sealHandoff } from "./handoff.js";
 import { faultOf, type Outcome, outcomeOf } from "./outcome.js";
@@ -73,14 +75,15 @@ export class Execution implements Caller {
     around.authored.add(scriptPath);
   }
 
-  outcomeOf(ending: Ending): Outcome {
+  /** `nested` is a script that workflow() ran: its caller gets whatever it returned, and is judged for both. */
+  outcomeOf(ending: Ending, nested = false): Outcome {
     const blame = ({ callId }: Thrown) => (callId === undefined ? this.lastAnswerPath : this.failurePaths.get(callId));
     const outcome = outcomeOf(ending, this.around.plan.settings.limits, !this.closing.script?.fullAccess, blame);
     if (this.dialect !== "claude") return outcome;
     // That dialect turns failures into `null`, so a script can return a tidy result having got nothing done.
     const { totals, unanswered } = this.evidence.state;
     const message = `Every call failed${unanswered[0] ? `, the first with: ${unanswered[0].message}` : "."}`;
-    const barren = totals.lost > 0 && totals.completed === 0;
+    const barren = !nested && totals.lost > 0 && totals.completed === 0;
     return {
       ...outcome,
       resultIsData: true,
@@ -169,6 +172,17 @@ export class Execution implements Caller {
         durationMs: Math.round(performance.now() - view.startedAt),
       },
     );
+  }
+
+  /** A group's own error points at the group, and a `null` nowhere, so the line that threw is told here. */
+  branchFailed({ message, stack, at }: Message<"branchFailed">): void {
+    this.write(at, { kind: "error", source: "script", message });
+    const { script, facts } = this.closing;
+    if (stack === undefined || !script || this.warned.size >= MAX_WARNINGS) return;
+    const position = locate(script, stack);
+    const path = displayPath(this.evidence.folder.projectRoot, facts.target?.path ?? "");
+    const place = position ? ` at ${path}:${position.line}:${position.column}` : "";
+    this.warn(`A branch threw${place}${this.dialect === "claude" ? ", and so gave null" : ""}: ${message}`);
   }
 
   takeSlot(call: Call): void {

@@ -24,7 +24,7 @@ import { requireConsent } from "./consent.js";
 import type { Controls } from "./controls.js";
 import { assertUnchanged, claimHandoff } from "./handoff.js";
 import { holdPoints } from "./hold-points.js";
-import { admit, type Opened, openRun, saveInline } from "./opening.js";
+import { admit, isInline, type Opened, openRun, saveInline } from "./opening.js";
 import { makePlan, type Plan } from "./plan.js";
 import { Seat } from "./pool.js";
 import { latestAttempt, listed, Source } from "./resume.js";
@@ -85,6 +85,8 @@ async function load(plan: Plan, frontend: Frontend): Promise<Loaded> {
       const fix = given === "args" ? "Give it input or items" : "It is in Claude Code's dialect, so give it args";
       throw new Refusal("invalid_request", `This script cannot read ${given}. ${fix}.`);
     }
+    if (request.args !== undefined && request.input)
+      throw new Refusal("invalid_request", "This script would read args and never see the input. Give only one.");
     const needs = { projectRoot: project.root, rehearse: request.rehearse ?? false, agentTools: settings.agentTools };
     const runner = await frontend.connect(needs);
     const unpriced = unpricedProblem(runner, budget);
@@ -134,7 +136,8 @@ async function openSource(
 /** Gives the run its folder, its workspace and the right to use it. A refusal leaves nothing behind. */
 async function settleIn(plan: Plan, { ready, target }: Loaded, frontend: Frontend, base: string | undefined) {
   const { project, request, earlier, origin } = plan;
-  const workflow = request.target ?? ready?.script.meta.name ?? "inline";
+  const named = target && isInline(project.root, target.path) ? undefined : request.target;
+  const workflow = named ?? ready?.script.meta.name ?? "inline";
   const header = {
     workflow,
     model: ready?.runner.model,

@@ -1,7 +1,7 @@
 // The first of a run's evidence: everything that is on disk before its script starts.
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { displayPath, sha256 } from "../../protocol/files.js";
+import { displayPath, isInside, STATE_DIR, sha256 } from "../../protocol/files.js";
 import { BUDGET_AXES, type LaunchRequest } from "../../protocol/launch.js";
 import type { RunHeader, RunResult, ScriptIdentity, Target } from "../../protocol/result.js";
 import type { ThreadSetup } from "../../protocol/thread.js";
@@ -125,6 +125,10 @@ export function saveInline(folder: RunFolder, script: Script): Target {
   const path = join(folder.dir, "script.js");
   createFile(path, script.bytes);
   return { kind: "scriptPath", ref: displayPath(folder.projectRoot, path), source: "project", path };
+}
+
+export function isInline(projectRoot: string, path: string): boolean {
+  return isInside(join(projectRoot, STATE_DIR, "runs"), path);
 }
 
 function bindingOf(plan: Plan, folder: RunFolder, target: Target, script: Script, workspace: Binding["workspace"]) {

@@ -121,7 +121,7 @@ export class SavedChildren {
       result,
       failureDiagnostic,
       storageRootRunId: groupId,
-    } = await this.conclude(id, child, execution.outcomeOf(ending));
+    } = await this.conclude(id, child, execution.outcomeOf(ending, this.parent.root.dialect === "claude"));
     const name = this.describe(child, failureDiagnostic?.line);
     if (disposition.status !== "completed") throw new DslError(`${name} ended as ${disposition.status}: ${summary}`);
     if (sha256(ifPresent(() => readFileSync(target.path)) ?? "") !== childScriptSha256) {

@@ -106,6 +106,19 @@ export interface Resolved {
   shadows?: Target["source"];
 }
 
+/** Says so if the user has saved a Claude Code script of this name. */
+function claudeShadow(project: Project, ref: string): "personal" | undefined {
+  try {
+    const scripts = shelvesIn(project, ".claude")
+      .slice(-1)
+      .flatMap((shelf) => [...claudeScripts(shelf)]);
+    return scripts.some(({ names }) => names.includes(ref)) ? "personal" : undefined;
+  } catch {
+    // A folder that cannot be read hides nothing, and must not stop the project's own script.
+    return undefined;
+  }
+}
+
 function resolveName(project: Project, ref: string, only: Target["source"] | undefined): Resolved {
   const [root = ref] = ref.split("/");
   const all = shelves(project).filter(({ source }) => source === (only ?? source));
@@ -127,15 +140,18 @@ function resolveName(project: Project, ref: string, only: Target["source"] | und
       );
     return {
       target: { kind: "name", ref, source: shelf.source, path: scriptFile(shelf.root, path, shelf.root) },
-      shadows: shelf.source === "project" ? hidden?.source : undefined,
+      shadows: shelf.source === "project" ? (hidden?.source ?? claudeShadow(project, ref)) : undefined,
     };
   }
   for (const shelf of only ? [] : shelvesIn(project, ".claude")) {
-    for (const { names, path } of claudeScripts(shelf)) {
-      known.push(...names);
-      if (names.includes(ref))
-        return { target: { kind: "name", ref, source: shelf.source, path: scriptFile(shelf.root, path, shelf.root) } };
-    }
+    const scripts = [...claudeScripts(shelf)];
+    known.push(...scripts.flatMap(({ names }) => names));
+    const found = scripts.find(({ names }) => names[0] === ref) ?? scripts.find(({ names }) => names.includes(ref));
+    if (!found) continue;
+    return {
+      target: { kind: "name", ref, source: shelf.source, path: scriptFile(shelf.root, found.path, shelf.root) },
+      shadows: shelf.source === "project" ? claudeShadow(project, ref) : undefined,
+    };
   }
   const where = `Save it as ${STATE_DIR}/workflows/${root}${SUFFIX}, or give a script's path.`;
   throw new Refusal("workflow_not_found", `No workflow is named "${ref}".${suggest(root, known) || ` ${where}`}`);

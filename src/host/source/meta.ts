@@ -1,6 +1,6 @@
 // Reads `export const meta` from the syntax tree. The script is never run to learn about it.
 import { closeSync, openSync, readSync } from "node:fs";
-import { type AnyNode, type Identifier, type ObjectExpression, type Program, parseExpressionAt } from "acorn";
+import { type AnyNode, type Identifier, type ObjectExpression, Parser, type Program } from "acorn";
 import { fieldsOf, nonBlank } from "../../protocol/outcome.js";
 import type { Meta } from "../../protocol/result.js";
 
@@ -59,6 +59,14 @@ export function readMeta(program: Program): Meta {
   );
 }
 
+/** Stops at the closing brace: a minifier joins further declarations to `meta` with commas. */
+function atomAt(source: string, offset: number): AnyNode {
+  const Internals = Parser as unknown as new (...args: unknown[]) => { nextToken(): void; parseExprAtom(): AnyNode };
+  const parser = new Internals({ ecmaVersion: 2025 }, source, offset);
+  parser.nextToken();
+  return parser.parseExprAtom();
+}
+
 /** For listings: finds `meta` near the start of a file without parsing the rest. */
 export function peekMeta(path: string): Meta {
   const head = Buffer.alloc(PEEK_BYTES);
@@ -66,7 +74,7 @@ export function peekMeta(path: string): Meta {
   try {
     const source = head.toString("utf8", 0, readSync(file, head));
     const found = /(?:^|;|\*\/)\s*export\s+const\s+meta\s*=\s*/m.exec(source);
-    return metaOf(found && parseExpressionAt(source, found.index + found[0].length, { ecmaVersion: 2025 }));
+    return metaOf(found && atomAt(source, found.index + found[0].length));
   } catch {
     return metaOf(undefined);
   } finally {

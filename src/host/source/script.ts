@@ -51,13 +51,8 @@ export async function loadScript(from: string | Buffer, shown: string, maxBytes:
   }
   const removed = removedName("meta", analysis.meta.keys);
   if (removed) throw refuse(`: ${removed}`);
-  const { imports, dialect, meta, fullAccess } = analysis;
-  const some = (names: string[]) => oneLine(names.slice(0, 3).join(", "), 200) || 'identityCoverage: "entry-only"';
-  if (fullAccess && dialect === "claude") {
-    throw refuse(
-      ` uses ${some(imports)}, but a script without an entry export has no modules. Let an agent do that work.`,
-    );
-  }
+  const { imports, meta } = analysis;
+  const some = (names: string[]) => oneLine(names.slice(0, 3).join(", "), 200);
   if (unbound(imports).length > 0 && meta.identityCoverage !== "entry-only") {
     throw refuse(
       ` uses ${some(unbound(imports))}, which its hash does not cover. Import only "node:" modules, or set meta.identityCoverage to "entry-only".`,

@@ -1,10 +1,10 @@
 // parallel() and pipeline(). The scheduler says when a branch starts and when the group ends.
-import { BUDGET_ERRORS } from "../../protocol/errors.js";
+import { BUDGET_ERRORS, GROUP_FAILURE } from "../../protocol/errors.js";
 import { fieldsOf } from "../../protocol/outcome.js";
 import { isLabel } from "../../protocol/text.js";
 import { type Failure, groupFailure, type Problem, returnedProblem, thrownProblem } from "./group-failure.js";
 import type { Branch, Context, GroupOp } from "./link.js";
-import { detach } from "./values.js";
+import { describe, detach } from "./values.js";
 
 type Shape = Pick<GroupOp, "kind" | "limit" | "title" | "keys" | "items">;
 
@@ -97,9 +97,15 @@ export class Groups {
       const ordinal = ++this.count;
       const failed = new Map<number, Failure>();
 
-      const fail = (branch: Branch, index: number, stage: number, problem: Problem, halt?: boolean) => {
+      const fail = (
+        branch: Branch,
+        index: number,
+        stage: number,
+        problem: Problem,
+        thrown?: { halt: boolean; stack?: string },
+      ) => {
         failed.set(index, shape.kind === "pipeline" ? { index, ...problem, stageIndex: stage } : { index, ...problem });
-        link.send({ t: "branchEnd", branch: branch.id, phase: branch.phase, failure: problem.message, halt });
+        link.send({ t: "branchEnd", branch: branch.id, phase: branch.phase, failure: problem.message, ...thrown });
       };
 
       const advance = (branch: Branch, index: number, stage: number): void => {
@@ -114,7 +120,13 @@ export class Groups {
           values[index] = null;
           const halt = isBudgetError(error);
           if (halt) reject(error);
-          fail(branch, index, stage, thrownProblem(error), halt);
+          // A spent budget, a failed call and a failed group are reported already, and are no slips in the script.
+          const { result, code } = fieldsOf(error);
+          const reported = halt || fieldsOf(result).callId !== undefined || code === GROUP_FAILURE;
+          fail(branch, index, stage, thrownProblem(error), {
+            halt,
+            stack: reported ? undefined : (describe(error).stack ?? site.stack),
+          });
         };
         try {
           then.call(

@@ -48,7 +48,7 @@ export type Op =
   | OpeningOp
   | (From & { t: "log"; message: string; source: "script" | "runtime" })
   | (From & { t: "phase" })
-  | (From & { t: "branchEnd"; failure?: string; halt?: boolean })
+  | (From & { t: "branchEnd"; failure?: string; stack?: string; halt?: boolean })
   | (From & { t: "clear"; id: number })
   | (From & { t: "end"; ending: Ending });
 
