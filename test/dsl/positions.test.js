@@ -1,12 +1,7 @@
 import { expect, test } from "vitest";
 import { SANDBOX, V8 } from "../support/engines.js";
 import { runSource, SCRIPT, storedResult, workflow } from "../support/library.js";
-
-/** `§` marks where the error must point. */
-function marked(source) {
-  const lines = source.replace("\ufeff", "").split("§")[0].split("\n");
-  return { source: source.replace("§", ""), line: lines.length, column: lines.at(-1).length + 1 };
-}
+import { marked } from "../support/marked.js";
 
 test.each([
   ["a plain line", workflow("  §missing();")],

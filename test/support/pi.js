@@ -70,7 +70,8 @@ export async function piProject(pi, { files, home: extraHome, script, models, en
     headless: (prompt, args = []) =>
       start("pi", [...base, ...args, "--mode", "json", "-p", prompt].flat(), { cwd, env }),
     /** `pi --mode rpc`; close `child.stdin` to end it. */
-    rpc: (args = []) => start("pi", [...base, ...args, "--mode", "rpc"], { cwd, env, stdin: "pipe" }),
+    rpc: (args = [], options) =>
+      start("pi", [...base, ...args, "--mode", "rpc"], { cwd, env, stdin: "pipe", ...options }),
     pi: (args) => start("pi", [...base, ...args], { cwd, env }),
     cli: (args, options) =>
       start(process.execPath, [join(PACKAGE_ROOT, "dist/cli.js"), ...args], { cwd, env, ...options }),
