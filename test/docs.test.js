@@ -56,7 +56,9 @@ test.for(examples)("the script at %s rehearses, with no lost call or unknown opt
   // A saved script finds its children by its name.
   const name = path.match(/^\.locus-pi\/workflows\/([^/]+)\/\1\.workflow\.mjs$/)?.[1];
   const options = { cwd, target: name ?? path, rehearse: true, trust: true, noOperator: false };
-  const first = await runWorkflow({ ...options, items: ["src/", "test/"] });
+  // A script in Claude Code's dialect cannot read items.
+  const items = source.includes("export default") ? ["src/", "test/"] : undefined;
+  const first = await runWorkflow({ ...options, items });
   const next = sequel(first, cwd);
   const run = next ? await runWorkflow({ ...options, ...next }) : first;
   expect([run.error, run.disposition.status, run.totals.lost]).toEqual([undefined, "completed", 0]);
