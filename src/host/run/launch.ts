@@ -228,7 +228,7 @@ async function seated(request: LaunchRequest, frontend: Frontend, base?: string)
     const handle = await start(request, frontend, seat, base);
     return { ...handle, done: handle.done.finally(() => seat.release()) };
   } catch (error) {
-    await seat.release();
+    seat.release();
     throw Refusal.from(error);
   }
 }

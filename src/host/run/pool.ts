@@ -8,9 +8,12 @@ import { closeWriter } from "../evidence/writer.js";
 import type { Venue } from "./thread.js";
 
 const MAX_RUNS = 64;
+/** A run that follows at once finds the threads warm, which saves most of what a small run costs. */
+const LINGER_MS = 25;
 
 let pool: Piscina | undefined;
 let seats = 0;
+let lingering: NodeJS.Timeout | undefined;
 
 /** One run's right to a thread. */
 export class Seat implements Venue {
@@ -19,6 +22,7 @@ export class Seat implements Venue {
     if (seats === MAX_RUNS)
       throw new Refusal("too_many_runs", `${MAX_RUNS} runs are active. Wait for one, or stop one.`);
     seats++;
+    clearTimeout(lingering);
     // The thread starts, and QuickJS compiles, while the launch is checked and its first evidence written.
     sandboxWasm().catch(() => {});
     pool ??= new Piscina({
@@ -38,10 +42,12 @@ export class Seat implements Venue {
     await pool?.run(whole, { signal, transferList: [task.port, task.syncPort] as never });
   }
 
-  async release(): Promise<void> {
-    if (--seats > 0) return;
-    const closing = pool;
-    pool = undefined;
-    await Promise.all([closing?.destroy(), closeCompute(), closeWriter()]);
+  release(): void {
+    if (--seats === 0) lingering = setTimeout(closeThreads, LINGER_MS).unref();
   }
+}
+
+function closeThreads(): void {
+  void Promise.allSettled([pool?.destroy(), closeCompute(), closeWriter()]);
+  pool = undefined;
 }
