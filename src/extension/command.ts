@@ -94,6 +94,7 @@ export const WORKFLOWS: Command = {
       verb: "skills",
       usage: "<sync|status|remove> [--host codex|claude|all] [--scope user|project]",
       description: "Link the workflow skills for Codex and Claude Code",
+      fromMenu: "status",
       handler: skills,
     },
   ],

@@ -6,7 +6,7 @@ import type { Pi } from "../host/pi/adapter.js";
 import { ancestors } from "../protocol/files.js";
 import { fieldsOf } from "../protocol/outcome.js";
 import { removedFromLaunch } from "../protocol/removed.js";
-import { cut, inert } from "../protocol/text.js";
+import { cut } from "../protocol/text.js";
 import { setToolActive } from "./active-tools.js";
 import { CHECK_TOOL } from "./check-tool.js";
 import { tellOfEarlierParting, tellOfParting } from "./parting.js";
@@ -19,7 +19,7 @@ import {
   RESULT_RECEIPT,
   WORKFLOW_TOOL,
 } from "./shapes.js";
-import { card } from "./tui/card.js";
+import { card, receiptCard } from "./tui/card.js";
 
 /** Pi coerces arguments to fit their schema, and a workflow's input and items must arrive as they were sent. */
 function refuseCoercion(args: unknown): unknown {
@@ -111,7 +111,7 @@ export function activate(pi: Pi): void {
   });
 
   for (const type of [RECEIPT, RESULT_RECEIPT, FUSION_RESULT]) {
-    api.registerMessageRenderer(type, ({ content }) => new pi.tui.Text(inert(String(content)), 1, 0));
+    api.registerMessageRenderer(type, (message) => receiptCard(pi, message));
   }
 
   api.on("session_shutdown", async ({ reason }, ctx) => {

@@ -54,12 +54,18 @@ export function nonBlank(value: unknown): string | undefined {
   return typeof value === "string" && value.trim() !== "" ? value : undefined;
 }
 
+const STOPS: Record<StopReason, string> = {
+  operator_stop: "Stopped on request.",
+  session_shutdown: "Its Pi session ended.",
+  aborted: "Interrupted.",
+};
+
 /** The one line that says how a run ended. */
 export function summarize(disposition: Disposition, result: unknown, error: string | undefined): string {
   const { summary, verdict, unresolvedRows } = fieldsOf(result);
   switch (disposition.status) {
     case "cancelled":
-      return `Cancelled (${disposition.reason.replace("_", " ")}).`;
+      return STOPS[disposition.reason];
     case "awaiting_operator":
       return disposition.detail;
     case "completed": {

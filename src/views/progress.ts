@@ -1,5 +1,6 @@
 // A run in progress, as plain text.
 import type { CallState, RunState, Tally } from "../host/evidence/state.js";
+import type { BudgetAxis } from "../protocol/launch.js";
 import type { Start } from "../protocol/result.js";
 import { count, duration, oneLine, shortId } from "../protocol/text.js";
 import { dollars, spending } from "../protocol/verdict.js";
@@ -63,6 +64,24 @@ export function progressLine(state: RunState, now: number, withPhase = true): st
     .join(" · ");
 }
 
+const AXES: Record<BudgetAxis, string> = {
+  concurrency: "concurrency",
+  totalAgents: "agents",
+  runtimeMs: "time",
+  timeoutMs: "call time",
+  toolCalls: "tool calls",
+  turns: "turns",
+  totalTokens: "tokens",
+  costUsd: "cost",
+};
+
+function budgetLine(budget: Start["budget"]): string {
+  const axes = Object.keys(budget) as BudgetAxis[];
+  const free = axes.filter((axis) => budget[axis] === "unbounded");
+  const set = axes.filter((axis) => !free.includes(axis)).map((axis) => `${axis}=${budget[axis]}`);
+  return `budget: ${set.join(" ")}${free.length > 0 ? ` · unbounded: ${free.map((axis) => AXES[axis]).join(", ")}` : ""}`;
+}
+
 export function banner(start: Start): string {
   const { header, runDir, budget, notices } = start;
   const { agents, costUsd } = header.holds ?? {};
@@ -74,9 +93,7 @@ export function banner(start: Start): string {
   return [
     `${title(start)} · started`,
     ...(model ? [`model: ${model}`] : []),
-    `budget: ${Object.entries(budget)
-      .map((pair) => pair.join("="))
-      .join(" ")}`,
+    budgetLine(budget),
     ...(holds.length > 0 ? [`asks before going past: ${holds.join(", ")}`] : []),
     `runDir: ${runDir}`,
     ...notices,

@@ -39,7 +39,7 @@ export function runRows(runs: RunSummary[]): string[] {
 export function statusText({ summary, state, finished, problem }: StoredRun, command: string, now: number): string {
   const { runId, status, runDir, foreign } = summary;
   const live = status === "running";
-  const stages = [...state.stages.values()].slice(-MAX_STAGES);
+  const stages = state.stageList.slice(-MAX_STAGES);
   const next = live
     ? `stop: ${command} stop ${runId}`
     : status === "interrupted" && `resume: ${command} resume ${runId}`;

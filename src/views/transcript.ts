@@ -25,15 +25,29 @@ function partsOf(entry: Record<string, unknown>): Said[] {
   return errorMessage ? [...said, { kind: "error", text: String(errorMessage) }] : said;
 }
 
-/** Lazy, so that finding the prompt does not parse the rest. Lines that are not messages are skipped. */
+/** What one entry of a session holds. One that is not a message holds nothing. */
+export function saidIn(entry: unknown): Said[] {
+  return partsOf(fieldsOf(entry)).filter(({ text }) => /\S/.test(text));
+}
+
+function saidOn(line: string): Said[] {
+  try {
+    return saidIn(JSON.parse(line));
+  } catch {
+    return [];
+  }
+}
+
+/** Lazy, so that finding the prompt does not parse the rest. */
 export function* readTranscript(jsonl: string): Generator<Said, undefined> {
-  for (const [line] of jsonl.matchAll(/[^\n]+/g)) {
-    let entry: unknown;
-    try {
-      entry = JSON.parse(line);
-    } catch {
-      continue;
-    }
-    yield* partsOf(fieldsOf(entry)).filter(({ text }) => text.trim() !== "");
+  for (const [line] of jsonl.matchAll(/[^\n]+/g)) yield* saidOn(line);
+}
+
+/** Likewise, from the end. */
+export function* readBackwards(jsonl: Buffer): Generator<Said, undefined> {
+  for (let end = jsonl.length; end > 0; ) {
+    const start = jsonl.lastIndexOf("\n", end - 1);
+    yield* saidOn(jsonl.toString("utf8", start + 1, end)).reverse();
+    end = start;
   }
 }

@@ -1,10 +1,20 @@
-// How a call of the `workflow` tool looks in the transcript. It is loaded with Pi, so it imports next to nothing.
+// How a call of the `workflow` tool and a receipt look in the transcript. It is loaded with Pi, so it imports next to nothing.
 import type { ToolDefinition } from "@mariozechner/pi-coding-agent";
 import type { Pi } from "../../host/pi/adapter.js";
 import { fieldsOf, nonBlank } from "../../protocol/outcome.js";
-import { count, inert, oneLine } from "../../protocol/text.js";
+import { count, cut, inert, oneLine } from "../../protocol/text.js";
 
 const COLLAPSED_LINES = 6;
+/** Pi goes over every line of its transcript at each redraw. */
+const RECEIPT = { lines: 1000, chars: 65_536 };
+
+export function receiptCard({ tui }: Pi, { content, details }: { content: unknown; details?: unknown }) {
+  const whole = String(content);
+  const shown = cut(whole, RECEIPT.chars).split("\n", RECEIPT.lines).join("\n");
+  const { resultTextPath, runDir } = fieldsOf(details);
+  const rest = shown === whole ? "" : `\nThe rest is in ${resultTextPath ?? runDir}`;
+  return new tui.Text(inert(shown + rest), 1, 0);
+}
 
 export function card({ tui }: Pi): Pick<ToolDefinition, "renderCall" | "renderResult"> {
   return {

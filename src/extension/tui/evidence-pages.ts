@@ -1,18 +1,21 @@
 // The last two levels of the viewer: a call's files, and what is in one. Nothing is shown unless its digest holds.
 import type { ThemeColor } from "@mariozechner/pi-coding-agent";
+import type { SoFar } from "../../host/agents/runner.js";
 import type { CallState } from "../../host/evidence/state.js";
 import { readArtifact } from "../../host/evidence/stored.js";
 import type { Filed, StoredRun } from "../../host/evidence/stored-run.js";
 import { messageOf } from "../../protocol/errors.js";
 import { count, cut, oneLine, shortId } from "../../protocol/text.js";
 import { spending } from "../../protocol/verdict.js";
-import { readTranscript, type Said } from "../../views/transcript.js";
+import { readBackwards, type Said, saidIn } from "../../views/transcript.js";
 import { linesOf, listPage, textPage } from "./pages.js";
-import { callCells } from "./rows.js";
-import type { Page, Paint, Screen } from "./screen.js";
+import { callCells, type Paint } from "./rows.js";
+import type { Page, Screen } from "./screen.js";
 
 const CONTENT_CHARS = 524_288;
 const TOOL_CHARS = 4000;
+/** The end of a message that is still arriving, which is laid out again at every redraw. */
+const STREAMING_CHARS = 16_384;
 
 const VOICES: Record<Said["kind"], ThemeColor> = {
   prompt: "accent",
@@ -29,18 +32,37 @@ export function boundedLines(text: string, path: string): string[] {
   return linesOf(cut(text, CONTENT_CHARS) + rest);
 }
 
+function saidLines(paint: Paint, { kind, name, text }: Said): string[] {
+  const body = linesOf(text).map((line) => (kind === "prompt" || kind === "answer" ? line : paint("muted", line)));
+  return [paint(VOICES[kind], oneLine(`▌${kind} ${name ?? ""}`, 80)), ...body, ""];
+}
+
 /** A long session keeps its end, which is where a child is or where it went wrong. */
-function transcriptLines(paint: Paint, jsonl: string): string[] {
+function transcriptLines(paint: Paint, newestFirst: Iterable<Said>): string[] {
   const lines: string[][] = [];
   let room = CONTENT_CHARS;
-  for (const { kind, name, text } of [...readTranscript(jsonl)].reverse()) {
-    const shown = cut(text, name === undefined ? CONTENT_CHARS : TOOL_CHARS);
-    const body = linesOf(shown).map((line) => (kind === "prompt" || kind === "answer" ? line : paint("muted", line)));
-    lines.push([paint(VOICES[kind], oneLine(`▌${kind} ${name ?? ""}`, 80)), ...body, ""]);
-    room -= shown.length;
+  for (const said of newestFirst) {
     if (room <= 0 && lines.push([paint("muted", "Earlier messages are left out."), ""])) break;
+    const text = cut(said.text, said.name === undefined ? CONTENT_CHARS : TOOL_CHARS);
+    lines.push(saidLines(paint, { ...said, text }));
+    room -= Math.max(text.length, 100);
   }
   return lines.reverse().flat();
+}
+
+/** Lays out a live session. The messages that are whole are done again only when there is another. */
+function liveLayout(paint: Paint): (soFar: SoFar) => string[] {
+  let whole: string[] = [];
+  let last: unknown;
+  function* backwards(entries: SoFar["entries"]) {
+    for (let n = entries.length; n-- > 0; ) yield* saidIn(entries[n]).reverse();
+  }
+  const end = (text: string) => (text.length > STREAMING_CHARS ? `…${text.slice(-STREAMING_CHARS)}` : text);
+  return ({ entries, streaming }) => {
+    if (entries.at(-1) !== last) whole = transcriptLines(paint, backwards(entries));
+    last = entries.at(-1);
+    return whole.concat(saidIn(streaming).flatMap((said) => saidLines(paint, { ...said, text: end(said.text) })));
+  };
 }
 
 function indented(json: string): string {
@@ -56,13 +78,13 @@ function indented(json: string): string {
 async function contentOf(paint: Paint, { folder, artifact }: Filed): Promise<{ head: string; lines: string[] }> {
   const { kind, mediaType, relativePath, sha256 } = artifact;
   try {
-    const text = (await readArtifact(folder, artifact)).toString();
-    const path = folder.runtime("artifacts", relativePath);
+    const bytes = await readArtifact(folder, artifact);
+    const head = `${paint("success", "✓ verified")} ${paint("dim", `sha256 ${sha256.slice(0, 12)}`)}`;
+    if (kind === "transcript") return { head, lines: transcriptLines(paint, readBackwards(bytes)) };
+    // A character takes four bytes at most.
+    const text = bytes.toString("utf8", 0, 4 * CONTENT_CHARS);
     const shown = mediaType === "application/json" && text.length <= CONTENT_CHARS ? indented(text) : text;
-    return {
-      head: `${paint("success", "✓ verified")} ${paint("dim", `sha256 ${sha256.slice(0, 12)}`)}`,
-      lines: kind === "transcript" ? transcriptLines(paint, text) : boundedLines(shown, path),
-    };
+    return { head, lines: boundedLines(shown, folder.runtime("artifacts", relativePath)) };
   } catch (error) {
     return { head: paint("error", oneLine(`✗ Not shown: ${messageOf(error)}.`, 400)), lines: [] };
   }
@@ -111,7 +133,7 @@ export function callPage(screen: Screen, run: StoredRun, call: CallState, action
     ? "The child has not started."
     : "Another process runs this child. Its transcript shows when it ends.";
   let lines = [paint("muted", waiting)];
-  let last: string | undefined;
+  const layOut = liveLayout(paint);
   let stored = false;
   return textPage(screen, {
     title: call.name,
@@ -122,11 +144,11 @@ export function callPage(screen: Screen, run: StoredRun, call: CallState, action
     async refresh() {
       await run.refresh();
       const soFar = handle?.transcriptOf?.(call.callId);
-      if (soFar !== undefined && soFar !== last) lines = transcriptLines(paint, soFar);
-      last = soFar;
+      if (soFar) lines = layOut(soFar);
       if (stored || isOpen()) return;
       const file = (await run.filesOf(call)).find(({ artifact }) => artifact.kind === "transcript");
-      if (file) ({ lines } = await contentOf(paint, file));
+      const content = file && (await contentOf(paint, file));
+      if (content) lines = content.lines.length > 0 ? content.lines : [content.head];
       stored = true;
     },
   });

@@ -19,7 +19,8 @@ function scrolling(move: (rows: number) => void, pageRows: number): Action[] {
 }
 
 interface List<T> extends Extras {
-  items(): readonly T[];
+  /** A long list need make only the items that are asked for. */
+  items(): Pick<readonly T[], "length" | "at">;
   /** Painted cells, which are lined up in columns. */
   cells(item: T, width: number): string[];
   empty(): string;
@@ -40,7 +41,7 @@ export function listPage<T>({ runs, paint }: Screen, list: List<T>): Page & { re
     rewind: () => move(Number.NEGATIVE_INFINITY),
     position: () => (list.items().length > rows ? `${cursor + 1}/${list.items().length}` : ""),
     actions() {
-      const selected = list.items()[cursor];
+      const selected = list.items().at(cursor);
       return [
         ...scrolling(move, rows),
         selected !== undefined && { keys: ["enter"], hint: "enter open", run: () => list.open(selected) },
@@ -51,10 +52,10 @@ export function listPage<T>({ runs, paint }: Screen, list: List<T>): Page & { re
       rows = height;
       move(0);
       top = Math.min(cursor, Math.max(top, cursor - height + 1));
-      const shown = list
-        .items()
-        .slice(top, top + height)
-        .map((item) => list.cells(item, width));
+      const items = list.items();
+      const shown = Array.from({ length: Math.min(height, items.length - top) }, (_, n) =>
+        list.cells(items.at(top + n) as T, width),
+      );
       if (shown.length === 0) return runs.pi.tui.wrapTextWithAnsi(paint("muted", list.empty()), width);
       const widest = (n: number) => Math.max(...shown.map((cells) => visibleWidth(cells[n] ?? "")));
       const widths = shown[0]?.map((_, n) => Math.min(widest(n), Math.ceil(width / 2))) ?? [];

@@ -1,18 +1,19 @@
 // The live panel below the editor. It takes no keys, and its size does not depend on a run's.
 import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
 import type * as Tui from "@mariozechner/pi-tui";
-import type { CallState, RunState } from "../../host/evidence/state.js";
+import type { CallState, RunState, Stage } from "../../host/evidence/state.js";
 import { modeOf } from "../../host/pi/adapter.js";
 import type { RunHandle } from "../../host/run/launch.js";
 import { count, oneLine, shortId } from "../../protocol/text.js";
 import { progressLine, stageLine, title } from "../../views/progress.js";
 import type { Runs } from "../runs.js";
-import { callCells, phasesOf } from "./rows.js";
-import { type Paint, REDRAW_MS, screenWasDrawn } from "./screen.js";
+import { callCells, type Paint, unbroken } from "./rows.js";
+import { REDRAW_MS, screenWasDrawn } from "./screen.js";
 
 const WIDGET = "workflows";
 const MAX_ROWS = 12;
 const MAX_PHASES = 12;
+const MAX_DECLARED = 50;
 
 interface Canvas {
   tui: typeof Tui;
@@ -20,18 +21,20 @@ interface Canvas {
   width: number;
 }
 
-/** As many phases as fit, the current one among them. */
-function phaseLine(state: RunState, { tui, paint, width }: Canvas): string[] {
-  const phases = phasesOf(state).filter(({ name }) => name !== "");
-  const current = phases.findIndex(({ stage }) => stage && stage === state.stages.get(state.phase ?? ""));
+/** As many phases as fit, the current one among them: those declared, then any others that were reached. */
+function phaseLine({ header, stages, stageList, phase }: RunState, { tui, paint, width }: Canvas): string[] {
+  const now = stages.get(phase ?? "");
+  const at = now?.position ?? 0;
+  const declared = (header.phases ?? []).slice(0, MAX_DECLARED).map(({ title }) => stages.get(title) ?? title);
+  const near = stageList.slice(Math.max(0, at - MAX_PHASES - 1), at + MAX_PHASES).filter(({ title }) => title !== "");
+  const phases = [...new Set([...declared, ...near])];
+  const current = now ? phases.indexOf(now) : -1;
+  const painted = (each: Stage | string) =>
+    typeof each === "string"
+      ? paint("dim", oneLine(each, 60))
+      : paint(each === now ? "accent" : each.lost ? "error" : "success", stageLine(each));
   const line = (from: number, to: number) =>
-    [
-      ...(from > 0 ? [paint("dim", "…")] : []),
-      ...phases.slice(from, to).map(({ name, stage }, n) => {
-        const color = from + n === current ? "accent" : stage?.lost ? "error" : stage ? "success" : "dim";
-        return paint(color, stage ? stageLine(stage) : name);
-      }),
-    ].join(paint("dim", " › "));
+    [...(from > 0 ? [paint("dim", "…")] : []), ...phases.slice(from, to).map(painted)].join(paint("dim", " › "));
   let from = Math.max(0, current - MAX_PHASES);
   while (from < current && tui.visibleWidth(line(from, current + 1)) > width - 4) from++;
   return phases.length > 0 ? [line(from, current + MAX_PHASES)] : [];
@@ -66,7 +69,7 @@ function runLines({ state }: RunHandle, stopping: boolean, room: number, canvas:
   ];
   const color = stopping || state.paused || state.totals.lost > 0 ? "warning" : "muted";
   const head = tui.wrapTextWithAnsi(
-    `${name}  ${paint(color, facts.filter(Boolean).join(" · "))}`,
+    `${name}  ${paint(color, unbroken(facts.filter(Boolean).join(" · ")))}`,
     Math.max(1, width - 2),
   );
   const lines = [...head.slice(0, 3), ...phaseLine(state, canvas)];

@@ -1,9 +1,9 @@
 // How runs and calls are coloured.
 import type { ThemeColor } from "@mariozechner/pi-coding-agent";
-import type { CallState, RunState, Tally } from "../../host/evidence/state.js";
-import { oneLine } from "../../protocol/text.js";
+import type { CallState } from "../../host/evidence/state.js";
 import { callParts } from "../../views/progress.js";
-import type { Paint } from "./screen.js";
+
+export type Paint = (color: ThemeColor, text: string) => string;
 
 const COLORS: Record<string, ThemeColor> = {
   completed: "success",
@@ -24,8 +24,7 @@ export function callCells(paint: Paint, call: CallState, now: number | undefined
   return [`${paint(colorOf(call.status), mark)} ${name}`, paint("muted", details)];
 }
 
-/** The phases that the script declared, then any others that it reached. */
-export function phasesOf({ header, stages }: RunState): { name: string; stage: Tally | undefined }[] {
-  const names = new Set([...(header.phases ?? []).map(({ title }) => title), ...stages.keys()]);
-  return [...names].map((name) => ({ name: oneLine(name, 60), stage: stages.get(name) }));
+/** A list of facts that wraps between two of them, never inside one. */
+export function unbroken(facts: string): string {
+  return facts.replace(/(?<!·) /g, "\u00a0");
 }

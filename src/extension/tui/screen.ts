@@ -1,16 +1,15 @@
 // A stack of pages in the editor's place: the frame, the keys and the redrawing that all our screens share.
-import type { Theme, ThemeColor } from "@mariozechner/pi-coding-agent";
+import type { Theme } from "@mariozechner/pi-coding-agent";
 import type { Component, KeyId, TUI } from "@mariozechner/pi-tui";
 import { betweenDialogs } from "../../host/pi/dialogs.js";
 import { messageOf } from "../../protocol/errors.js";
 import { oneLine } from "../../protocol/text.js";
 import type { Invocation } from "../verbs.js";
+import { type Paint, unbroken } from "./rows.js";
 
 export const REDRAW_MS = 250;
 /** Pi's footer, and the blank line above the editor. */
 const PI_ROWS = 4;
-
-export type Paint = (color: ThemeColor, text: string) => string;
 
 export interface Action {
   keys: KeyId[];
@@ -159,12 +158,11 @@ export class Screen implements Component {
       void this.refresh();
     }, REDRAW_MS).unref();
     const wrap = (lines: string[]) => lines.flatMap((line) => wrapTextWithAnsi(line, Math.max(1, width - 1)));
-    // Hints break between keys, never inside one.
-    const hints = this.actions().flatMap(({ hint }) => hint?.replaceAll(" ", "\u00a0") ?? []);
+    const hints = this.actions().flatMap(({ hint }) => hint ?? []);
     const question = asking && `${asking.confirm} y/n`;
     const foot = wrap([
       ...(notice ? [paint("warning", notice)] : []),
-      question ? paint("warning", question) : paint("dim", hints.join(" · ")),
+      question ? paint("warning", question) : paint("dim", unbroken(hints.join(" · "))),
     ]);
     const room = Math.max(6, (this.tui?.terminal.rows ?? 24) - PI_ROWS) - foot.length - 2;
     const head = wrap(page.head?.() ?? []).slice(0, Math.max(0, Math.floor(room / 2) - 1));

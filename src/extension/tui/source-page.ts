@@ -51,7 +51,7 @@ function sourcePage(screen: Screen, { title, read, note, choices }: Source): Pag
     actions: () => [
       { keys: ["tab", "right"], hint: "←/→ choose", run: turn(1) },
       { keys: ["shift+tab", "left"], run: turn(-1) },
-      { keys: ["enter"], hint: "enter do it", run: () => all[focus]?.[1]() },
+      { keys: ["enter"], hint: `enter ${all[focus]?.[0]}`, run: () => all[focus]?.[1]() },
       { keys: ["i"], hint: "i identity", run: () => screen.push(plainPage(screen, "identity", identity)) },
     ],
   });
@@ -92,7 +92,7 @@ export function workflowPage(screen: Screen, project: Project, workflow: Listed,
       identity: `${infoText(workflow, [], "/workflows")}\nsha256 ${sha256(bytes)}`,
     };
   };
-  return sourcePage(screen, { title: name, note: describe(workflow), read, choices });
+  return sourcePage(screen, { title: name, note: path ? describe(workflow) : "", read, choices });
 }
 
 export function snapshotPage(screen: Screen, run: StoredRun): Page {

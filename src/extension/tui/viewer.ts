@@ -2,7 +2,7 @@
 import { recentRuns, summaryOf } from "../../host/evidence/history.js";
 import { type JournalLine, WARNING } from "../../host/evidence/journal.js";
 import { allRunIds, type RunFolder } from "../../host/evidence/layout.js";
-import type { CallState } from "../../host/evidence/state.js";
+import type { CallState, Stage } from "../../host/evidence/state.js";
 import { StoredRun } from "../../host/evidence/stored-run.js";
 import type { RunSummary } from "../../protocol/result.js";
 import { count, oneLine, shortId } from "../../protocol/text.js";
@@ -11,7 +11,7 @@ import { progressLine, stageLine } from "../../views/progress.js";
 import { resultText, runFacts, statusText, statusWord } from "../../views/status.js";
 import { boundedLines, callPage, filesPage } from "./evidence-pages.js";
 import { listPage, plainPage, textPage } from "./pages.js";
-import { callCells, colorOf } from "./rows.js";
+import { callCells, colorOf, unbroken } from "./rows.js";
 import type { Action, Page, Screen } from "./screen.js";
 import { snapshotPage } from "./source-page.js";
 
@@ -108,17 +108,19 @@ export function runPage(screen: Screen, folder: RunFolder): Page {
   const log: string[] = [];
   const run = new StoredRun(folder, ({ kind, source, message = "", refused, ts }: JournalLine) => {
     const told = refused || (kind === "log" && (source === "script" || message.startsWith(WARNING)));
-    if (told && log.push(oneLine(`${ts.slice(11, 19)} ${message}`, 1000)) > 2 * LOG_LINES) log.splice(0, LOG_LINES);
+    if (told && log.push(oneLine(`${new Date(ts).toTimeString().slice(0, 8)} ${message}`, 1000)) > 2 * LOG_LINES)
+      log.splice(0, LOG_LINES);
   });
   const { state } = run;
-  const refresh = () => run.refresh();
+  const refresh = () => run.finished ?? run.refresh();
   const now = () => (run.summary.status === "running" ? Date.now() : undefined);
   const head = () => {
     const { summary, finished, problem } = run;
     const color = colorOf(summary.status, state.totals.lost);
-    const lines = finished
-      ? [paint(color, headline(finished)) + paint("muted", ` · ${runFacts({ ...summary, rehearsal: undefined })}`)]
-      : [paint(color, statusWord(summary)) + paint("muted", ` · ${progressLine(state, now() ?? state.lastAt)}`)];
+    const [verdict, facts] = finished
+      ? [headline(finished), runFacts({ ...summary, rehearsal: undefined, totals: finished.totals })]
+      : [statusWord(summary), progressLine(state, now() ?? state.lastAt)];
+    const lines = [paint(color, verdict) + paint("muted", unbroken(` · ${facts}`))];
     if (finished && finished.summary !== "completed") lines.push(oneLine(finished.summary, 240));
     if (finished?.allAttempts) lines.push(paint("muted", spent(finished)));
     return problem ? [...lines, paint("warning", oneLine(problem, 400))] : lines;
@@ -146,17 +148,17 @@ export function runPage(screen: Screen, folder: RunFolder): Page {
     });
 
   type Row = [name: string, detail: string, page: () => Page];
-  const rows = (): Row[] => {
+  const stageRow = (stage: Stage): Row => {
+    const name = stage.title || "calls";
+    const color = stage.lost > 0 ? "error" : stage.completed === stage.total ? "success" : "accent";
+    return [
+      `${paint(color, "▸")} ${name}`,
+      stage.total > 0 ? stageLine({ ...stage, title: " " }).trim() : "",
+      () => calls(name, stage.calls),
+    ];
+  };
+  const rows = () => {
     const { finished } = run;
-    const stages = [...state.stages.values()].map((stage): Row => {
-      const name = stage.title || "calls";
-      const color = stage.lost > 0 ? "error" : stage.completed === stage.total ? "success" : "accent";
-      return [
-        `${paint(color, "▸")} ${name}`,
-        stage.total > 0 ? stageLine({ ...stage, title: " " }).trim() : "",
-        () => calls(name, stage.calls),
-      ];
-    });
     const result = (): Page => {
       const lines = boundedLines(resultText(finished?.result), finished?.resultTextPath ?? folder.resultPath);
       return textPage(screen, { title: "result", lines: () => lines });
@@ -176,7 +178,12 @@ export function runPage(screen: Screen, folder: RunFolder): Page {
       ],
       ["script", "as it was run", () => snapshotPage(screen, run)],
     ];
-    return [...stages, ...others.flatMap((row): Row[] => (row ? [[`  ${row[0]}`, row[1], row[2]]] : []))];
+    const rest = others.flatMap((row): Row[] => (row ? [[`  ${row[0]}`, row[1], row[2]]] : []));
+    const stages = state.stageList;
+    return {
+      length: stages.length + rest.length,
+      at: (n: number) => (stages[n] ? stageRow(stages[n]) : rest[n - stages.length]),
+    };
   };
   return listPage(screen, {
     title: `${run.summary.workflow} ${shortId(folder.runId)}`,

@@ -148,8 +148,8 @@ export interface ChildRunner {
   isPriced?(model?: string): boolean;
   /** Why children cannot be kept inside a worktree, if they cannot. */
   worktreeProblem?(tools: ToolPolicy): string | undefined;
-  /** A running child's session file so far, with the message that is being streamed. */
-  transcriptOf?(callId: string): string | undefined;
+  /** A running child's session so far. */
+  transcriptOf?(callId: string): SoFar | undefined;
   /** Settles soon after `signal` aborts. A rejection means that the child could not start. */
   run(request: ChildRequest, signal: AbortSignal, host: ChildHost): Promise<ChildResult>;
 }
@@ -160,4 +160,11 @@ export interface Needs {
   rehearse: boolean;
   /** Tools that children must not get. */
   agentTools: string[];
+}
+
+/** A session's own entries, not copies: it may be huge, and is asked for at every redraw. */
+export interface SoFar {
+  entries: readonly unknown[];
+  /** The entry that is being written. */
+  streaming?: unknown;
 }

@@ -43,6 +43,8 @@ export interface Tally {
 /** A phase that was reached. The calls outside any are in one with no title. */
 export interface Stage extends Tally {
   calls: CallState[];
+  /** Its place in `stageList`. */
+  position: number;
 }
 
 const MAX_WARNINGS = 20;
@@ -69,6 +71,8 @@ export class RunState {
   concurrency: number | undefined;
   readonly calls = new Map<string, CallState>();
   readonly stages = new Map<string, Stage>();
+  /** The same in the order reached, so that a view can take a few from thousands. */
+  readonly stageList: Stage[] = [];
   private readonly groups = new Map<string | undefined, Tally>();
   readonly running = new Set<CallState>();
   readonly waiting = new Set<CallState>();
@@ -117,8 +121,11 @@ export class RunState {
   }
 
   private stage(phase = ""): Stage {
-    const stage = this.stages.get(phase) ?? { ...tally(phase), calls: [] };
+    const known = this.stages.get(phase);
+    if (known) return known;
+    const stage = { ...tally(phase), calls: [], position: this.stageList.length };
     this.stages.set(phase, stage);
+    this.stageList.push(stage);
     return stage;
   }
 

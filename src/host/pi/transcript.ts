@@ -2,6 +2,7 @@ import { mkdtemp, readFile, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { AgentSession } from "@mariozechner/pi-coding-agent";
+import type { SoFar } from "../agents/runner.js";
 
 export function transcriptOf({ sessionManager }: AgentSession): string {
   return [sessionManager.getHeader(), ...sessionManager.getEntries()]
@@ -9,11 +10,9 @@ export function transcriptOf({ sessionManager }: AgentSession): string {
     .join("");
 }
 
-export function transcriptSoFar(session: AgentSession): string {
-  const message = session.agent.state.streamingMessage;
-  return (
-    transcriptOf(session) + (message?.role === "assistant" ? `${JSON.stringify({ type: "message", message })}\n` : "")
-  );
+export function transcriptSoFar({ sessionManager, agent }: AgentSession): SoFar {
+  const message = agent.state.streamingMessage;
+  return { entries: sessionManager.getEntries(), streaming: message?.role === "assistant" ? { message } : undefined };
 }
 
 /** Pi renders only sessions that have a file, so such a child works in a scratch folder. */

@@ -36,7 +36,9 @@ export function listWorkflows(project: Project, query = ""): Listed[] {
     try {
       facts = read();
     } catch (error) {
-      facts = { problem: messageOf(error) };
+      // A row has little room, and the cause comes after the path.
+      const problem = messageOf(error).replaceAll(`${shelf.dir}/`, "");
+      facts = { problem: problem.replaceAll(shelf.dir, () => locate(project, shelf, shelf.dir)) };
     }
     if (!facts) return;
     const root = facts.parent ?? name;
