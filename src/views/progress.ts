@@ -31,7 +31,8 @@ export function callParts(call: CallState, now?: number): { mark: string; name: 
     call.retries && count(call.retries, "retry", "retries"),
     call.corrected && "corrected",
     call.rerunReason && `run again: ${call.rerunReason}`,
-    call.message,
+    // A provider's fault often comes as its JSON body.
+    call.message?.replace(/^(\d{3}:? )\{.*?"message": ?"([^"\\]+)".*/, "$1$2"),
   ];
   const name = (call.round ?? 1) > 1 ? `${call.name} r${call.round}` : call.name;
   return { mark, name, details: oneLine(details.filter(Boolean).join(" · "), 400) };

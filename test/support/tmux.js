@@ -1,5 +1,6 @@
 // Real Pi in a real terminal: a tmux server of the test's own.
 import { execFile } from "node:child_process";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { expect, onTestFinished } from "vitest";
@@ -21,10 +22,13 @@ export async function terminal({ cwd, env, home }, { columns = 80, rows = 30, ar
       return false;
     }
   };
-  onTestFinished(async () => {
+  const quit = async () => {
     if (isAlive()) process.kill(Number(pid), "SIGTERM");
     await expect.poll(() => run("has-session").then(isAlive, () => false), { timeout: 20_000 }).toBe(false);
-  });
+  };
+  onTestFinished(quit);
+  const written = join(home, "written");
+  await run("pipe-pane", `cat > '${written}'`);
   const text = async (...flags) => (await run("capture-pane", "-p", ...flags)).stdout.replaceAll("\u00a0", " ");
   const matches = (screen, wanted) => (typeof wanted === "string" ? screen.includes(wanted) : wanted.test(screen));
   const waitUntil = async (check, what) => {
@@ -39,6 +43,23 @@ export async function terminal({ cwd, env, home }, { columns = 80, rows = 30, ar
   const tty = {
     text,
     tmux: run,
+    /** End Pi before the test ends: the check for leaks comes before any clean-up. */
+    quit,
+    /** Every byte that Pi has sent to the terminal. */
+    written: () => readFileSync(written, "utf8"),
+    /** Blanks the screen too, so that what is seen next was drawn for this width. */
+    resize: (width) => run("resize-window", "-x", width, "-y", rows, ";", "send-keys", "-R"),
+    /** Waits for all of `wanted` at each width, by way of one that is too narrow for anything. Returns the screens. */
+    async seesAtEachWidth(...wanted) {
+      const screens = [];
+      await tty.resize(8);
+      await tty.sees(/^─/m);
+      for (const width of [48, 80, 146].sort((a, b) => (a === columns) - (b === columns))) {
+        await tty.resize(width);
+        screens.push(await tty.sees(/^─/m, ...wanted));
+      }
+      return screens;
+    },
     /** Waits for the screen to show all of these texts or patterns, and returns it. */
     sees: (...wanted) => waitUntil((screen) => wanted.every((each) => matches(screen, each)), wanted.join(" and ")),
     loses: (wanted) => waitUntil((screen) => !matches(screen, wanted), `the end of ${wanted}`),
@@ -49,6 +70,11 @@ export async function terminal({ cwd, env, home }, { columns = 80, rows = 30, ar
     async command(line) {
       await tty.type(`\x1b[200~${line}\x1b[201~`);
       await tty.press("Enter");
+    },
+    /** Presses a key, and waits for these to show. */
+    async after(key, ...wanted) {
+      await tty.press(key);
+      return tty.sees(...wanted);
     },
     /** Moves to the row that matches, and opens it. */
     async choose(row) {

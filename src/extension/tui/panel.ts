@@ -67,11 +67,10 @@ function runLines({ state }: RunHandle, stopping: boolean, room: number, canvas:
     stopping && "stopping",
     progressLine(state, Date.now(), false),
   ];
-  const color = stopping || state.paused || state.totals.lost > 0 ? "warning" : "muted";
-  const head = tui.wrapTextWithAnsi(
-    `${name}  ${paint(color, unbroken(facts.filter(Boolean).join(" · ")))}`,
-    Math.max(1, width - 2),
-  );
+  const painted = unbroken(facts.filter(Boolean).join(" · "))
+    .split(" ")
+    .map((fact) => paint(/^(stopping|paused)|\d\s(lost|backing)/.test(fact) ? "warning" : "muted", fact));
+  const head = tui.wrapTextWithAnsi(`${name}  ${painted.join(" ")}`, Math.max(1, width - 2));
   const lines = [...head.slice(0, 3), ...phaseLine(state, canvas)];
   if (state.lastLog && room - lines.length > 3) lines.push(paint("dim", state.lastLog));
   return [...lines, ...childLines(state, room - lines.length, canvas)]

@@ -53,6 +53,8 @@ export class Screen implements Component {
   private timer: NodeJS.Timeout | undefined;
   private refreshing = false;
 
+  /** Or Pi 1.x takes PageUp and PageDown to scroll its transcript. */
+  readonly capturesViewportInput = true;
   readonly runs: Invocation["runs"];
   readonly ctx: Invocation["ctx"];
   readonly perform: Invocation["perform"];

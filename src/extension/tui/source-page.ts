@@ -43,7 +43,7 @@ function sourcePage(screen: Screen, { title, read, note, choices }: Source): Pag
     focus = (focus + by + all.length) % all.length;
   };
   const button = ([name]: [string, unknown], n: number) =>
-    paint(n === focus ? "warning" : "success", `${n === focus ? "›" : "·"} ${name}`.replaceAll(" ", "\u00a0"));
+    paint(n === focus ? "warning" : "success", `${n === focus ? "›" : " "} ${name}`.replaceAll(" ", "\u00a0"));
   return textPage(screen, {
     title,
     head: () => [...(note ? [paint("muted", note)] : []), all.map(button).join("  ")],

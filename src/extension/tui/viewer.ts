@@ -39,7 +39,7 @@ export function runList({ paint }: Screen, projectRoot: string) {
       const status = paint(colorOf(run.status, run.totals?.lost), statusWord(run));
       return [
         run.workflow,
-        paint("dim", width > 70 ? run.runId : shortId(run.runId)),
+        paint("dim", width > 100 ? run.runId : shortId(run.runId)),
         status,
         paint("muted", runFacts(run)),
       ];
