@@ -39,5 +39,6 @@ export default (pi) =>
         }
       };
       await Promise.all(Array.from({ length: width }, lane));
+      ctx.ui.notify("The bare loop has completed.");
     },
   });

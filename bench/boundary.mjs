@@ -7,10 +7,10 @@ import { MessageChannel, Worker } from "node:worker_threads";
 import { expose } from "comlink";
 import { build } from "esbuild";
 import { lanes } from "./boundary-worker.mjs";
-import { ANSWER, perSecond, race, row } from "./support.mjs";
+import { ANSWER, compare, race, sized, versus } from "./support.mjs";
 
 const WIDTH = 64;
-const CALLS = 1500 * WIDTH;
+const CALLS = sized(1500, 20) * WIDTH;
 const INPUT = `${WIDTH} ${CALLS}`;
 const WORKER = new URL("./boundary-worker.mjs", import.meta.url);
 /** The package does not export these, and they must sit beside its worker. */
@@ -77,14 +77,10 @@ export default async function boundary() {
     sandboxed: () => batched(internals, new internals.Seat()),
   };
   const ms = await race(contenders, 5).finally(() => rmSync(INTERNALS));
-  const beside = `one comlink call per request, on V8: ${perSecond(CALLS, ms.comlink)}`;
+  const rate = (name) => (CALLS * 1000) / ms[name];
+  const comlink = ["one comlink call per request, on V8", rate("comlink")];
   return [
-    row(`Boundary alone, width ${WIDTH}`, perSecond(CALLS, ms.alone), beside, ms.comlink / ms.alone, [">=", 2]),
-    row(
-      "The same from QuickJS, with keys and event order",
-      perSecond(CALLS, ms.sandboxed),
-      "the same",
-      ms.comlink / ms.sandboxed,
-    ),
+    versus(`Boundary alone, width ${WIDTH}`, "/s", rate("alone"), comlink, [">=", 2]),
+    compare("The same from QuickJS, with keys and event order", "/s", rate("sandboxed"), comlink),
   ];
 }

@@ -1,9 +1,9 @@
 // Checking time at growing sizes, up to the limit on a script.
 import assert from "node:assert/strict";
 import { checkSource } from "pi-workflow-host";
-import { race, row } from "./support.mjs";
+import { race, row, sized } from "./support.mjs";
 
-const SIZES_KIB = [128, 512, 2048];
+const SIZES_KIB = sized([128, 512, 2048], [8, 16, 32]);
 
 // Every step declares names in one scope and uses the last step's, which is what makes a careless checker quadratic.
 const step = (n) => `

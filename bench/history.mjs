@@ -1,4 +1,4 @@
-// Looking at a project's runs with 5,000 of them stored, beside the same with 5. `STORED_RUNS` sets the larger number.
+// Looking at a project's runs with 5,000 of them stored, beside the same with 5.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { readFileSync, utimesSync } from "node:fs";
@@ -8,10 +8,10 @@ import { build } from "esbuild";
 import { CLI } from "../test/support/cli.js";
 import { PACKAGE_ROOT } from "../test/support/pi-versions.js";
 import { scratch, writeFiles } from "../test/support/scratch.js";
-import { fanOut, race, row, runInstant } from "./support.mjs";
+import { fanOut, race, row, runInstant, sized } from "./support.mjs";
 
 const FEW = 5;
-const MANY = Number(process.env.STORED_RUNS ?? 5000);
+const MANY = sized(5000, 50);
 /** As many as completion offers. */
 const OFFERED = 20;
 const KEYS = 200;

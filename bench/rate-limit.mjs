@@ -6,11 +6,11 @@ import { setTimeout } from "node:timers/promises";
 import { PACKAGE_ROOT, PIS } from "../test/support/pi-versions.js";
 import { scratch } from "../test/support/scratch.js";
 import { withPi } from "./real-pi.mjs";
-import { ANSWER, fanOut, row } from "./support.mjs";
+import { ANSWER, fanOut, row, sized } from "./support.mjs";
 
 const LIMIT = 6;
 const CONCURRENCY = 32;
-const CALLS = 120;
+const CALLS = sized(120, 12);
 const REFUSAL = { status: 429, delayMs: 50, body: { error: { message: "Too many concurrent requests." } } };
 
 /** Calls a second, by the server's clock, which leaves Pi's start out. */

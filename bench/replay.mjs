@@ -1,9 +1,8 @@
 // A resume that reuses every answer, beside the same run with children that answer at once.
 import assert from "node:assert/strict";
-import { fanOut, median, perSecond, row, runInstant } from "./support.mjs";
+import { fanOut, perSecond, race, row, runInstant, sized } from "./support.mjs";
 
-const CALLS = 10_000;
-const ROUNDS = 3;
+const CALLS = sized(10_000, 100);
 
 async function freshThenReplayed(calls) {
   const fresh = await runInstant(fanOut(), calls);
@@ -13,10 +12,8 @@ async function freshThenReplayed(calls) {
 }
 
 export default async function replay() {
-  await freshThenReplayed(2000);
-  const rounds = [];
-  while (rounds.length < ROUNDS) rounds.push(await freshThenReplayed(CALLS));
-  const [fresh, replayed] = ["fresh", "replayed"].map((name) => median(rounds.map((round) => round[name])));
+  await freshThenReplayed(CALLS / 5);
+  const { fresh, replayed } = (await race({ both: () => freshThenReplayed(CALLS) }, 3)).both;
   return [
     row(
       `Full replay, ${CALLS.toLocaleString("en-US")} calls`,

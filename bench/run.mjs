@@ -1,18 +1,54 @@
-// Prints the table in docs/performance.md. `npm run bench -- engine children` runs only those.
-import { cpus } from "node:os";
-import { isolate } from "./support.mjs";
+// npm run bench -- [--quick] [PART…]. Each part that ends replaces its rows in docs/performance.md.
+import { cpus, type } from "node:os";
+import { HEAD, publish, tableLine } from "./publish.mjs";
+import { isolate, QUICK } from "./support.mjs";
 
-const BENCHMARKS = ["boundary", "engine", "replay", "children", "checker", "history", "rate-limit"];
+const PARTS = [
+  "children",
+  "subagents",
+  "options",
+  "pause",
+  "start",
+  "langgraph",
+  "boundary",
+  "engine",
+  "replay",
+  "schedule",
+  "neighbours",
+  "rate-limit",
+  "crashes",
+  "checker",
+  "history",
+  "wide",
+];
 
-const chosen = process.argv.length > 2 ? process.argv.slice(2) : BENCHMARKS;
-const cleanUp = isolate();
-console.log(`${cpus().length} cores of ${cpus()[0].model}, Node ${process.version}\n`);
-console.log("| Work | pi-workflow-host | Beside | Ratio | Goal |\n|---|---|---|---|---|");
-try {
-  for (const name of chosen) {
-    const { default: measure } = await import(`./${name}.mjs`);
-    for (const row of await measure()) console.log(`| ${Object.values(row).join(" | ")} |`);
+const named = process.argv.slice(2).filter((word) => word !== "--quick");
+const unknown = named.find((name) => !PARTS.includes(name));
+if (unknown) {
+  console.error(`There is no part "${unknown}". Give --quick, or any of: ${PARTS.join(", ")}.`);
+  process.exit(2);
+}
+
+// All are loaded before HOME is replaced.
+const parts = [];
+for (const name of named.length > 0 ? named : PARTS) parts.push([name, (await import(`./${name}.mjs`)).default]);
+
+const machine = `${cpus().length} cores of ${cpus()[0].model}, ${type()}, Node ${process.versions.node}`;
+console.log(`${machine}${QUICK ? ". These sizes only show that the benchmarks work." : ""}\n\n${HEAD}`);
+// A large run leaves gigabytes, so they go after Ctrl-C too. Deleting them sooner would disturb the next part.
+process.once("exit", isolate()).once("SIGINT", () => process.exit(130));
+for (const [name, measure] of parts) {
+  const started = performance.now();
+  try {
+    const rows = [];
+    for await (const row of await measure()) {
+      rows.push(row);
+      console.log(tableLine(row));
+    }
+    if (!QUICK) publish(PARTS, { [name]: { machine, rows } });
+    console.error(`${name} took ${Math.round((performance.now() - started) / 1000)} s`);
+  } catch (error) {
+    console.error(`${name} failed, and keeps its earlier rows:`, error);
+    process.exitCode = 1;
   }
-} finally {
-  cleanUp();
 }

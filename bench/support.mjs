@@ -8,6 +8,9 @@ import { scratch } from "../test/support/scratch.js";
 
 export const ANSWER = "done ".repeat(40);
 
+export const QUICK = process.argv.includes("--quick");
+export const sized = (full, quick) => (QUICK ? quick : full);
+
 /** Keeps the benchmarks out of the user's home and settings. Returns the clean-up. */
 export function isolate() {
   const root = realpathSync(mkdtempSync(join(tmpdir(), "pwh-bench-")));
@@ -18,29 +21,37 @@ export function isolate() {
 
 /**
  * The median milliseconds of each contender. They take turns, so that a slow spell of the machine hits them all.
- * A contender that returns a number has timed itself.
+ * A contender that returns a number has timed itself. One that returns an object gets the median of each field.
  */
 export async function race(contenders, rounds) {
-  const samples = Object.fromEntries(Object.keys(contenders).map((name) => [name, []]));
-  for (let round = 0; round < rounds; round++) {
+  const samples = mapValues(contenders, () => []);
+  for (let round = 0; round < sized(rounds, 1); round++) {
     const bench = new Bench({ iterations: 1, time: 0, warmup: false, throws: true });
+    const own = {};
     for (const [name, contender] of Object.entries(contenders)) {
       const timed = async () => {
-        const own = await contender();
-        return typeof own === "number" ? { overriddenDuration: own } : undefined;
+        own[name] = await contender();
       };
       bench.add(name, timed, { async: true });
     }
-    for (const task of await bench.run()) samples[task.name].push(task.result.latency.mean);
+    for (const { name, result } of await bench.run()) samples[name].push(own[name] ?? result.latency.mean);
   }
-  return Object.fromEntries(Object.entries(samples).map(([name, times]) => [name, median(times)]));
+  return mapValues(samples, median);
 }
 
-export function median(values) {
+function median(values) {
+  if (typeof values[0] === "object") return mapValues(values[0], (_, key) => median(values.map((each) => each[key])));
   return values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)];
 }
 
-export const perSecond = (count, ms) => `${Math.round((count * 1000) / ms).toLocaleString("en-US")}/s`;
+export const mapValues = (object, change) =>
+  Object.fromEntries(Object.entries(object).map(([key, value]) => [key, change(value, key)]));
+
+/** Three digits, or all that come before the point. */
+export const figure = (value) =>
+  value.toLocaleString("en-US", value < 100 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 0 });
+
+export const perSecond = (count, ms) => `${figure((count * 1000) / ms)}/s`;
 
 /** One line of the table. `goal` is `[">=", 2]` or `["<=", 1.25]`. */
 export function row(work, ours, beside, ratio, goal) {
@@ -52,6 +63,17 @@ export function row(work, ours, beside, ratio, goal) {
     ratio: `${ratio.toFixed(2)}x`,
     goal: goal ? `${goal.join(" ")}x: ${met ? "met" : "missed"}` : "",
   };
+}
+
+/** A row for two figures in one unit. Under a ">=" goal the ratio says how many times better ours is. */
+export function compare(work, unit, ours, [name, theirs], goal) {
+  const ratio = goal?.[0] === ">=" && unit !== "/s" ? theirs / ours : ours / theirs;
+  return row(work, figure(ours) + unit, `${name}: ${figure(theirs)}${unit}`, ratio, goal);
+}
+
+/** The same, for a row that the chart shows too. */
+export function versus(work, unit, ours, [name, theirs], goal) {
+  return { ...compare(work, unit, ours, [name, theirs], goal), chart: { unit, ours, name, theirs } };
 }
 
 /** Makes `input` calls in one group, and returns how many answers came back. */
