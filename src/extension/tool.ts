@@ -37,7 +37,7 @@ function toRequest({ name, scriptPath, script, ...rest }: Record<string, unknown
   return { ...rest, target: targets[0], targetKind };
 }
 
-function resultText(run: FinishedRun, summary: string): string {
+function textForModel(run: FinishedRun, summary: string): string {
   const { result, scriptIdentity, artifactRefs = [] } = run;
   const whole = nonBlank(result) ?? JSON.stringify(result);
   const facts = {
@@ -73,7 +73,7 @@ function finalReply(state: RunState, run: FinishedRun, journal: JournalLine[]): 
   const agentRows = [];
   for (const { stage: _stage, group: _group, ...row } of state.calls.values())
     if (agentRows.push(row) === AGENT_ROWS) break;
-  return reply(resultText(run, summary), {
+  return reply(textForModel(run, summary), {
     isError: !run.ok,
     workflowName: run.workflow,
     status: run.disposition.status,
@@ -158,7 +158,7 @@ async function start(runs: Runs, background: Background, call: ToolCall): Promis
   const run = await runs.start(call.ctx, toRequest(params), { byModel: true, onLine });
   // A script that was refused has no controls, and the model should hear of that now.
   if (!detach || !run.controls || call.signal?.aborted) return finalReply(run.state, await follow(run, call), journal);
-  background.add(call.ctx, run, (finished) => resultText(finished, digest(finished, run.state)));
+  background.add(call.ctx, run, (finished) => textForModel(finished, digest(finished, run.state)));
   const { runId, dir: runDir } = run.folder;
   const next = "You will be told when it ends. Go on with other work, or end your turn.";
   const text = [`workflow ${runId} · running in the background`, `runDir: ${runDir}`, ...run.notices, next].join("\n");

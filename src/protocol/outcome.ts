@@ -1,7 +1,7 @@
 // The rules that turn what a script returned into a verdict. Groups, the run and every surface share them.
 import { oneLine } from "./text.js";
 
-export const STOP_REASONS = ["operator_stop", "session_shutdown", "aborted"] as const;
+const STOP_REASONS = ["operator_stop", "session_shutdown", "aborted"] as const;
 export type StopReason = (typeof STOP_REASONS)[number];
 
 export type Disposition =

@@ -7,7 +7,7 @@ import type { ChildRequest, ChildRunner, Scripted } from "./runner.js";
 
 const SAMPLE_LIMIT_MS = 5000;
 
-export const REHEARSAL_MODEL_ID = "rehearsal/placeholder";
+const REHEARSAL_MODEL_ID = "rehearsal/placeholder";
 
 function scriptedOf(entry: unknown): Scripted {
   const [only, ...others] = Object.keys(fieldsOf(entry));

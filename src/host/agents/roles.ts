@@ -9,18 +9,7 @@ import { THINKING_LEVELS, type Thinking } from "../../protocol/options.js";
 import { check } from "../../protocol/validate.js";
 import { replaceFile } from "../evidence/disk.js";
 
-export const STOCK_ROLES = [
-  "default",
-  "smol",
-  "slow",
-  "plan",
-  "summary",
-  "agent",
-  "vision",
-  "designer",
-  "commit",
-  "task",
-];
+const STOCK_ROLES = ["default", "smol", "slow", "plan", "summary", "agent", "vision", "designer", "commit", "task"];
 
 const fileSchema = z.looseObject({
   version: z.literal(1).default(1),

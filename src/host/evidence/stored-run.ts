@@ -1,6 +1,7 @@
 // One run as a reader sees it, whether it has ended or is going on in any process.
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { messageOf } from "../../protocol/errors.js";
 import { ifPresent, sha256 } from "../../protocol/files.js";
 import { type Disposition, nonBlank, summarize } from "../../protocol/outcome.js";
 import type { FinishedRun, RunSummary } from "../../protocol/result.js";
@@ -49,7 +50,7 @@ export class StoredRun {
       await this.journal.read(onLine);
       if (this.journal.damaged > 0) this.problem = `Damaged lines in the journal: ${this.journal.damaged}.`;
     } catch (error) {
-      this.problem = `The journal cannot be read: ${(error as Error).message}.`;
+      this.problem = `The journal cannot be read: ${messageOf(error)}.`;
     }
     this.state.runId = this.folder.runId;
     this.state.header.workflow ||= this.summary.workflow;

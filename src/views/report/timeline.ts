@@ -1,4 +1,5 @@
 // What the run state forgets and a report needs: when each thing happened.
+
 import type { JournalLine } from "../../host/evidence/journal.js";
 import type { CallState, RunState } from "../../host/evidence/state.js";
 import type { StoredRun } from "../../host/evidence/stored-run.js";
@@ -7,7 +8,7 @@ import type { Usage } from "../../protocol/result.js";
 import { count, cut, duration, oneLine } from "../../protocol/text.js";
 import { dollars, spending, verdictLine } from "../../protocol/verdict.js";
 import { callParts } from "../progress.js";
-import { statusWord } from "../status.js";
+import { resultText, statusWord } from "../status.js";
 import type { Excerpt, Head, Outcome, Row } from "./data.js";
 
 const SLICES = 1000;
@@ -112,7 +113,6 @@ export class Timeline {
     const unmeasured = fresh > 0 && usage.totalTokens === 0 && !rehearsal;
     const priced = usage.costTotal !== undefined && !unmeasured;
     const result = finished?.result;
-    const resultText = typeof result === "string" ? result : JSON.stringify(result, null, 2);
     const notes = [
       rehearsal && "This was a rehearsal: its answers are placeholders, and nothing was spent.",
       this.live && "The run was still going when this report was made. Make it again to see more.",
@@ -150,7 +150,7 @@ export class Timeline {
         Cost: priced ? dollars(usage.costTotal) : "unknown",
         ...(header.model && { Model: oneLine(header.model, 80) }),
       }),
-      result: resultText ? excerpt(resultText, MOST_CHARS, "runtime/result.json") : undefined,
+      result: result !== undefined ? excerpt(resultText(result), MOST_CHARS, "runtime/result.json") : undefined,
       phases: [...stages.values()].map((stage) => stage.title),
       running: this.series(({ running }) => running),
       spent: this.series(({ usage }) => (priced ? (usage.costTotal ?? 0) : usage.totalTokens)),
