@@ -15,6 +15,14 @@ function bundle(name: string): string {
   return `(() => {${readFileSync(new URL(`./${name}.js`, import.meta.url), "utf8")}\nreturn guest; })()`;
 }
 
+let compiledGuest: Uint8Array | undefined;
+
+/** Parsing the DSL is most of a VM's start, so a thread does it once. The first VM has run no script yet. */
+function guestBytecode(vm: QuickJS): Uint8Array {
+  compiledGuest ??= vm.compile(`${bundle("guest")}.boot`, "host");
+  return compiledGuest;
+}
+
 export async function createSandbox(
   task: ThreadTask,
   script: ScriptSetup,
@@ -90,7 +98,7 @@ export async function createSandbox(
   const { code, ...setup } = script;
   const guest = guarded(() =>
     vm.callFunction(
-      vm.evalCode(`${bundle("guest")}.boot`, "host"),
+      vm.evalBytecode(guestBytecode(vm)),
       vm.undefined,
       exposed,
       vm.newString(JSON.stringify(setup)),

@@ -1,5 +1,5 @@
 // Reading runs that are on disk.
-import { existsSync, readdirSync, statSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { ifPresent, isInside, sha256 } from "../../protocol/files.js";
@@ -12,6 +12,8 @@ import { RunFolder } from "./layout.js";
 import { liveOwner } from "./owner.js";
 import { RunState } from "./state.js";
 import { Tail } from "./tail.js";
+
+const SMALL_BYTES = 65_536;
 
 /** Another version or host may have written it, so any field may be missing. A damaged one reads as empty. */
 export function readResult(folder: RunFolder): Partial<RunResult> | undefined {
@@ -88,7 +90,9 @@ export async function readArtifact(folder: RunFolder, artifact: Artifact): Promi
   const dir = folder.runtime("artifacts");
   const path = join(dir, artifact.relativePath);
   const stats = isInside(dir, path) ? statSync(assertReal(path)) : undefined;
-  const bytes = stats?.isFile() && stats.size === artifact.size ? await readFile(path) : undefined;
+  // Handing a small read to another thread costs several times the read.
+  const read = artifact.size < SMALL_BYTES ? readFileSync : readFile;
+  const bytes = stats?.isFile() && stats.size === artifact.size ? await read(path) : undefined;
   if (bytes && sha256(bytes) === artifact.sha256) return bytes;
   throw new Error(`the artifact "${artifact.name}" was changed after it was written`);
 }
