@@ -1,4 +1,5 @@
 // Every difference between Pi 0.73 and Pi 1.x, and every private part of Pi that we use, is in this file.
+// What would fail silently if Pi changed is checked here, or tried out by probe.ts.
 // It detects features, never versions. Pi's modules arrive from the shim: importing them would load a second copy.
 import { setTimeout } from "node:timers/promises";
 import type { AgentMessage, StreamFn } from "@mariozechner/pi-agent-core";
@@ -24,6 +25,15 @@ function newer<T>(value: object): Partial<T> {
   return value;
 }
 
+/** Refuses the launch unless this Pi still does what we rely on. `lost` says what children would do without it. */
+export function relyOn(holds: unknown, lost: string): asserts holds {
+  const fix = "Update pi-workflow-host, or use Pi 0.73 or 1.11, which it is tested with.";
+  if (!holds) throw new Refusal("runner_prestart_failed", `In this version of Pi, children ${lost}. ${fix}`);
+}
+
+export const UNGATED = "cannot be put under your permission gates";
+export const UNCOUNTED = "cannot be held to a budget";
+
 export function modeOf(ctx: Sdk.ExtensionContext): Mode {
   const flag = process.argv[process.argv.indexOf("--mode") + 1];
   return newer<{ mode: Mode }>(ctx).mode ?? (flag === "rpc" || flag === "json" ? flag : ctx.hasUI ? "tui" : "print");
@@ -44,9 +54,11 @@ export function parentSession({ api, sdk }: Pi): Sdk.AgentSession {
     prototype.getAllTools = getAllTools;
   }
   const [parent] = seen;
-  if (parent?.resourceLoader?.getExtensions) return parent;
-  const fix = "Update pi-workflow-host.";
-  throw new Refusal("runner_prestart_failed", `Children cannot be put under your permission gates in this Pi. ${fix}`);
+  // Ours is among them, so there is at least one.
+  const loaded = parent?.resourceLoader?.getExtensions?.().extensions;
+  const lendable = ({ handlers, tools }: Sdk.Extension) => handlers instanceof Map && tools instanceof Map;
+  relyOn(parent && loaded?.length && loaded.every(lendable), UNGATED);
+  return parent;
 }
 
 /** The parent's models and logins. A rehearsal's model needs no login. */
@@ -55,23 +67,32 @@ export function modelOptions(parent: Sdk.AgentSession, rehearse: boolean): Sdk.C
     rehearse ? Object.create(models, { hasConfiguredAuth: { value: () => true } }) : models;
   const { modelRuntime } = newer<{ modelRuntime: object }>(parent);
   if (modelRuntime) return { modelRuntime: lend(modelRuntime) } as Sdk.CreateAgentSessionOptions;
+  relyOn(parent.modelRegistry?.authStorage, "cannot use your models and logins");
   return { modelRegistry: lend(parent.modelRegistry), authStorage: parent.modelRegistry.authStorage };
 }
 
 /** The parent's settings, read afresh so that overrides stay out of its session. */
 export function childSettings({ sdk }: Pi, ctx: Sdk.ExtensionContext, cwd: string): Sdk.SettingsManager {
-  const projectTrusted = newer<{ isProjectTrusted(): boolean }>(ctx).isProjectTrusted?.() ?? true;
-  const settings = Reflect.apply(sdk.SettingsManager.create, sdk.SettingsManager, [
+  const projectTrusted = newer<{ isProjectTrusted(): boolean }>(ctx).isProjectTrusted?.();
+  const settings: Sdk.SettingsManager = Reflect.apply(sdk.SettingsManager.create, sdk.SettingsManager, [
     cwd,
     sdk.getAgentDir(),
     { projectTrusted },
   ]);
+  // 0.73 trusts every project, and warms no cache.
+  if ("ModelRuntime" in sdk) {
+    const trusts = newer<{ isProjectTrusted(): boolean }>(settings).isProjectTrusted?.();
+    relyOn(trusts !== undefined && trusts === projectTrusted, "could read settings of a project that you do not trust");
+  }
+  const warms = Object.getOwnPropertyNames(sdk.AgentSession.prototype).some((name) => /cacheWarm/i.test(name));
+  relyOn(!warms || "getCacheWarmingMode" in settings, "could pay to keep caches warm");
   // Warming a cache costs money, and a child's session is over in minutes.
   return Object.assign(settings, { getCacheWarmingMode: () => "off" });
 }
 
 export function wrapStream({ agent }: Sdk.AgentSession, wrap: (inner: StreamFn) => StreamFn): void {
   const holder = newer<{ streamFunction: StreamFn }>(agent);
+  relyOn(holder.streamFunction ?? agent.streamFn, UNCOUNTED);
   if (holder.streamFunction) holder.streamFunction = wrap(holder.streamFunction);
   else agent.streamFn = wrap(agent.streamFn);
 }
@@ -139,8 +160,9 @@ export function rebindCodemode({ api, sdk }: Pi, lent: Sdk.Extension, runtime: S
     appendEntry: (type: string, data: unknown) => runtime.appendEntry(type, data),
   };
   const factory = newer<{ createCodemodeExtension(): (api: object) => void }>(sdk).createCodemodeExtension?.();
-  factory?.(childApi);
-  return factory ? { ...lent, tools, handlers } : lent;
+  relyOn(factory, "cannot have a codemode tool of their own");
+  factory(childApi);
+  return { ...lent, tools, handlers };
 }
 
 /** What a tool, with those that it called, spent on models of its own, as `codemode` can. */

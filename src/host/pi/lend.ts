@@ -21,6 +21,16 @@ function covers(name: string, tool: string): boolean {
   return wanted === own || (wanted.startsWith("mcp__") && own.startsWith(`${wanted.replace(/__\*$/, "")}__`));
 }
 
+/** The extension with only its gates and these tools. */
+export function lent(extension: Extension, tools: string[]): Extension {
+  return {
+    ...extension,
+    commands: new Map(),
+    tools: pick(extension.tools, tools),
+    handlers: pick(extension.handlers, GATES),
+  };
+}
+
 export interface Loan {
   tools: string[];
   extensions: Extension[];
@@ -81,12 +91,7 @@ export class Lender {
       .filter((name) => !readOnly || (this.readOnly.includes(name) && !["bash", "edit", "write"].includes(name)));
     const tools = allowed.filter((name) => name !== REPOSITORY_CHECK || allowed.includes("bash"));
     const extensions = this.extensions
-      .map((extension) => ({
-        ...extension,
-        commands: new Map(),
-        tools: pick(extension.tools, tools),
-        handlers: pick(extension.handlers, GATES),
-      }))
+      .map((extension) => lent(extension, tools))
       .filter((extension) => extension.tools.size + extension.handlers.size > 0);
     const missing = (only ?? []).filter((name) => !offered.some((tool) => covers(name, tool)));
     const warnings = missing.map(

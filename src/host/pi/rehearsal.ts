@@ -1,6 +1,12 @@
 // A model that lives in this process and costs nothing, so that real child sessions run and leave real evidence.
 import type { StreamFn } from "@mariozechner/pi-agent-core";
-import type { Api, Model } from "@mariozechner/pi-ai";
+import type {
+  Api,
+  AssistantMessage,
+  AssistantMessageEvent,
+  AssistantMessageEventStream,
+  Model,
+} from "@mariozechner/pi-ai";
 import { rehearsedAnswer } from "../agents/rehearsal.js";
 import { type ChildRequest, RETURN_TOOL } from "../agents/runner.js";
 import type { Pi } from "./adapter.js";
@@ -18,16 +24,31 @@ export const REHEARSAL_MODEL: Model<Api> = {
   cost: { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 },
 };
 
-export function rehearsalStream({ ai }: Pi, request: ChildRequest): StreamFn {
-  return async ({ api, provider, id }) => {
+/** A stream that gives `reply` whole, as if from `model`. */
+export function replyAs(
+  { ai }: Pi,
+  { api, provider, id }: Model<Api>,
+  reply: AssistantMessage,
+): AssistantMessageEventStream {
+  const stream = ai.createAssistantMessageEventStream();
+  // Through the event loop: a model that answers in microtasks would starve Pi for a whole fan-out.
+  setImmediate(() => stream.push(lastEvent({ ...reply, api, provider, model: id })));
+  return stream;
+}
+
+export function lastEvent(message: AssistantMessage): AssistantMessageEvent {
+  const reason = message.stopReason;
+  return reason === "error" || reason === "aborted"
+    ? { type: "error", reason, error: message }
+    : { type: "done", reason, message };
+}
+
+export function rehearsalStream(pi: Pi, request: ChildRequest): StreamFn {
+  return async (model) => {
     const { text, value, error } = await rehearsedAnswer(request);
     if (error !== undefined) throw new Error(error);
-    const reason = text === undefined ? "toolUse" : "stop";
-    const content = text ?? ai.fauxToolCall(RETURN_TOOL, { value });
-    const message = { ...ai.fauxAssistantMessage(content, { stopReason: reason }), api, provider, model: id };
-    const stream = ai.createAssistantMessageEventStream();
-    // Through the event loop: a model that answers in microtasks would starve Pi for a whole fan-out.
-    setImmediate(() => stream.push({ type: "done", reason, message }));
-    return stream;
+    const stopReason = text === undefined ? "toolUse" : "stop";
+    const content = text ?? pi.ai.fauxToolCall(RETURN_TOOL, { value });
+    return replyAs(pi, model, pi.ai.fauxAssistantMessage(content, { stopReason }));
   };
 }

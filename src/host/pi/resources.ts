@@ -9,7 +9,7 @@ export function viewOf(
   pi: Pi,
   shared: ResourceLoader,
   projectRoot: string,
-  request: ChildRequest,
+  request: Pick<ChildRequest, "persona" | "worktree" | "tools">,
   extensions: Extension[],
 ): ResourceLoader {
   const { persona, worktree, tools } = request;

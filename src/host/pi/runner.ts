@@ -19,6 +19,7 @@ import { askTool } from "./ask-tool.js";
 import { queuedUi } from "./dialogs.js";
 import { FILE_TOOLS, Lender } from "./lend.js";
 import { operatorAt } from "./operator.js";
+import { probe, probeExtension } from "./probe.js";
 import { REHEARSAL_MODEL, rehearsalStream } from "./rehearsal.js";
 import { repositoryCheck } from "./repository-check.js";
 import { viewOf } from "./resources.js";
@@ -71,12 +72,14 @@ export async function connectToPi(
     agentDir,
     settingsManager: settings,
     noExtensions: true,
+    extensionFactories: [probeExtension],
     noPromptTemplates: true,
     noThemes: true,
   });
   await Promise.all([resources.reload(), rehearse || awaitMcp(pi, parent, ctx)]);
   // The host retries, once for the whole run. Loading has wiped any override, so this comes after it.
   settings.applyOverrides({ retry: { enabled: false, provider: { maxRetries: 0 } } });
+  await probe(pi, resources, { ...modelOptions(parent, true), cwd: ctx.cwd, agentDir, settingsManager: settings });
   const lender = new Lender(
     parent,
     needs.agentTools,

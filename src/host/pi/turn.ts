@@ -7,7 +7,7 @@ import { Gate } from "../../protocol/gate.js";
 import type { Usage } from "../../protocol/result.js";
 import { type ChildHost, type Fault, RETURN_TOOL } from "../agents/runner.js";
 import type { Pi } from "./adapter.js";
-import { REHEARSAL_MODEL } from "./rehearsal.js";
+import { lastEvent, REHEARSAL_MODEL } from "./rehearsal.js";
 import { watchSilence } from "./silence.js";
 
 export interface Supervision {
@@ -121,14 +121,7 @@ export function supervised(inner: StreamFn, around: Supervision): (...args: Requ
     void oneAtATime
       .within(() => turn(inner, args, out, around))
       .catch((error) => failed(around.pi, args[0], "error", messageOf(error)))
-      .then((message) => {
-        const reason = message.stopReason;
-        out.push(
-          reason === "error" || reason === "aborted"
-            ? { type: "error", reason, error: message }
-            : { type: "done", reason, message },
-        );
-      });
+      .then((message) => out.push(lastEvent(message)));
     return out;
   };
 }
