@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { V8 } from "../support/engines.js";
 import { journalOf } from "../support/library.js";
 import { until } from "../support/pi.js";
@@ -80,4 +80,18 @@ test("a log shows while the script is blocked in a command, and a stop ends both
     onLine: ({ message }) => message === "now" && stop.abort(),
   });
   expect(run.disposition).toEqual({ status: "cancelled", reason: "aborted" });
+});
+
+test("in a Pi made with Bun, whose own program is Pi, the script gets the Node on the PATH or a clear failure", async () => {
+  const { execPath } = process;
+  onTestFinished(() => {
+    process.execPath = execPath;
+    delete process.versions.bun;
+    vi.unstubAllEnvs();
+  });
+  process.execPath = "/bin/false";
+  process.versions.bun = "1.5.0";
+  expect((await V8.runBody("return 1;")).result).toBe(1);
+  vi.stubEnv("PATH", scratch());
+  expect((await V8.runBody("return 1;")).error).toContain("needs Node 20.12 or later on the PATH");
 });

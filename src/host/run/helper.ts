@@ -2,6 +2,7 @@
 import { fork } from "node:child_process";
 import { once } from "node:events";
 import { fileURLToPath } from "node:url";
+import { messageOf } from "../../protocol/errors.js";
 import type { FromHelper, ToHelper } from "../../protocol/helper.js";
 import { Signal, type ThreadTask } from "../../protocol/thread.js";
 import { OUT_OF_MEMORY, type Venue } from "./thread.js";
@@ -21,6 +22,8 @@ export class Helper implements Venue {
     const entry = fileURLToPath(new URL("./helper.js", import.meta.url));
     const child = fork(entry, {
       cwd: this.cwd,
+      // Where Pi is a binary made with Bun, this process's own program would start Pi again.
+      execPath: process.versions.bun ? "node" : process.execPath,
       execArgv: [],
       detached: true,
       stdio: ["ignore", "pipe", "pipe", "ipc"],
@@ -57,7 +60,9 @@ export class Helper implements Venue {
     send({ start: setup });
 
     const closed = new Promise((resolve) => child.once("close", resolve));
-    const [code, signal] = await once(child, "exit");
+    const [code, signal] = await once(child, "exit").catch((error) => {
+      throw new Error(`full access needs Node 20.12 or later on the PATH, and it did not start (${messageOf(error)})`);
+    });
     killGroup();
     // A process that the script detached on purpose may hold the pipes open for ever.
     const giveUp = setTimeout(() => child.stdio.map((stream) => stream?.destroy()), OUTPUT_GRACE_MS);
