@@ -1,8 +1,9 @@
-import { defineConfig } from "vitest/config";
+import { defaultExclude, defineConfig } from "vitest/config";
 
 export default defineConfig({
   test: {
     include: ["test/**/*.test.js"],
+    exclude: [...defaultExclude, "test/install/**"],
     setupFiles: ["test/support/setup.js"],
     testTimeout: 90_000,
     hookTimeout: 30_000,

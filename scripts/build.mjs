@@ -1,9 +1,6 @@
-// Builds dist/. It runs on install from git, where only `dependencies` are present.
-import { execFileSync } from "node:child_process";
+// Builds dist/. Pi runs it on an install from git with only `dependencies` present, so all that it needs is among them.
 import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { build } from "esbuild";
-
-const TSC = "node_modules/typescript/bin/tsc";
 
 rmSync("dist", { recursive: true, force: true });
 const built = await Promise.all([
@@ -64,10 +61,5 @@ const notices = [...libraries].sort().map((dir) => {
 });
 writeFileSync("dist/LICENSES.txt", notices.join("\n\n"));
 
-if (process.argv.includes("--types") && existsSync(TSC)) {
-  execFileSync(
-    process.execPath,
-    [TSC, "--noEmit", "false", "--emitDeclarationOnly", "--declaration", "--outDir", "dist/types"],
-    { stdio: "inherit" },
-  );
-}
+// Nobody imports the library from Pi's own clone, which has no TypeScript.
+if (process.argv.includes("--types") && existsSync("node_modules/typescript")) await import("./build-types.mjs");

@@ -1,3 +1,4 @@
+/// <reference types="node" preserve="true" />
 import { rehearsalRunner } from "./host/agents/rehearsal.js";
 import type { ChildRunner } from "./host/agents/runner.js";
 import { resolveRun, summaryOf } from "./host/evidence/history.js";

@@ -58,10 +58,13 @@ export interface ThreadSetup {
   aliases: { runIds: string[]; roots: string[] };
 }
 
+/** `WebAssembly.Module` is among the DOM's types, which a user of the library's may not have. */
+type WasmModule = object;
+
 export interface ThreadTask {
   setup: ThreadSetup;
   /** Compiled once per process. A helper has no use for it unless it runs a sandboxed child. */
-  wasm?: { engine: WebAssembly.Module; extensions: { name: string; wasm: WebAssembly.Module }[] };
+  wasm?: { engine: WasmModule; extensions: { name: string; wasm: WasmModule }[] };
   signals: Int32Array;
   /** Carries `HostApi`, through comlink. */
   port: MessagePort;
