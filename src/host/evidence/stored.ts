@@ -91,7 +91,7 @@ export async function readArtifact(folder: RunFolder, artifact: Artifact): Promi
   const path = join(dir, artifact.relativePath);
   const stats = isInside(dir, path) ? statSync(assertReal(path)) : undefined;
   // Handing a small read to another thread costs several times the read.
-  const read = artifact.size < SMALL_BYTES ? readFileSync : readFile;
+  const read: (path: string) => Buffer | Promise<Buffer> = artifact.size < SMALL_BYTES ? readFileSync : readFile;
   const bytes = stats?.isFile() && stats.size === artifact.size ? await read(path) : undefined;
   if (bytes && sha256(bytes) === artifact.sha256) return bytes;
   throw new Error(`the artifact "${artifact.name}" was changed after it was written`);
