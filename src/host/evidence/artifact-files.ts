@@ -1,6 +1,8 @@
 // Puts artifacts' bytes on disk. It runs on Pi's thread, or as the entry of the writer's.
-import { mkdirSync } from "node:fs";
+import { mkdirSync, rmdirSync, rmSync } from "node:fs";
+import { dirname } from "node:path";
 import { codeOf, messageOf } from "../../protocol/errors.js";
+import { ifPresent } from "../../protocol/files.js";
 import { assertReal, createFile, createInCheckedFolder, makeInCheckedFolder } from "./disk.js";
 
 export interface NewFile {
@@ -30,13 +32,24 @@ export function writeArtifact({ dir, relativePath, content, sequence }: NewFile)
 export type Problem = { message: string; code: string | undefined } | undefined;
 
 /** Gives each set's problem as plain fields: an error loses its code on the way between threads. */
-export default function writeSets(sets: NewFile[][]): Problem[] {
+export default function writeSets(sets: NewFile[][], write = writeArtifact): Problem[] {
   return sets.map((files) => {
     try {
-      for (const file of files) writeArtifact(file);
+      for (const file of files) write(file);
       return undefined;
     } catch (error) {
       return { message: messageOf(error), code: codeOf(error) };
     }
+  });
+}
+
+/** For sets of which a thread that died may have written any part. */
+export function writeAgain(sets: NewFile[][]): Problem[] {
+  return writeSets(sets, (file) => {
+    const path = `${file.dir}/${file.relativePath}`;
+    ifPresent(() => rmSync(assertReal(path)));
+    const madeItsFolder = file.relativePath.split("/").length > 2 && (file.sequence ?? 1) === 1;
+    if (madeItsFolder) ifPresent(() => rmdirSync(assertReal(dirname(path))));
+    writeArtifact(file);
   });
 }

@@ -1,6 +1,6 @@
 // A thread that writes calls' files while Pi's goes on with other calls. Creating them is most of what a call costs.
 import { Piscina } from "piscina";
-import type { NewFile, Problem } from "./artifact-files.js";
+import { type NewFile, type Problem, writeAgain } from "./artifact-files.js";
 
 /** Starting the thread costs about as much as writing the files of this many calls. */
 const WORTH_IT_AFTER = 100;
@@ -36,7 +36,8 @@ function openBatch(): NonNullable<typeof batch> {
     send = () => {
       if (batch?.sets !== sets) return;
       batch = undefined;
-      resolve(thread?.run(sets) ?? Promise.reject(new Error("the run has ended")));
+      // The thread's death must not cost answers that are paid for, nor fail every run that had one in the batch.
+      resolve(thread?.run(sets).catch(() => writeAgain(sets)) ?? writeAgain(sets));
     };
   });
   setImmediate(send);
