@@ -8,3 +8,8 @@ export const TOO_DEEP = `/: nested more than ${MAX_DEPTH} levels deep`;
 export function tooDeep(value: unknown, depth = 0): boolean {
   return depth > MAX_DEPTH || Object.values(fieldsOf(value)).some((inner) => tooDeep(inner, depth + 1));
 }
+
+/** For a tool's arguments, which are one level above the value that they carry. */
+export function holdsTooDeep(args: unknown): boolean {
+  return tooDeep(args, -1);
+}

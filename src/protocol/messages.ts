@@ -44,6 +44,8 @@ const ending = z.discriminatedUnion("kind", [
     error: thrown.optional(),
     /** The script that was running, where that is known. */
     script: z.int().optional(),
+    /** The size of its memory when its time ran out. */
+    memoryBytes: index.optional(),
   }),
 ]);
 

@@ -72,6 +72,7 @@ export async function createSandbox(
     bridge.ask(id.toNumber(), branch.toNumber(), prompt.toString(), optional(phase), optional(options)),
   );
   expose("endBranch", (branch) => bridge.endBranch(branch.toNumber()));
+  expose("returned", (branch, json) => bridge.returned(branch.toNumber(), json.toString()));
   expose("sync", (call, branch, phase) =>
     vm.newString(bridge.sync(call.toString(), branch.toNumber(), optional(phase))),
   );
@@ -79,7 +80,8 @@ export async function createSandbox(
   expose("draw", (kind) => vm.newNumber(bridge.draw(kind.toString() as DrawKind)));
 
   // A script may throw null itself. The VM's memory never shrinks, so its size tells whether the limit was ever near.
-  const nearedLimit = () => vm._getMemory().buffer.byteLength >= task.setup.memoryBytes;
+  const memoryBytes = () => vm._getMemory().buffer.byteLength;
+  const nearedLimit = () => memoryBytes() >= task.setup.memoryBytes;
   const starved = vm.newFunction("starved", (error) => {
     if (error.isNull && !nearedLimit()) return vm.undefined;
     const stack = error.isNull ? undefined : error.getProp("stack").consume(String);
@@ -121,7 +123,7 @@ export async function createSandbox(
         throw new Halt({ kind: "crashed", error: { name: "Error", message: messageOf(error) } });
       }
       const thrown = { name: error.name, message: error.message, stack: error.stack };
-      if (mustStop()) throw new Halt({ kind: "compute", error: thrown });
+      if (mustStop()) throw new Halt({ kind: "compute", error: thrown, memoryBytes: memoryBytes() });
       // With no memory left for an error object, QuickJS throws null.
       const full = error.handle.isNull ? nearedLimit() : /^out of memory/.test(thrown.message);
       throw new Halt({ kind: full ? "memory" : "threw", error: thrown });
@@ -130,7 +132,7 @@ export async function createSandbox(
 
   function settle(): void {
     while (vm.executePendingJobs(JOBS_PER_CHECK) === JOBS_PER_CHECK && !mustStop());
-    if (mustStop()) throw new Halt({ kind: "compute" });
+    if (mustStop()) throw new Halt({ kind: "compute", memoryBytes: memoryBytes() });
     for (const [reason] of unhandled.values()) {
       const error = JSON.parse(call(describe, reason).consume(String));
       throw halted ?? new Halt({ kind: "detached", error });

@@ -66,6 +66,7 @@ export class Turns {
         CALL_BYTES + prompt.length + (options?.length ?? 0),
       ),
     endBranch: (branch) => this.take({ t: "branchEnd", branch }, 0),
+    returned: (branch, json) => this.take({ t: "end", branch, ending: { kind: "returned", json } }, 0),
     sync: (call, branch, phase) =>
       JSON.stringify(this.channel.sync(JSON.parse(call), this.branch(branch).place(phase))),
     draw: (kind) => {

@@ -1,6 +1,6 @@
 // A shaped answer: what the child must submit through `workflow_return`, and the judging of what it does submit.
 import { isDeepStrictEqual } from "node:util";
-import { TOO_DEEP, tooDeep } from "../../protocol/depth.js";
+import { holdsTooDeep, TOO_DEEP } from "../../protocol/depth.js";
 import { DslError, messageOf } from "../../protocol/errors.js";
 import type { AgentOptions } from "../../protocol/options.js";
 import { fieldsOf, nonBlank } from "../../protocol/outcome.js";
@@ -72,7 +72,7 @@ export class Contract {
   }
 
   async submit({ calls: sent, mixed, text }: Submission): Promise<Verdict> {
-    const calls = sent.map((call) => (tooDeep(call) ? TOO_DEEP : call));
+    const calls = sent.map((call) => (holdsTooDeep(call) ? TOO_DEEP : call));
     const seen = this.accepted ? [this.accepted, ...calls] : calls;
     const same = seen.every((call) => isDeepStrictEqual(call, seen[0]));
     const errors = this.accepted ? [] : await this.check(calls, mixed);

@@ -8,14 +8,21 @@ import { STATE_DIR } from "../../protocol/files.js";
 
 const { O_APPEND, O_CREAT, O_NOFOLLOW, O_WRONLY } = fs.constants;
 
+export const SLICE_CHARS = 2 ** 20;
+
 /** Paths are built from the project's real root, so any difference is a link. */
 export function assertReal(path: string): string {
   if (fs.realpathSync.native(path) !== path) throw linkError(path);
   return path;
 }
 
+/** It has a code, as the system's own complaints about a path do. */
+function misplaced(message: string): Error {
+  return Object.assign(new Error(message), { code: "EMISPLACED" });
+}
+
 function linkError(path: string): Error {
-  return new Error(`${path} is reached through a symbolic link. Replace the link with a real folder or file`);
+  return misplaced(`${path} is reached through a symbolic link. Replace the link with a real folder or file`);
 }
 
 export function makeFolder(parent: string, name: string, mode = 0o700): string {
@@ -26,7 +33,7 @@ export function makeInCheckedFolder(parent: string, name: string, mode = 0o700):
   const dir = join(parent, name);
   const found = fs.lstatSync(dir, { throwIfNoEntry: false });
   if (found?.isSymbolicLink()) throw linkError(dir);
-  if (found && !found.isDirectory()) throw new Error(`${dir} is a file, where a folder belongs. Move it away`);
+  if (found && !found.isDirectory()) throw misplaced(`${dir} is a file, where a folder belongs. Move it away`);
   if (!found) fs.mkdirSync(dir, { recursive: true, mode });
   return dir;
 }
@@ -56,6 +63,17 @@ export function createInCheckedFolder(path: string, data: string | Uint8Array, m
   }
 }
 
+/** Encoding and writing a huge text in one step would stall Pi. */
+export function* slices(...texts: string[]): Generator<string> {
+  for (const text of texts) {
+    for (let start = 0, end = 0; start < text.length; start = end) {
+      end = start + SLICE_CHARS;
+      if ((text.codePointAt(end - 1) ?? 0) > 0xffff) end++;
+      yield text.slice(start, end);
+    }
+  }
+}
+
 /** False if the file already exists. */
 export function createOnce(path: string, data: string | Uint8Array, mode?: number): boolean {
   try {
@@ -68,7 +86,10 @@ export function createOnce(path: string, data: string | Uint8Array, mode?: numbe
 }
 
 /** Readers see the old file or the whole new one, also after a power cut. */
-export async function replaceFile(path: string, data: string | AsyncIterable<string>): Promise<void> {
+export async function replaceFile(
+  path: string,
+  data: string | Iterable<string> | AsyncIterable<string>,
+): Promise<void> {
   const folder = assertReal(dirname(path));
   const temporary = `${path}.${randomUUID()}.tmp`;
   try {
@@ -106,6 +127,10 @@ const ADVICE: Record<string, string> = {
   ENOTDIR: "Leave a run's folder in place while it runs",
   ENOENT: "Leave a run's folder in place while it runs",
 };
+
+export function isStorageError(error: unknown): boolean {
+  return /^E[A-Z]+$/.test(codeOf(error) ?? "");
+}
 
 export function storageProblem(error: unknown): string {
   const advice = ADVICE[codeOf(error) ?? ""];

@@ -7,7 +7,7 @@ import { sha256 } from "../../protocol/files.js";
 import { nonBlank } from "../../protocol/outcome.js";
 import { AppendLog } from "./append-log.js";
 import { Artifacts } from "./artifacts.js";
-import { assertReal, createFile, openForAppend } from "./disk.js";
+import { assertReal, createFile, openForAppend, replaceFile, SLICE_CHARS, slices } from "./disk.js";
 import { ErrorLog } from "./error-log.js";
 import { type Entry, type JournalLine, timestamp, WARNING } from "./journal.js";
 import type { RunFolder } from "./layout.js";
@@ -109,7 +109,9 @@ export class Evidence {
       const text = nonBlank(result);
       if (text === undefined) return { files };
       const resultTextPath = join(folder.outputsDir, RESULT_TEXT);
-      createFile(resultTextPath, text.endsWith("\n") ? text : `${text}\n`);
+      const end = text.endsWith("\n") ? "" : "\n";
+      if (text.length > SLICE_CHARS) await replaceFile(resultTextPath, slices(text, end));
+      else createFile(resultTextPath, text + end);
       return { files, resultTextPath };
     } catch (error) {
       return { files: new Map(), problem: messageOf(error) };

@@ -3,7 +3,7 @@
 // is shown the real schema, and the host judges what the model really sent.
 import type { AssistantMessage, ToolCall } from "@mariozechner/pi-ai";
 import type { AgentSession, ToolDefinition } from "@mariozechner/pi-coding-agent";
-import { TOO_DEEP, tooDeep } from "../../protocol/depth.js";
+import { holdsTooDeep, TOO_DEEP } from "../../protocol/depth.js";
 import { fieldsOf } from "../../protocol/outcome.js";
 import { type ChildHost, RETURN_TOOL, type Shape, type Verdict } from "../agents/runner.js";
 import { mapTools, promptToEnd, wrapStream } from "./adapter.js";
@@ -94,6 +94,6 @@ export class ReturnTool {
 /** Arguments too deep to be written out would take the transcript and the next request down with them. */
 function storable(call: ToolCall): unknown {
   const sent = call.arguments;
-  if (tooDeep(sent)) call.arguments = { dropped: TOO_DEEP };
+  if (holdsTooDeep(sent)) call.arguments = { dropped: TOO_DEEP };
   return sent;
 }

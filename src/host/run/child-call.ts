@@ -20,7 +20,7 @@ export interface ChildCall {
 
 const key = text.regex(
   /^[A-Za-z0-9][A-Za-z0-9._:-]{0,199}$/,
-  "must be letters, digits, dots, colons, dashes and underscores",
+  "must be letters, digits, dots, colons, dashes and underscores: up to 200, starting with a letter or digit",
 );
 
 const keyedSchema = z
@@ -32,7 +32,7 @@ const keyedSchema = z
     input: text.optional(),
     items: z.array(text, "must be a list of strings").default([]),
     key,
-    keys: z.array(key),
+    keys: z.array(key, "must list every key that the run may use"),
   })
   .refine(
     ({ child, name, scriptPath, packageName }) => [child, name, scriptPath, packageName].filter(Boolean).length === 1,

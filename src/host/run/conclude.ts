@@ -7,7 +7,7 @@ import { addUsage, type FailureDiagnostic, type FinishedRun, type RunResult } fr
 import { oneLine } from "../../protocol/text.js";
 import { exitCodeOf } from "../../protocol/verdict.js";
 import { refOf } from "../evidence/artifacts.js";
-import { replaceFile, storageProblem } from "../evidence/disk.js";
+import { replaceFile, SLICE_CHARS, slices, storageProblem } from "../evidence/disk.js";
 import type { Evidence } from "../evidence/evidence.js";
 import { type Entry, timestamp } from "../evidence/journal.js";
 import { writeReport } from "../evidence/outputs.js";
@@ -110,6 +110,12 @@ function resultOf(closing: Closing, outcome: Outcome): RunResult {
   };
 }
 
+/** The script's value goes last, so that a list of runs need not read past a huge one, which is stored as it came. */
+function resultFile({ result, ...facts }: RunResult, json = ""): string | Iterable<string> {
+  if (json.length <= SLICE_CHARS) return `${JSON.stringify({ ...facts, result }, null, 2)}\n`;
+  return slices(JSON.stringify(facts, null, 2).replace(/\n\}$/, ',\n  "result": '), json, "\n}\n");
+}
+
 /** Never rejects: whatever cannot be written is told in the result. */
 export async function conclude(closing: Closing, given: Outcome): Promise<FinishedRun> {
   const { evidence } = closing;
@@ -144,9 +150,7 @@ export async function conclude(closing: Closing, given: Outcome): Promise<Finish
   tryToWrite({ kind: "run_end", status: result.disposition.status, message: result.summary });
   await evidence.sync();
   try {
-    // The script's value goes last, so that a list of runs need not read past a huge one.
-    const { result: value, ...facts } = result;
-    await replaceFile(folder.resultPath, `${JSON.stringify({ ...facts, result: value }, null, 2)}\n`);
+    await replaceFile(folder.resultPath, resultFile(result, given.json));
   } catch (error) {
     const message = storageProblem(error);
     tryToWrite({ kind: "error", source: "runtime", message });

@@ -1,10 +1,10 @@
 // From how a script ended to what the run's result says about it.
-import { DslError } from "../../protocol/errors.js";
+import { DslError, messageOf } from "../../protocol/errors.js";
 import type { Ending, Thrown } from "../../protocol/messages.js";
 import type { StopReason } from "../../protocol/outcome.js";
 import type { RunResult, StoppedBy } from "../../protocol/result.js";
-import { count, duration } from "../../protocol/text.js";
-import { storageProblem } from "../evidence/disk.js";
+import { count, duration, oneLine } from "../../protocol/text.js";
+import { isStorageError, storageProblem } from "../evidence/disk.js";
 import type { Limits } from "./settings.js";
 
 export interface Failure {
@@ -16,6 +16,8 @@ export interface Failure {
 
 export interface Outcome {
   result?: unknown;
+  /** The result as the script's thread sent it. */
+  json?: string;
   resultDiagnostic?: RunResult["resultDiagnostic"];
   failure?: Failure;
   stopped?: StopReason;
@@ -43,6 +45,15 @@ function fits(value: unknown, depth: number): boolean {
   return depth > 0 && (Array.isArray(value) ? value : Object.values(value)).every((each) => fits(each, depth - 1));
 }
 
+/** A batch's shape is checked on arrival, but not the JSON text inside it. */
+function parsed(json: string): unknown {
+  try {
+    return JSON.parse(json);
+  } catch {
+    throw new Error("The worker sent a result that the host cannot read");
+  }
+}
+
 const NODE_ONLY = /\b(process|Buffer|require|fetch|crypto|global|setImmediate|__dirname|__filename)'? is not defined\b/;
 const FULL_ACCESS =
   'Scripts run in a sandbox without Node. Let an agent do that work, or ask for full access: import what you need from "node:…" in a script with an entry export, and run it with --trust.';
@@ -68,8 +79,8 @@ export function outcomeOf(
   });
   switch (ending.kind) {
     case "returned": {
-      const result: unknown = JSON.parse(ending.json);
-      if (fits(result, MAX_DEPTH)) return { result };
+      const result = parsed(ending.json);
+      if (fits(result, MAX_DEPTH)) return { result, json: ending.json };
       return outcomeOf(
         { kind: "unsafe", message: `it is nested over ${MAX_DEPTH} levels deep` },
         limits,
@@ -94,7 +105,7 @@ export function outcomeOf(
           ? told(error, sandboxed)
           : `A promise was rejected and nothing awaited it: ${told(error, sandboxed)}`;
       return {
-        result: error.envelope && JSON.parse(error.envelope),
+        result: error.envelope && parsed(error.envelope),
         failure: {
           origin: "script",
           message,
@@ -107,10 +118,14 @@ export function outcomeOf(
       return failed(
         overLimit(`The script ran out of memory at its limit of ${bytes(limits.memoryBytes)}`, "memoryBytes"),
       );
-    case "compute":
-      return failed(
-        overLimit(`The script computed for over ${duration(limits.computeMs)} without waiting`, "computeMs"),
-      );
+    case "compute": {
+      // Filling the memory takes seconds, so time often runs out first, and more of it would not help.
+      const { memoryBytes = 0 } = ending;
+      const hogging = memoryBytes > Math.max(limits.memoryBytes / 8, 4 * 2 ** 20);
+      const grown = `, and its memory grew to ${Math.round(memoryBytes / 2 ** 20)} MiB on the way to its limit of ${bytes(limits.memoryBytes)}`;
+      const spent = `The script computed for over ${duration(limits.computeMs)} without waiting`;
+      return failed(overLimit(hogging ? spent + grown : spent, "computeMs"));
+    }
     case "message":
       return failed(
         overLimit(`A prompt, log, artifact or result is over ${bytes(limits.messageBytes)}`, "messageBytes"),
@@ -135,5 +150,7 @@ export function faultOf(error: unknown, limits: Limits): Failure {
     };
   }
   if (error instanceof DslError) return { origin: "script", message: `The run failed: ${error.message}.` };
-  return { origin: "runtime", message: storageProblem(error) };
+  if (isStorageError(error)) return { origin: "runtime", message: storageProblem(error) };
+  const message = `The host could not go on: ${oneLine(messageOf(error), 400)}. Resume the run, and report it if it happens again.`;
+  return { origin: "runtime", message };
 }

@@ -33,5 +33,6 @@ export async function runEntry(
     ending = { kind: "threw", error: describe(error) };
   }
   if (lastWord) await lastWord();
-  root.link.send({ t: "end", branch: root.id, ending });
+  if (ending.kind === "returned") root.link.bridge.returned(root.id, ending.json);
+  else root.link.send({ t: "end", branch: root.id, ending });
 }

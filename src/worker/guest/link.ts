@@ -10,6 +10,8 @@ export interface Bridge {
   // JSON is slow in QuickJS, so the two commonest ops go without it.
   ask(id: number, branch: number, prompt: string, phase: string | undefined, options: string | undefined): void;
   endBranch(branch: number): void;
+  /** A result is JSON already. Wrapped in more, a large one would need four times its size in memory. */
+  returned(branch: number, json: string): void;
   /** Takes a `SyncCall` and blocks for its `Reply`. */
   sync(call: string, branch: number, phase: string | undefined): string;
   draw(kind: DrawKind): number;
