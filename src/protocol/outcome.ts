@@ -36,9 +36,10 @@ export function isReturnedFailure(value: unknown): boolean {
 
 /** The status of a stored result. Whatever this version cannot vouch for is `unknown`, never green. */
 export function statusOf(result: unknown): RunStatus {
-  const { ok, disposition } = fieldsOf(result);
+  const { ok, disposition, operatorHandoff } = fieldsOf(result);
   if (typeof ok !== "boolean") return "unknown";
-  if (disposition === undefined) return ok ? "completed" : "failed";
+  // `ok` is also true of a run that waits for an answer.
+  if (disposition === undefined && operatorHandoff === undefined) return ok ? "completed" : "failed";
   const { status, detail, reason, ...rest } = fieldsOf(disposition);
   if (Object.keys(rest).length > 0) return "unknown";
   const bare = detail === undefined && reason === undefined;

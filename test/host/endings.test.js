@@ -112,6 +112,10 @@ describe("the verdict", () => {
   ])("reads ok %j with disposition %j as %s", (ok, disposition, status) => {
     expect(statusOf({ ok, disposition })).toBe(status);
   });
+
+  it("does not take a handoff that lost its disposition for a completed run", () => {
+    expect(statusOf({ ok: true, operatorHandoff: {} })).toBe("unknown");
+  });
 });
 
 describe("the failure diagnostic", () => {

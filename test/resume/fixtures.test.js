@@ -1,19 +1,8 @@
-import { cpSync, readdirSync, renameSync, utimesSync } from "node:fs";
-import { join } from "node:path";
 import { answerHandoff, runStatus, runWorkflow } from "pi-workflow-host";
 import { expect, test } from "vitest";
+import { projectWith } from "../support/fixtures.js";
 import { fakeRunner } from "../support/library.js";
 import { resume } from "../support/resume.js";
-import { scratch } from "../support/scratch.js";
-
-function projectWith(fixture) {
-  const cwd = scratch();
-  cpSync(join(import.meta.dirname, "../fixtures/runs", fixture), cwd, { recursive: true });
-  // A copy has new times, and a fresh owner.json from another machine is a heartbeat.
-  for (const file of readdirSync(cwd, { recursive: true })) utimesSync(join(cwd, file), 1e9, 1e9);
-  renameSync(join(cwd, "state"), join(cwd, ".locus-pi"));
-  return cwd;
-}
 
 test.each([
   ["failed", "failed", 6, ["test b", "summary"], [["a", "b"], ["re: test a", "re: test b"], "re: summary"]],

@@ -1,4 +1,5 @@
 import type { JournalLine } from "./journal.js";
+import { readableLine } from "./readable.js";
 import { RunState } from "./state.js";
 import { Tail } from "./tail.js";
 
@@ -19,7 +20,7 @@ export class JournalReader {
       for (const text of lines) {
         let line: JournalLine;
         try {
-          line = JSON.parse(text);
+          line = readableLine(text);
           this.state.apply(line);
         } catch {
           this.damaged++;

@@ -1,8 +1,9 @@
-// The fields of a stored result that surfaces show. Another host, another version or a damaged disk may have written
-// it, so a field that is not as we expect is left out, and the rest is still shown.
+// The fields of a stored result and journal that surfaces show. Another host, another version or a damaged disk may have
+// written them, so a field or line that is not as we expect is left out, and the rest is still shown.
 import * as z from "zod";
 import { fieldsOf } from "../../protocol/outcome.js";
 import type { RunResult } from "../../protocol/result.js";
+import type { JournalLine } from "./journal.js";
 
 const text = z.string();
 const n = z.number();
@@ -21,7 +22,17 @@ const shown = z.object({
   workspaceDirRelative: maybe(text),
   warnings: maybe(z.array(text)),
   allAttempts: maybe(usage),
-  totals: maybe(z.looseObject({ completed: n, lost: n, fresh: n, replayed: n, replayedModels: z.array(text), usage })),
+  totals: maybe(
+    z.looseObject({
+      retries: n.catch(0),
+      completed: n,
+      lost: n,
+      fresh: n,
+      replayed: n,
+      replayedModels: z.array(text),
+      usage,
+    }),
+  ),
   target: maybe(z.looseObject({ ref: text, path: text.catch(""), source: z.enum(["project", "personal", "package"]) })),
   scriptIdentity: maybe(
     z.looseObject({
@@ -33,13 +44,40 @@ const shown = z.object({
   ),
   artifactRefs: maybe(z.array(z.looseObject({}))),
   replay: maybe(z.looseObject({ rerunReasons: z.record(text, n).optional() })),
-  failureDiagnostic: maybe(z.record(text, z.union([text, n]))),
   worktrees: maybe(
     z.array(z.looseObject({ id: text, path: text, patchPath: text.optional(), ignored: maybe(z.array(text)) })),
   ),
+  failureDiagnostic: maybe(z.object({ line: n.optional(), column: n.optional() }).catchall(text)),
   operatorHandoff: maybe(z.looseObject({ questions: z.array(z.looseObject({ id: text, prompt: text })) })),
 });
 
 export function readableResult(stored: unknown): Partial<RunResult> {
   return { ...fieldsOf(stored), ...shown.parse(fieldsOf(stored)) } as Partial<RunResult>;
+}
+
+const optionals = (type: z.ZodType, names: string) =>
+  Object.fromEntries(names.split(" ").map((name) => [name, type.optional()]));
+
+const shownOfLine = z.object({
+  ts: text.refine((ts) => !Number.isNaN(Date.parse(ts))),
+  ...optionals(text, "runId kind message status phase paused callId title label agent model executedModel"),
+  ...optionals(text, "groupId groupLabel rerunReason childRunId replayOf failureCause"),
+  ...optionals(n, "durationMs delayMs retry round attempt turns toolCalls concurrency"),
+  ...optionals(z.array(text), "itemPath tools"),
+  usage: usage.partial().optional(),
+  run: z
+    .object({
+      workflow: text,
+      ...optionals(text, "model follows"),
+      phases: z.array(z.object({ title: text })).optional(),
+      earlierUsage: usage.optional(),
+    })
+    .optional(),
+});
+
+/** Throws if a field that surfaces show is not of its type. */
+export function readableLine(json: string): JournalLine {
+  const line = JSON.parse(json);
+  shownOfLine.parse(line);
+  return line;
 }

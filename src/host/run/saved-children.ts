@@ -27,6 +27,8 @@ interface Open {
   target: Target;
   /** Set once it has passed a limit that ends the whole run. */
   outcome?: Outcome;
+  /** Its files are closed once: by a second time, their descriptors may be another run's. */
+  ending?: true;
 }
 
 export interface Parent {
@@ -110,7 +112,8 @@ export class SavedChildren {
   /** Gives the script's result for a child whose script has ended. */
   async end(id: number, ending: Ending): Promise<object> {
     const child = this.open.get(id);
-    if (!child) throw new Error("A saved child ended that was not running");
+    if (!child || child.ending) throw new Error("A saved child ended that was not running");
+    child.ending = true;
     const { execution, entry, checkpoint, target } = child;
     const { key, workspaceDir, childScriptSha256 } = entry;
     await this.parent.settle(execution);

@@ -1,0 +1,101 @@
+import fc from "fast-check";
+import { expect, onTestFinished, test } from "vitest";
+import { runBody, storedResult, untilAborted, verifiedArtifacts, workflow } from "../support/library.js";
+import { scratch } from "../support/scratch.js";
+import { anywhere, CRASH, cases, mutated, oddValue } from "./support.js";
+
+const BODY = `phase("p"); log("l"); dsl.publishArtifact("a", "t"); Date.now();
+  await parallel([() => agent("a", { label: "x" }), () => { throw new Error("no"); }]).catch(() => {});
+  await dsl.invokeWorkflow({ scriptPath: "child.mjs", key: "k", keys: ["k"] });
+  return agent("b");`;
+
+/** Lets `tap.rewrite` change each batch on its way from a script's thread, which comlink carries as a call. */
+function tapLine() {
+  const tap = { rewrite: (batch) => batch };
+  const { addEventListener } = MessagePort.prototype;
+  MessagePort.prototype.addEventListener = function (type, listener, ...rest) {
+    const tapped = (event) => {
+      const [argument] = event.data?.path?.[0] === "exchange" ? event.data.argumentList : [];
+      if (argument) argument.value = tap.rewrite(argument.value);
+      listener(event);
+    };
+    addEventListener.call(this, type, type === "message" ? tapped : listener, ...rest);
+  };
+  onTestFinished(() => void delete MessagePort.prototype.addEventListener);
+  return tap;
+}
+
+/** Puts `extra` before the thread's message number `at`. None is taken away, so the script has no reason to hang. */
+function inserting(extra, at) {
+  let left = at;
+  return (batch) =>
+    JSON.stringify(JSON.parse(batch).flatMap((message) => (left-- === 0 ? [extra, message] : [message])));
+}
+
+const run = () => runBody(BODY, { cwd: scratch({ "child.mjs": workflow("return agent('c');") }) });
+
+test("a stray or damaged message is harmless, or fails its run with a reason", async () => {
+  // While one run is active, threads are reused.
+  const stop = new AbortController();
+  let keeper;
+  await new Promise((asked) => {
+    const answer = (...call) => asked() ?? untilAborted(...call);
+    keeper = runBody("await agent('a');", { answer, signal: stop.signal });
+  });
+  const tap = tapLine();
+  const real = [];
+  tap.rewrite = (batch) => real.push(...JSON.parse(batch)) && batch;
+  expect((await run()).error).toBeUndefined();
+  expect(new Set(real.map(({ t }) => t)).size).toBeGreaterThan(8);
+  const at = {};
+  const rare = [
+    { t: "replayed", key: "k", request: "r", at },
+    { t: "recordClosed" },
+    { t: "end", ending: { kind: "threw", error: { name: "E", message: "m", envelope: "{}", callId: "c" } } },
+    ...[
+      "promptFile",
+      "workspace",
+      "openPanel",
+      "closePanel",
+      "consume",
+      "awaitOperator",
+      "invokeByName",
+      "identify",
+    ].map((name) => ({ t: "sync", call: { name, request: {}, given: {}, id: "i", agent: "a", handle: "h" }, at })),
+  ];
+  const messages = [...real, ...rare];
+
+  const outcomeOf = async (extra, place) => {
+    tap.rewrite = inserting(extra, place);
+    const finished = await run();
+    const { ok, error = "", result, failureOrigin } = storedResult(finished);
+    verifiedArtifacts(finished);
+    if (ok && extra?.t !== "end") expect(result).toBe("re: b");
+    // A stray request gets a reply, which the thread takes for the reply to its own next one.
+    const misled = extra?.t === "sync" && (failureOrigin === "script" || error.includes("thread died"));
+    if (!misled) expect(error).not.toMatch(CRASH);
+    expect(error).not.toMatch(/Evidence cannot be written/);
+    return error;
+  };
+  const property = fc.asyncProperty(
+    anywhere,
+    anywhere,
+    oddValue,
+    anywhere,
+    fc.boolean(),
+    async (which, part, value, place, whole) => {
+      const message = messages[which % messages.length];
+      await outcomeOf(whole ? message : mutated(message, part, value), place % real.length);
+    },
+  );
+  try {
+    expect(await outcomeOf(rare[0], 1)).toMatch(/^The host could not go on: The worker replayed/);
+    expect(await outcomeOf({ t: "end", ending: { kind: "returned", json: "{" } }, 1)).toMatch(/cannot read/);
+    const endChild = real.findIndex(({ call }) => call?.name === "endChild");
+    expect(await outcomeOf(real[endChild], endChild)).toMatch(/A saved child ended that was not running/);
+    await fc.assert(property, cases(15));
+  } finally {
+    stop.abort();
+    await keeper;
+  }
+});
