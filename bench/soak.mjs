@@ -1,0 +1,164 @@
+// Many runs in one Pi process, which must then hold no more than it did before: node bench/soak.mjs [runs] [children] [seed]
+// It reads /proc, so it needs Linux.
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { EventEmitter, once } from "node:events";
+import { readdirSync, readFileSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { setTimeout } from "node:timers/promises";
+import { LIMITS } from "../test/sandbox/runaways.js";
+import { startModelServer } from "../test/support/model-server.js";
+import { homeFiles, PACKAGE_ROOT, PIS, piEnvironment } from "../test/support/pi-versions.js";
+import { scratch, writeFiles } from "../test/support/scratch.js";
+import { modelFor, planRun, verify, WARM_UP_RUNS } from "./soak-runs.mjs";
+import { isolate } from "./support.mjs";
+
+const [RUNS = 500, CHILDREN = 50_000, SEED = 1] = process.argv.slice(2).map(Number);
+assert.ok(
+  [RUNS, CHILDREN, SEED].every((n) => Number.isInteger(n) && n > 0),
+  "Give whole numbers: runs, children, seed",
+);
+const MIB = 2 ** 20;
+const LANES = 4;
+const PATIENCE_MS = 300_000;
+/** For compiled code, and for the receipts that stay in Pi's session. */
+const SLACK_BYTES = 6 * MIB + RUNS * 8192;
+
+const cleanUp = isolate();
+const tally = {};
+const count = (name, n = 1) => Object.assign(tally, { [name]: (tally[name] ?? 0) + n });
+const active = new Map();
+const model = await startModelServer(modelFor(SEED, active, (event) => count(`model: ${event}`)));
+const settings = {
+  limits: { ...LIMITS, memoryBytes: 32 * MIB, computeMs: 5000, backoffMs: 20 },
+  budget: { concurrency: 8, totalAgents: 1e6 },
+};
+const home = scratch({
+  ...homeFiles(model.url, [{ id: "m", contextWindow: 1e7 }]),
+  ".locus-pi/settings.json": settings,
+});
+const cwd = scratch();
+const version = PIS.at(-1);
+const extensions = ["-e", PACKAGE_ROOT, "-e", join(PACKAGE_ROOT, "bench/soak-probe.ts")];
+const pi = spawn("pi", ["--mode", "rpc", "--no-session", ...extensions], {
+  cwd,
+  env: piEnvironment(version, home),
+  stdio: ["pipe", "pipe", "inherit"],
+});
+const heard = new EventEmitter().setMaxListeners(0);
+const exited = once(pi, "exit");
+const prompt = (message) => pi.stdin.write(`${JSON.stringify({ type: "prompt", message })}\n`);
+createInterface({ input: pi.stdout }).on("line", (line) => {
+  const { type, method, message } = JSON.parse(line);
+  if (method === "notify" && message.startsWith("probe ")) heard.emit("probe", JSON.parse(message.slice(6)));
+  if (type !== "message_end" || !message.details?.eventKind) return;
+  const { eventKind, runId } = message.details;
+  if (eventKind === "workflow_rejected") heard.emit("error", new Error(message.content));
+  else heard.emit(eventKind === "workflow_end" ? runId : eventKind, message.details);
+});
+const died = (code) => heard.emit("error", new Error(`Pi ended early, with ${code}`));
+pi.once("exit", died);
+const next = async (name) => (await once(heard, name, { signal: AbortSignal.timeout(PATIENCE_MS) }))[0];
+
+let launching = Promise.resolve();
+
+/** One launch at a time, since a start receipt does not say which command it answers. */
+async function execute(run, command, stopped) {
+  const ends = new Promise((resolve, reject) => {
+    launching = launching
+      .then(() => {
+        heard.once("workflow_start", ({ runId }) => resolve(next(runId)));
+        const started = next("workflow_start");
+        run.stop = async () => prompt(`/workflows stop ${(await started).runId}`);
+        prompt(`/workflows ${command}`);
+        return started;
+      })
+      .catch(reject);
+  });
+  const end = await ends;
+  for (const [name, n] of Object.entries(verify(run, end, cwd, stopped))) count(name, n);
+  return end;
+}
+
+async function soak(id, children) {
+  const run = planRun(SEED, id, children);
+  const file = `run-${id}.mjs`;
+  active.set(id, run);
+  writeFiles(cwd, { [file]: run.source });
+  try {
+    const trust = run.kind === "full access" ? " --trust" : "";
+    const { runId, runDir } = await execute(run, `run ${file}${trust}`, run.stopAt !== undefined);
+    if (run.kind === "resumed") await execute(run, `resume ${runId}`, false);
+    for (const path of [runDir, join(cwd, file)]) rmSync(path, { recursive: true });
+  } catch (error) {
+    throw new Error(`Run ${id} of seed ${SEED} (${run.runaway?.[0] ?? run.kind}) went wrong`, { cause: error });
+  }
+  count(`runs: ${run.kind}`);
+  active.delete(id);
+  model.requests.length = 0;
+}
+
+async function soakAll(first, runs) {
+  let taken = 0;
+  const lane = async () => {
+    while (taken < runs) await soak(first + taken++, Math.ceil(CHILDREN / RUNS));
+  };
+  await Promise.all(Array.from({ length: LANES }, lane));
+}
+
+/** Whatever Pi starts inherits its home, however detached. */
+function processes() {
+  return readdirSync("/proc").filter((pid) => {
+    try {
+      return /^\d+$/.test(pid) && readFileSync(`/proc/${pid}/environ`, "utf8").includes(`HOME=${home}\0`);
+    } catch {
+      return false;
+    }
+  });
+}
+
+async function measure() {
+  // Idle connections to the model close after five seconds.
+  await setTimeout(8000);
+  prompt("/probe");
+  const { heapUsed, external, rss } = await next("probe");
+  const entries = (name) => readdirSync(`/proc/${pi.pid}/${name}`).length;
+  const others = processes().filter((pid) => Number(pid) !== pi.pid);
+  return { heapUsed, external, rss, threads: entries("task"), descriptors: entries("fd"), processes: others.length };
+}
+
+function show(when, { heapUsed, external, rss, ...counts }) {
+  const mib = (bytes) => `${(bytes / MIB).toFixed(1)} MiB`;
+  const rest = Object.entries(counts).map(([name, n]) => `${n} ${name}`);
+  console.log(`${when}: heap ${mib(heapUsed)}, external ${mib(external)}, resident ${mib(rss)}, ${rest.join(", ")}`);
+}
+
+try {
+  // The first run of each kind loads code, and starts Node's own threads.
+  await soakAll(0, WARM_UP_RUNS);
+  const baseline = await measure();
+  show(`${version.name}, warmed up`, baseline);
+  for (const name of Object.keys(tally)) delete tally[name];
+  let last;
+  for (let done = 0; done < RUNS; ) {
+    const runs = Math.min(100, RUNS - done);
+    await soakAll(WARM_UP_RUNS + done, runs);
+    done += runs;
+    last = await measure();
+    show(`After ${done} runs`, last);
+  }
+  console.table(Object.fromEntries(Object.entries(tally).sort()));
+  assert.ok(tally.children >= CHILDREN, `Only ${tally.children} children ran`);
+  const slack = { heapUsed: SLACK_BYTES, external: MIB, threads: 0, descriptors: 0, processes: 0 };
+  for (const [name, allowed] of Object.entries(slack))
+    assert.ok(last[name] <= baseline[name] + allowed, `${name} grew from ${baseline[name]} to ${last[name]}`);
+  pi.off("exit", died).stdin.end();
+  assert.deepEqual(await Promise.race([exited, setTimeout(PATIENCE_MS, "Pi did not exit", { ref: false })]), [0, null]);
+  console.log("Pi is back at its baseline, and all evidence verified.");
+} finally {
+  pi.off("exit", died).kill();
+  await Promise.race([exited, setTimeout(10_000, null, { ref: false }).then(() => pi.kill("SIGKILL"))]);
+  model.close();
+  cleanUp();
+}
