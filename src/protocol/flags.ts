@@ -171,8 +171,7 @@ export function buildRequest(
       const part = flag.read(value, () => typedText(piped || readFileSync(resolve(cwd, value))));
       request = { ...request, ...part, budget: { ...request.budget, ...part.budget } };
     } catch (error) {
-      const notJson = error instanceof SyntaxError ? "it must hold JSON: " : "";
-      const problem = FILE_PROBLEMS[codeOf(error) ?? ""] ?? notJson + messageOf(error);
+      const problem = FILE_PROBLEMS[codeOf(error) ?? ""] ?? messageOf(error);
       throw new Refusal("invalid_request", `${piped ? "Standard input" : `${flag.name} ${value}`}: ${problem}.`);
     }
   }

@@ -11,7 +11,7 @@ export const cases = (count) => ({ numRuns: count * FUZZ_SCALE, seed: Number(FUZ
 
 /** What JavaScript says when our code trips, as opposed to what we say. */
 export const CRASH =
-  /TypeError|RangeError|SyntaxError|Cannot (read|set|destructure|convert|use 'in')|is not (a function|iterable)|(?<!must hold JSON: [\s\S]*)(is not valid JSON|in JSON at|of JSON input)|must be of type|Invalid (time|array|string|count) |call stack|\[object Object\]|\n +at .*:\d+:\d+/;
+  /TypeError|RangeError|SyntaxError|Cannot (read|set|destructure|convert|use 'in')|is not (a function|iterable)|(?<!it is not valid JSON \([\s\S]*)((?<!it )is not valid JSON|in JSON at|of JSON input)|must be of type|Invalid (time|array|string|count) |call stack|\[object Object\]|\n +at .*:\d+:\d+/;
 
 export const oddValue = fc.constantFrom(
   ...[undefined, null, true, false, 0, 1, -1, 1.5, 1e308, "", "x", "..", "\0", "__proto__"],
