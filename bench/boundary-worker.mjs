@@ -1,6 +1,7 @@
 // The worker side of boundary.mjs: the same lanes of calls, over batches or over one comlink call each.
 import { workerData } from "node:worker_threads";
 import { wrap } from "comlink";
+import nodeEndpoint from "comlink/dist/esm/node-adapter.mjs";
 
 export async function lanes({ agent }, input) {
   const [width, calls] = input.split(" ").map(Number);
@@ -13,7 +14,7 @@ export async function lanes({ agent }, input) {
 }
 
 async function perRequest({ port, input }) {
-  const host = wrap(port);
+  const host = wrap(nodeEndpoint(port));
   await host.done(await lanes({ agent: (prompt) => host.agent(prompt) }, input));
 }
 

@@ -5,6 +5,7 @@ import { rmSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { MessageChannel, Worker } from "node:worker_threads";
 import { expose } from "comlink";
+import nodeEndpoint from "comlink/dist/esm/node-adapter.mjs";
 import { build } from "esbuild";
 import { lanes } from "./boundary-worker.mjs";
 import { ANSWER, compare, race, sized, versus } from "./support.mjs";
@@ -24,7 +25,7 @@ async function perRequest() {
     started ??= performance.now();
     return ANSWER;
   };
-  assert.equal(await new Promise((done) => expose({ agent, done }, port1)), CALLS);
+  assert.equal(await new Promise((done) => expose({ agent, done }, nodeEndpoint(port1))), CALLS);
   const ms = performance.now() - started;
   await worker.terminate();
   return ms;

@@ -1,6 +1,7 @@
 // The thread's end of the line to the host: batches out, replies in.
 import { receiveMessageOnPort } from "node:worker_threads";
-import { type Endpoint, type Remote, wrap } from "comlink";
+import { type Remote, wrap } from "comlink";
+import { endpointOf } from "../protocol/endpoint.js";
 import type { Place, SyncCall, WorkerMessage } from "../protocol/messages.js";
 import { type HostApi, type HostMessage, type Reply, Signal, type Step, type ThreadTask } from "../protocol/thread.js";
 import { Halt } from "./engine.js";
@@ -21,7 +22,7 @@ export class Channel {
   private unanswered = 0;
 
   constructor(private readonly task: ThreadTask) {
-    this.host = wrap<HostApi>(task.port as unknown as Endpoint);
+    this.host = wrap<HostApi>(endpointOf(task.port));
   }
 
   get stopped(): boolean {

@@ -1,5 +1,6 @@
 // A shaped answer: what the child must submit through `workflow_return`, and the judging of what it does submit.
 import { isDeepStrictEqual } from "node:util";
+import { batched } from "../../protocol/batch.js";
 import { holdsTooDeep, TOO_DEEP } from "../../protocol/depth.js";
 import { DslError, messageOf } from "../../protocol/errors.js";
 import type { AgentOptions } from "../../protocol/options.js";
@@ -7,11 +8,12 @@ import { fieldsOf, nonBlank } from "../../protocol/outcome.js";
 import type { CallFailure, Dialect } from "../../protocol/result.js";
 import { count } from "../../protocol/text.js";
 import { compute } from "../compute/pool.js";
-import type { SchemaReport } from "../compute/schema.js";
+import type { SchemaReport, Submitted } from "../compute/schema.js";
 import { RETURN_TOOL, type Shape, type Submission, type Verdict } from "./runner.js";
 
 const SUBMISSIONS: Record<Dialect, number> = { module: 2, claude: 5 };
 const CHECK_LIMIT_MS = 3000;
+const CHECKED_AT_ONCE = 64;
 const MAX_KNOWN_SCHEMAS = 200;
 
 const schemaReports = new Map<string, Promise<SchemaReport>>();
@@ -35,6 +37,17 @@ export async function assertSchema(schema: unknown): Promise<string[]> {
   if (problem) throw new DslError(`agent(): unsupported-schema at ${problem}.`);
   return ignored.map(({ message }) => message);
 }
+
+/** Where a batch is too slow, each value is tried alone, so that only the culprit is refused. */
+function checkValues(values: Submitted[]): Promise<string[][]> {
+  return compute<string[][]>("schema", "checkValues", values, CHECK_LIMIT_MS).catch(async (error) =>
+    values.length === 1
+      ? [[`the value could not be checked: ${messageOf(error)}`]]
+      : (await Promise.all(values.map((value) => checkValues([value])))).flat(),
+  );
+}
+
+const checkValue = batched(CHECKED_AT_ONCE, checkValues);
 
 export function instructions(shape: Shape): string {
   const value =
@@ -105,11 +118,6 @@ export class Contract {
     const { shape } = this;
     if ("choice" in shape)
       return shape.choice.some((member) => member === value) ? [] : ["the value is not one of the choices"];
-    try {
-      const json = { schema: JSON.stringify(shape.schema), value: JSON.stringify(value) };
-      return await compute<string[]>("schema", "checkValue", json, CHECK_LIMIT_MS);
-    } catch (error) {
-      return [`the value could not be checked: ${messageOf(error)}`];
-    }
+    return checkValue({ schema: JSON.stringify(shape.schema), value: JSON.stringify(value) });
   }
 }

@@ -13,7 +13,14 @@ const idle: Piscina[] = [];
 const loaded = new WeakMap<object, Set<string>>();
 
 function start(): Piscina {
-  const pool = new Piscina({ minThreads: 0, maxThreads: 1, atomics: "disabled", idleTimeout: 60_000, execArgv: [] });
+  const pool = new Piscina({
+    minThreads: 0,
+    maxThreads: 1,
+    atomics: "disabled",
+    idleTimeout: 60_000,
+    recordTiming: false,
+    execArgv: [],
+  });
   // Without a listener, the death of an idle thread would be thrown in Pi's.
   return pool.on("error", () => {});
 }

@@ -1,7 +1,7 @@
 // Values that fit a schema, for rehearsals.
 import { type GenerateOptions, generateSync, type JsonSchema } from "json-schema-faker";
 import { sample } from "openapi-sampler";
-import { checkValue } from "./schema.js";
+import { checkValues } from "./schema.js";
 
 const SEEDS = 50;
 
@@ -20,7 +20,7 @@ export function sampleOf(schema: string): string {
   for (const make of makers(JSON.parse(schema))) {
     try {
       const value = JSON.stringify(make() ?? null);
-      if (checkValue({ schema, value }).length === 0) return value;
+      if (checkValues([{ schema, value }]).flat().length === 0) return value;
       first ??= value;
     } catch {
       // Each generator gives up on some valid schemas.

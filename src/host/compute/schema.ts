@@ -90,9 +90,16 @@ export function checkSchema(json: string): SchemaReport {
   }
 }
 
-/** What is wrong with a value, as it was sent: nothing is coerced, defaulted or stripped. */
-export function checkValue(json: { schema: string; value: string }): string[] {
-  const value: unknown = JSON.parse(json.value);
-  const { validate } = compile(json.schema);
-  return validate(value) ? [] : (validate.errors ?? []).slice(0, MAX_ERRORS).map(describe);
+/** Both as JSON. */
+export interface Submitted {
+  schema: string;
+  value: string;
+}
+
+/** What is wrong with each value, as it was sent: nothing is coerced, defaulted or stripped. */
+export function checkValues(submitted: Submitted[]): string[][] {
+  return submitted.map(({ schema, value }) => {
+    const { validate } = compile(schema);
+    return validate(JSON.parse(value)) ? [] : (validate.errors ?? []).slice(0, MAX_ERRORS).map(describe);
+  });
 }

@@ -1,5 +1,6 @@
 // A thread that writes calls' files while Pi's goes on with other calls. Creating them is most of what a call costs.
 import { Piscina } from "piscina";
+import { batched } from "../../protocol/batch.js";
 import { type NewFile, type Problem, writeAgain } from "./artifact-files.js";
 
 /** Starting the thread costs about as much as writing the files of this many calls. */
@@ -10,7 +11,6 @@ const BATCH_SETS = 12;
 let thread: Piscina | undefined;
 let ready = false;
 let offered = 0;
-let batch: { sets: NewFile[][]; done: Promise<Problem[]>; send(): void } | undefined;
 
 /** False until enough calls have asked, and the thread has started. */
 export function writerIsReady(): boolean {
@@ -29,27 +29,14 @@ export function writerIsReady(): boolean {
   return false;
 }
 
-function openBatch(): NonNullable<typeof batch> {
-  const sets: NewFile[][] = [];
-  let send = () => {};
-  const done = new Promise<Problem[]>((resolve) => {
-    send = () => {
-      if (batch?.sets !== sets) return;
-      batch = undefined;
-      // The thread's death must not cost answers that are paid for, nor fail every run that had one in the batch.
-      resolve(thread?.run(sets).catch(() => writeAgain(sets)) ?? writeAgain(sets));
-    };
-  });
-  setImmediate(send);
-  return { sets, done, send };
-}
+// The thread's death must not cost answers that are paid for, nor fail every run that had one in the batch.
+const write = batched<NewFile[], Problem>(
+  BATCH_SETS,
+  (sets) => thread?.run(sets).catch(() => writeAgain(sets)) ?? writeAgain(sets),
+);
 
 export async function writeInThread(files: NewFile[]): Promise<void> {
-  batch ??= openBatch();
-  const { sets, done, send } = batch;
-  const place = sets.push(files) - 1;
-  if (sets.length === BATCH_SETS) send();
-  const problem = (await done)[place];
+  const problem = await write(files);
   if (problem) throw Object.assign(new Error(problem.message), problem);
 }
 

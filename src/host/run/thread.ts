@@ -1,6 +1,7 @@
 // The host's end of the line to a script's thread, and the watchdog over it.
 import { MessageChannel } from "node:worker_threads";
-import { type Endpoint, expose } from "comlink";
+import { expose } from "comlink";
+import { endpointOf } from "../../protocol/endpoint.js";
 import { codeOf, messageOf } from "../../protocol/errors.js";
 import { batchSchema, type Ending, type WorkerMessage } from "../../protocol/messages.js";
 import {
@@ -57,7 +58,7 @@ export class Thread {
     private readonly listener: Listener,
   ) {
     const api: HostApi = { exchange: (batch) => this.exchange(batch), recorded: () => listener.recorded() };
-    expose(api, this.line.port1 as unknown as Endpoint);
+    expose(api, endpointOf(this.line.port1));
     const watchdog = this.watch(computeMs);
     this.exited = venue
       .run(
