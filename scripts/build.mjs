@@ -21,8 +21,8 @@ const built = await Promise.all([
     outdir: "dist",
     bundle: true,
     splitting: true,
-    // Libraries are built in, which halves the time to a first run. These two find files of their own at run time.
-    external: ["piscina", "quickjs-wasi"],
+    // Libraries are built in, which halves the time to a first run. piscina finds a file of its own at run time.
+    external: ["piscina"],
     mainFields: ["module", "main"],
     banner: {
       js: 'import { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url);',

@@ -50,7 +50,7 @@ test("quickjs-wasi's _getMemory shows the most that a VM has ever used (worker/q
   vm.dispose();
 });
 
-test("users get the very quickjs-wasi that is tested, since it is not built in", () => {
+test("users get the very quickjs-wasi that is tested, since its WebAssembly is not built in", () => {
   expect(manifest.dependencies["quickjs-wasi"]).toBe(lock.packages["node_modules/quickjs-wasi"].version);
 });
 

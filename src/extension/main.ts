@@ -34,13 +34,15 @@ function refuseCoercion(args: unknown): unknown {
 
 export function activate(pi: Pi): void {
   const { api } = pi;
-  const open = async () => {
-    const session = await import("./session.js");
+  const open = async (launching: boolean) => {
+    // A run's thread takes as long to start as our code does to load, so the two overlap.
+    const seat = launching ? new (await import("../host/run/pool.js")).Seat() : undefined;
+    const session = await import("./session.js").finally(() => seat?.release());
     return { ...session, runs: new session.WatchedRuns(pi) };
   };
   let opened: ReturnType<typeof open> | undefined;
   let cwd = process.cwd();
-  const load = () => (opened ??= open());
+  const load = (launching = false) => (opened ??= open(launching));
 
   for (const [name, command, prefix, description] of [
     ["workflows", "WORKFLOWS", "", "Run and manage workflows"],
@@ -55,7 +57,7 @@ export function activate(pi: Pi): void {
         return items?.map((item) => ({ ...item, value: item.value.slice(prefix.length) })) ?? null;
       },
       async handler(args, ctx) {
-        const session = await load();
+        const session = await load(/^\s*(run|resume|continue)\s/.test(args));
         await session.dispatch(session[command], session.runs, prefix + args, ctx);
       },
     });
@@ -66,7 +68,7 @@ export function activate(pi: Pi): void {
     ...card(pi),
     prepareArguments: refuseCoercion,
     async execute(_id, params, signal, onUpdate, ctx) {
-      const { runTool, runs } = await load();
+      const { runTool, runs } = await load(true);
       return runTool(runs, runs.background, { params: fieldsOf(params), signal, onUpdate, ctx });
     },
   } as ToolDefinition);
