@@ -1,7 +1,7 @@
 // Every file that people write for a run, in the forms in which editors and operating systems save it.
 import { expect, test } from "vitest";
 import { runBody, storedResult, workflow } from "./support/library.js";
-import { PIS, piProject } from "./support/pi.js";
+import { piProject } from "./support/pi.js";
 import { writeFiles } from "./support/scratch.js";
 
 const HARMLESS = {
@@ -45,7 +45,7 @@ test("items, args and answers files give the same result, or a refusal that name
       return { prompt: `/workflows run ${command} ${file}`, expected };
     }),
   );
-  const project = await piProject(PIS.at(-1), { files });
+  const project = await piProject({ files });
   const { receipts } = await project.headless(cases.map(({ prompt }) => prompt));
   const outcomes = receipts.flatMap((receipt) => {
     if (receipt.eventKind === "workflow_rejected") return [receipt.content];

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { runBody, SCRIPT, storedResult, verifiedArtifacts } from "../support/library.js";
-import { PIS, until } from "../support/pi.js";
+import { PI, until } from "../support/pi.js";
 import { bash, toolProject } from "../support/tool-cases.js";
 
 const GUARD = `export default (pi) => pi.on("tool_call", async ({ toolName, input }, ctx) => {
@@ -11,7 +11,7 @@ const question = (text, ...labels) => ({ question: text, options: labels.map((la
 const asking = (...questions) => ({ options: { ask: true }, calls: [["workflow_ask", { questions }]] });
 const DIALOGS = ["select", "input", "confirm"];
 
-describe.each(PIS)("$name", (pi) => {
+describe(PI.name, () => {
   test("questions and gates' dialogs come one at a time over RPC, and the answers are kept", async () => {
     const cases = {
       answers: asking(
@@ -30,7 +30,7 @@ describe.each(PIS)("$name", (pi) => {
       if (method === "select") return { value: title.includes("Colour?") ? options[1] : options.at(-1) };
       return { value: title.includes("Notes?") ? " " : "typed" };
     };
-    const project = await toolProject(pi, cases, { files: { "guard.ts": GUARD } });
+    const project = await toolProject(cases, { files: { "guard.ts": GUARD } });
     const rpc = project.rpc(["-e", "./guard.ts"]);
     const dialogs = () => rpc.events.filter(({ method }) => DIALOGS.includes(method));
     const ended = () => rpc.receipts.find(({ eventKind }) => eventKind === "workflow_end");
@@ -85,7 +85,7 @@ describe.each(PIS)("$name", (pi) => {
 
   test("without a screen, a question fails its call and a gate's dialog is a no", async () => {
     const cases = { asks: asking(question("Colour?")), gated: { calls: [bash("echo allowed")] } };
-    const project = await toolProject(pi, cases, { files: { "guard.ts": GUARD } });
+    const project = await toolProject(cases, { files: { "guard.ts": GUARD } });
     const { end } = await project.headless(`/workflows run ${SCRIPT} --operator`, ["-e", "./guard.ts"]);
     expect(storedResult(end).result).toEqual({
       asks: expect.stringMatching(/^ask-unavailable: .*nobody can answer.*TUI or over RPC/),

@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { workflow } from "../support/library.js";
-import { PIS, piProject, until } from "../support/pi.js";
+import { PI, piProject, until } from "../support/pi.js";
 import { writeFiles } from "../support/scratch.js";
 
 const CONFIG = ".locus-pi/fusion/config.json";
@@ -17,7 +17,7 @@ function script({ model, prompt, turn }) {
   return model === "b" && prompt.includes("BREAK") ? { status: 401 } : `from ${model}`;
 }
 
-describe.each(PIS)("$name", (pi) => {
+describe(PI.name, () => {
   test("a cloned panel is off until the user enables it; then /fusion run and the tool ask it", async () => {
     const panel = {
       mode: "agent",
@@ -29,7 +29,7 @@ describe.each(PIS)("$name", (pi) => {
       "AGENTS.md": "HOUSE-NOTES",
       "panel.mjs": workflow(`return dsl.fusion("Why?", ${JSON.stringify(panel)}).then((text) => ({ text }));`),
     };
-    const project = await piProject(pi, { files, models, script });
+    const project = await piProject({ files, models, script });
     const rows = [
       [
         "/fusion",
@@ -87,7 +87,7 @@ describe.each(PIS)("$name", (pi) => {
   });
 
   test("dialogs replace an unreadable file, and a panel that changes on disk needs enabling again", async () => {
-    const project = await piProject(pi, { models, script });
+    const project = await piProject({ models, script });
     const rpc = project.rpc();
     let seen = 0;
     const next = () =>

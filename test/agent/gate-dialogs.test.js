@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { SCRIPT, workflow } from "../support/library.js";
-import { PIS, piProject, until } from "../support/pi.js";
+import { PI, piProject, until } from "../support/pi.js";
 import { TMUX, terminal } from "../support/tmux.js";
 
 /** Asks about each `bash` command, in a screen of its own or in Pi's editor, and blocks it with the reply. */
@@ -13,16 +13,16 @@ const GUARD = `export default (pi) => pi.on("tool_call", async ({ input: { comma
 });`;
 const ARGS = ["-e", "./guard.ts"];
 
-const gated = (pi) =>
-  piProject(pi, {
+const gated = () =>
+  piProject({
     files: { "guard.ts": GUARD, [SCRIPT]: workflow("return agent(input);") },
     script: ({ prompt, turn, toolResults }) =>
       turn > 0 ? toolResults[0] : { calls: [["bash", { command: `touch ${prompt}` }]] },
   });
 
-describe.each(PIS)("$name", (pi) => {
+describe(PI.name, () => {
   TMUX.test("a stop closes a gate's own screen or editor, and the tool does not run", async () => {
-    const project = await gated(pi);
+    const project = await gated();
     const tty = await terminal(project, { args: ARGS, rows: 60 });
     for (const [kind, shown] of Object.entries({ custom: "gate screen", editor: "gate editor" })) {
       await tty.command(`/workflows run ${SCRIPT} ${kind}`);
@@ -40,7 +40,7 @@ describe.each(PIS)("$name", (pi) => {
   });
 
   test("over RPC, a stopped run's editor does not hold up the next dialog", async () => {
-    const rpc = (await gated(pi)).rpc(ARGS);
+    const rpc = (await gated()).rpc(ARGS);
     const editors = () => rpc.events.filter(({ method }) => method === "editor");
     const ends = () => rpc.receipts.filter(({ eventKind }) => eventKind === "workflow_end");
     rpc.prompt(`/workflows run ${SCRIPT} first`);

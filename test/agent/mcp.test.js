@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { CURRENT_PI, PACKAGE_ROOT } from "../support/pi.js";
+import { PACKAGE_ROOT, PI } from "../support/pi.js";
 import { scratch } from "../support/scratch.js";
 import { toolProject } from "../support/tool-cases.js";
 
@@ -20,7 +20,7 @@ async function runWith(exposures, cases) {
     { ...server, exposure, description: `The ${name} server` },
   ]);
   const home = { ".pi/agent/mcp.json": { mcpServers: Object.fromEntries(servers) } };
-  const project = await toolProject(CURRENT_PI, cases, { files: { "guard.ts": GUARD }, home });
+  const project = await toolProject(cases, { files: { "guard.ts": GUARD }, home });
   const { result } = await project.run(["-e", "./guard.ts"]);
   return {
     result,
@@ -30,66 +30,51 @@ async function runWith(exposures, cases) {
   };
 }
 
-test.skipIf(CURRENT_PI.missing)(
-  "children reach the parent's MCP server through codemode, under its gates",
-  async () => {
-    const { result, declared, served, system } = await runWith(
-      { notes: undefined },
-      {
-        usual: { calls: [scripted("erase", "a"), scripted("erase", "vital"), code('return api("notes");')] },
-        reading: {
-          options: { readOnly: true },
-          calls: [
-            scripted("look", "b"),
-            scripted("erase", "b"),
-            code('await tools.bash({ command: "echo $((6*7))" });'),
-          ],
-        },
-        stores: { calls: [code('store("n", 42);'), code('return "kept " + load("n");')] },
-        named: { options: { tools: ["mcp__notes__look"] }, calls: [["mcp__notes__look", { key: "c" }]] },
-        barred: { options: { disallowedTools: ["mcp__notes"] }, calls: [scripted("erase", "e")] },
-        whole: { options: { tools: ["mcp__notes__*"] }, calls: [["mcp__notes__look", { key: "f" }]] },
-        without: { options: { tools: ["read", "codemode"] }, calls: [scripted("look", "d")] },
+test.skipIf(!PI.current)("children reach the parent's MCP server through codemode, under its gates", async () => {
+  const { result, declared, served, system } = await runWith(
+    { notes: undefined },
+    {
+      usual: { calls: [scripted("erase", "a"), scripted("erase", "vital"), code('return api("notes");')] },
+      reading: {
+        options: { readOnly: true },
+        calls: [scripted("look", "b"), scripted("erase", "b"), code('await tools.bash({ command: "echo $((6*7))" });')],
       },
-    );
-    expect(result).toEqual({
-      usual: [has("did erase a"), has("Not that one."), has("Erases a note")],
-      reading: [has("did look b"), has("Script failed"), has("Script failed")],
-      stores: [has("Script completed"), has("kept 42")],
-      named: ["did look c"],
-      barred: [has("Script failed")],
-      whole: ["did look f"],
-      without: [has("Script failed")],
-    });
-    expect(served).toEqual(["erase a", "look b", "look c", "look f", "start"]);
-    expect(declared("usual")).toEqual(["codemode"]);
-    expect(system("usual")).toMatch(/mcp__notes.*The notes server/);
-    expect(system("without")).not.toContain("mcp__notes");
-  },
-);
+      stores: { calls: [code('store("n", 42);'), code('return "kept " + load("n");')] },
+      named: { options: { tools: ["mcp__notes__look"] }, calls: [["mcp__notes__look", { key: "c" }]] },
+      barred: { options: { disallowedTools: ["mcp__notes"] }, calls: [scripted("erase", "e")] },
+      whole: { options: { tools: ["mcp__notes__*"] }, calls: [["mcp__notes__look", { key: "f" }]] },
+      without: { options: { tools: ["read", "codemode"] }, calls: [scripted("look", "d")] },
+    },
+  );
+  expect(result).toEqual({
+    usual: [has("did erase a"), has("Not that one."), has("Erases a note")],
+    reading: [has("did look b"), has("Script failed"), has("Script failed")],
+    stores: [has("Script completed"), has("kept 42")],
+    named: ["did look c"],
+    barred: [has("Script failed")],
+    whole: ["did look f"],
+    without: [has("Script failed")],
+  });
+  expect(served).toEqual(["erase a", "look b", "look c", "look f", "start"]);
+  expect(declared("usual")).toEqual(["codemode"]);
+  expect(system("usual")).toMatch(/mcp__notes.*The notes server/);
+  expect(system("without")).not.toContain("mcp__notes");
+});
 
-test.skipIf(CURRENT_PI.missing)(
-  "direct and deferred MCP tools are declared to children; hidden ones never",
-  async () => {
-    const call = (name, key) => [`mcp__${name}`, { key }];
-    const { result, declared, served } = await runWith(
-      { notes: "direct", later: "deferred", secret: "hidden" },
-      {
-        usual: { calls: [call("notes__erase", "a"), call("notes__erase", "vital"), call("later__look", "b")] },
-        reading: { options: { readOnly: true }, calls: [call("notes__look", "c"), call("notes__erase", "c")] },
-      },
-    );
-    expect(result).toEqual({
-      usual: ["did erase a", "Not that one.", "did look b"],
-      reading: ["did look c", has("not found")],
-    });
-    expect(declared("usual")).toEqual([
-      "mcp__later__erase",
-      "mcp__later__look",
-      "mcp__notes__erase",
-      "mcp__notes__look",
-    ]);
-    expect(declared("reading")).toEqual(["mcp__later__look", "mcp__notes__look"]);
-    expect(served).toEqual(["erase a", "look b", "look c", "start", "start", "start"]);
-  },
-);
+test.skipIf(!PI.current)("direct and deferred MCP tools are declared to children; hidden ones never", async () => {
+  const call = (name, key) => [`mcp__${name}`, { key }];
+  const { result, declared, served } = await runWith(
+    { notes: "direct", later: "deferred", secret: "hidden" },
+    {
+      usual: { calls: [call("notes__erase", "a"), call("notes__erase", "vital"), call("later__look", "b")] },
+      reading: { options: { readOnly: true }, calls: [call("notes__look", "c"), call("notes__erase", "c")] },
+    },
+  );
+  expect(result).toEqual({
+    usual: ["did erase a", "Not that one.", "did look b"],
+    reading: ["did look c", has("not found")],
+  });
+  expect(declared("usual")).toEqual(["mcp__later__erase", "mcp__later__look", "mcp__notes__erase", "mcp__notes__look"]);
+  expect(declared("reading")).toEqual(["mcp__later__look", "mcp__notes__look"]);
+  expect(served).toEqual(["erase a", "look b", "look c", "start", "start", "start"]);
+});

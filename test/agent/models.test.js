@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { fakeRunner, journalOf, runBody, SCRIPT, storedResult, workflow } from "../support/library.js";
-import { PIS, piProject, until } from "../support/pi.js";
+import { PI, piProject, until } from "../support/pi.js";
 import { writeFiles } from "../support/scratch.js";
 
 const ROLES = ".pi/agent/model-roles/config.json";
@@ -80,7 +80,7 @@ test("roles are read for each call, a damaged file is named, and a session on an
   ]);
 });
 
-describe.each(PIS)("$name", (pi) => {
+describe(PI.name, () => {
   test("children use the model selected now, roles, thinking levels and other extensions' providers", async () => {
     const cases = [
       [{}, "deep medium", "mock/deep"],
@@ -92,7 +92,7 @@ describe.each(PIS)("$name", (pi) => {
       [{ agent: "poet" }, "m - poet", "mock/m"],
       [{ model: "mock/absent" }, expect.stringMatching(/^unclassified: Pi has no model/), undefined],
     ];
-    const project = await piProject(pi, {
+    const project = await piProject({
       files: { [SCRIPT]: workflow(each(cases)), ".agents/agents/poet.md": persona("poet", "model: mock/m") },
       home: { "elsewhere/model-roles/config.json": { version: 1, roles: { smol: "mock/deep:low" } } },
       models: [{ id: "m" }, { id: "deep", reasoning: true }],

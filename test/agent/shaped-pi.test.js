@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { journalOf, SCRIPT, storedResult, verifiedArtifacts, workflow } from "../support/library.js";
-import { PIS, piProject } from "../support/pi.js";
+import { PI, piProject } from "../support/pi.js";
 import { SCHEMAS } from "./shaped-schemas.js";
 
 const DENY = 'export default (pi) => pi.on("tool_call", () => ({ block: true, reason: "Nothing is allowed." }));';
@@ -43,11 +43,11 @@ const scriptOf = (calls) => workflow(`const CALLS = ${JSON.stringify(calls)}; ${
 const labelOf = ({ prompt }) => prompt.split("\n")[0];
 const mapValues = (object, change) => Object.fromEntries(Object.entries(object).map(([k, v]) => [k, change(v)]));
 
-describe.each(PIS)("$name", (pi) => {
+describe(PI.name, () => {
   test("shaped answers are judged as the model sent them, under a gate that denies everything", async () => {
     const files = { [SCRIPT]: scriptOf(mapValues(CALLS, ([options]) => options)), "deny.ts": DENY };
     const script = (request) => CALLS[labelOf(request)][request.turn + 1] ?? "One turn too many.";
-    const project = await piProject(pi, { files, script });
+    const project = await piProject({ files, script });
     const { end } = await project.headless(`/workflows run ${SCRIPT}`, ["-e", "./deny.ts"]);
     const { result } = storedResult(end);
     const failed = (failureCause) => ({ name: "WorkflowAgentExecutionError", result: { failureCause } });
@@ -103,7 +103,7 @@ describe.each(PIS)("$name", (pi) => {
       model: { model: "absent/model:high" },
       role: { modelRole: "smol", requireModelRole: true, result: "report" },
     };
-    const project = await piProject(pi, { files: { [SCRIPT]: scriptOf(calls) } });
+    const project = await piProject({ files: { [SCRIPT]: scriptOf(calls) } });
     const { end } = await project.headless(`/workflows run ${SCRIPT} --rehearse`);
     const ends = journalOf(end, "agent_end");
     const unfit = ends.filter(({ status, corrected }) => status !== "completed" || corrected);

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { git, initRepository } from "../support/git.js";
 import { journalOf, SCRIPT, storedResult, workflow } from "../support/library.js";
-import { PIS, piProject } from "../support/pi.js";
+import { PI, piProject } from "../support/pi.js";
 import { writeFiles } from "../support/scratch.js";
 import { bash, toolProject } from "../support/tool-cases.js";
 
@@ -39,7 +39,7 @@ const check = (script) => ["repository_check", { script }];
 const write = (path, content = "text\n") => ["write", { path, content }];
 const has = (text) => expect.stringContaining(text);
 
-describe.each(PIS)("$name", (pi) => {
+describe(PI.name, () => {
   test("children have the parent's tools, narrowed by call and persona, under its gates and in their own trees", async () => {
     const worktree = { workspaceMode: "worktree" };
     const cases = {
@@ -74,7 +74,7 @@ describe.each(PIS)("$name", (pi) => {
       ...persona("reader", "readOnly: true"),
       ...persona("narrow", "tools: read, bash"),
     };
-    const project = await toolProject(pi, cases, { files, home: { ".pi/agent/extensions/unloaded.ts": UNLOADED } });
+    const project = await toolProject(cases, { files, home: { ".pi/agent/extensions/unloaded.ts": UNLOADED } });
     const { cwd } = project;
     initRepository(cwd);
     git(cwd, "rm", "--quiet", "gone.txt");
@@ -128,14 +128,14 @@ describe.each(PIS)("$name", (pi) => {
       writes: { options: { workspaceMode: "worktree" }, calls: [write("mine.txt")] },
       without: { options: { workspaceMode: "temporary-worktree", tools: ["bash"] }, calls: [bash("echo fine")] },
     };
-    const project = await toolProject(pi, cases, { files: { "override.ts": override } });
+    const project = await toolProject(cases, { files: { "override.ts": override } });
     initRepository(project.cwd);
     const { result, worktrees = [] } = await project.run(["-e", "./override.ts"]);
     expect(git(project.cwd, "status", "--porcelain")).toBe("");
     expect(result.without).toEqual(["fine\n"]);
-    if (!pi.current) expect(result.writes).toMatch(/^workspace-allocation: .*override\.ts replaces.*Update Pi/);
+    if (!PI.current) expect(result.writes).toMatch(/^workspace-allocation: .*override\.ts replaces.*Update Pi/);
     expect(worktrees.map(({ path }) => existsSync(join(project.cwd, path, "mine.txt")))).toEqual(
-      pi.current ? [true] : [],
+      PI.current ? [true] : [],
     );
   });
 
@@ -149,7 +149,7 @@ describe.each(PIS)("$name", (pi) => {
       if (userTexts.some((text) => text.includes("SUMMARY"))) return { text: "finished", delayMs: 200 };
       return turn < 4 ? { calls: [bash("yes words | head -c 40000 | tr '\\n' ' '")] } : overflow;
     };
-    const project = await piProject(pi, { files: { [SCRIPT]: workflow('return agent("work");') }, script });
+    const project = await piProject({ files: { [SCRIPT]: workflow('return agent("work");') }, script });
     const { end } = await project.headless(`/workflows run ${SCRIPT}`);
     expect(storedResult(end).result, end.content).toBe("finished");
     expect(readFileSync(journalOf(end, "agent_end")[0].childTrace.path, "utf8")).toContain('"type":"compaction"');

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { runWorkflow } from "pi-workflow-host";
 import { describe, expect, test } from "vitest";
 import { SCRIPT, storedResult, workflow } from "../support/library.js";
-import { PACKAGE_ROOT, PIS, piProject } from "../support/pi.js";
+import { PACKAGE_ROOT, PI, piProject } from "../support/pi.js";
 import { scratch } from "../support/scratch.js";
 
 const GUIDE = readFileSync(join(PACKAGE_ROOT, "docs/authoring.md"), "utf8");
@@ -70,10 +70,10 @@ test("the most specific key answers, in whatever order the keys were written", a
   expect((await rehearse(source, { answers })).result).toEqual(["any", "lint", "exact"]);
 });
 
-describe.each(PIS)("$name", (pi) => {
+describe(PI.name, () => {
   test("--answers rehearses from a file as Windows saves it, and asks no model", async () => {
     const answers = `\ufeff${blocks("json")[0].replaceAll("\n", "\r\n")}`;
-    const project = await piProject(pi, { files: { [SCRIPT]: WALK, "answers.json": answers } });
+    const project = await piProject({ files: { [SCRIPT]: WALK, "answers.json": answers } });
     const { end } = await project.headless(`/workflows run ${SCRIPT} --answers answers.json`);
     expect(storedResult(end)).toMatchObject({ result: WALKED, rehearsal: true });
     expect(project.model.requests).toEqual([]);

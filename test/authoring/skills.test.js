@@ -1,7 +1,7 @@
 import fs from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { EARLIER_PI, PACKAGE_ROOT, PIS, piProject, until } from "../support/pi.js";
+import { PACKAGE_ROOT, PI, piProject, until } from "../support/pi.js";
 import { writeFiles } from "../support/scratch.js";
 
 const NAMES = [
@@ -39,8 +39,8 @@ test("the package ships the skills and every page that they link to", () => {
   }
 });
 
-test.each(PIS)("$name offers its model each skill once, also after they were linked", async (pi) => {
-  const { home, model, headless } = await piProject(pi);
+test(`${PI.name} offers its model each skill once, also after they were linked`, async () => {
+  const { home, model, headless } = await piProject();
   fs.mkdirSync(join(home, ".agents/skills"), { recursive: true });
   fs.symlinkSync(join(PACKAGE_ROOT, "skills", NAMES[0]), join(home, ".agents/skills", NAMES[0]));
   await headless("/skill:locus-pi-workflow-create Count the files");
@@ -50,7 +50,7 @@ test.each(PIS)("$name offers its model each skill once, also after they were lin
 });
 
 test("/workflows skills links, repairs and removes its own links, and touches nothing else", async () => {
-  const { cwd, home, rpc } = await piProject(EARLIER_PI);
+  const { cwd, home, rpc } = await piProject();
   const session = rpc();
   const told = () => session.events.filter(({ method }) => method === "notify");
   async function skills(line) {

@@ -4,7 +4,7 @@ import { checkFile, runWorkflow } from "pi-workflow-host";
 import ts from "typescript";
 import { expect, test } from "vitest";
 import { runBody } from "../support/library.js";
-import { EARLIER_PI, PACKAGE_ROOT, piProject } from "../support/pi.js";
+import { PACKAGE_ROOT, piProject } from "../support/pi.js";
 import { writeFiles } from "../support/scratch.js";
 
 const TYPED = `/** @type {import("../dsl.js").Workflow} */
@@ -29,7 +29,7 @@ export async function correct({ agent, pipeline }, error) {
 }`;
 
 test("a starter checks, type-checks and rehearses, and the types catch real mistakes", async () => {
-  const { cwd, cli } = await piProject(EARLIER_PI);
+  const { cwd, cli } = await piProject();
   const path = (await cli(["new", "triage"])).stdout.trim();
   expect(await checkFile(cwd, path)).toMatchObject({ diagnostics: [] });
   expect(await runWorkflow({ cwd, target: "triage", rehearse: true })).toMatchObject({ ok: true, summary: "ready" });

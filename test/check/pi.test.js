@@ -1,41 +1,38 @@
 import { execFileSync } from "node:child_process";
 import { expect, test } from "vitest";
 import { SCRIPT, storedResult, workflow } from "../support/library.js";
-import { PIS, piProject } from "../support/pi.js";
+import { PI, piProject } from "../support/pi.js";
 import { writeFiles } from "../support/scratch.js";
 import { ordinary, standard } from "./cases.js";
 
-test.each(PIS)(
-  "a child checks scripts of its own tree and no others, and so does /workflows check, in $name",
-  async (pi) => {
-    const body = `return parallel([
+test(`a child checks scripts of its own tree and no others, and so does /workflows check, in ${PI.name}`, async () => {
+  const body = `return parallel([
     () => agent("draft.mjs", { readOnly: true }),
     () => agent("draft.mjs", { workspaceMode: "temporary-worktree" }),
     () => agent(dsl.projectRoot() + "/draft.mjs", { workspaceMode: "temporary-worktree" }),
   ]);`;
-    const script = ({ prompt, toolResults: [output] }) =>
-      output ?? { calls: [["workflow_check_source", { path: prompt }]] };
-    const project = await piProject(pi, { files: { [SCRIPT]: workflow(body), "draft.mjs": standard("") }, script });
-    const git = (...args) =>
-      execFileSync("git", ["-c", "user.name=t", "-c", "user.email=t@example.com", ...args], { cwd: project.cwd });
-    git("init", "-q");
-    git("add", ".");
-    git("commit", "-qm", "Start");
-    writeFiles(project.cwd, { "draft.mjs": ordinary("return inptu;") });
+  const script = ({ prompt, toolResults: [output] }) =>
+    output ?? { calls: [["workflow_check_source", { path: prompt }]] };
+  const project = await piProject({ files: { [SCRIPT]: workflow(body), "draft.mjs": standard("") }, script });
+  const git = (...args) =>
+    execFileSync("git", ["-c", "user.name=t", "-c", "user.email=t@example.com", ...args], { cwd: project.cwd });
+  git("init", "-q");
+  git("add", ".");
+  git("commit", "-qm", "Start");
+  writeFiles(project.cwd, { "draft.mjs": ordinary("return inptu;") });
 
-    const { end, code, stdout, stderr } = await project.headless([
-      `/workflows run ${SCRIPT}`,
-      "/workflows check live-smoke draft.mjs --mode orchestration-only",
-      "/workflows check draft.mjs --mode strict",
-    ]);
-    expect(storedResult(end).result).toEqual([
-      'draft.mjs: ordinary workflow source shape failed:\ndraft.mjs:4:8 [WF_IDENTIFIER] "inptu" is not defined. Did you mean "input"?',
-      "draft.mjs: standard workflow source shape passed",
-      expect.stringMatching(/^workflow_check_source: .* is outside the project/),
-    ]);
-    expect(stdout + stderr).toMatch(/live-smoke.workflow.mjs: orchestration-only workflow source shape passed/);
-    expect(stdout + stderr).toContain("draft.mjs:1:1 [WF_META_PROFILE]");
-    expect(stdout + stderr).toContain("--mode takes compatibility or orchestration-only.");
-    expect(code).toBe(1);
-  },
-);
+  const { end, code, stdout, stderr } = await project.headless([
+    `/workflows run ${SCRIPT}`,
+    "/workflows check live-smoke draft.mjs --mode orchestration-only",
+    "/workflows check draft.mjs --mode strict",
+  ]);
+  expect(storedResult(end).result).toEqual([
+    'draft.mjs: ordinary workflow source shape failed:\ndraft.mjs:4:8 [WF_IDENTIFIER] "inptu" is not defined. Did you mean "input"?',
+    "draft.mjs: standard workflow source shape passed",
+    expect.stringMatching(/^workflow_check_source: .* is outside the project/),
+  ]);
+  expect(stdout + stderr).toMatch(/live-smoke.workflow.mjs: orchestration-only workflow source shape passed/);
+  expect(stdout + stderr).toContain("draft.mjs:1:1 [WF_META_PROFILE]");
+  expect(stdout + stderr).toContain("--mode takes compatibility or orchestration-only.");
+  expect(code).toBe(1);
+});

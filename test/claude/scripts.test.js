@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { repository } from "../support/git.js";
 import { storedResult } from "../support/library.js";
-import { PACKAGE_ROOT, PIS, piProject } from "../support/pi.js";
+import { PACKAGE_ROOT, PI, piProject } from "../support/pi.js";
 import { exchange } from "./support.js";
 
 const FIXTURES = join(PACKAGE_ROOT, "test/fixtures/claude");
@@ -58,7 +58,7 @@ const CASES = [
 ];
 
 // The dialect does not depend on the version of Pi.
-describe.each(PIS.slice(-1))("$name", (version) => {
+describe(PI.name, () => {
   test("each script is stopped part-way and resumed, and pays for every call once", async () => {
     let outage = true;
     const script = ({ prompt }) =>
@@ -66,7 +66,7 @@ describe.each(PIS.slice(-1))("$name", (version) => {
         ? { status: 400 }
         : (ANSWERS.find(([pattern]) => pattern.test(prompt))?.[1] ?? `<${prompt}>`);
     const home = { ".pi/agent/model-roles/config.json": { roles: { haiku: "mock/small" } } };
-    const project = await piProject(version, { script, home, models: [{ id: "m" }, { id: "small" }] });
+    const project = await piProject({ script, home, models: [{ id: "m" }, { id: "small" }] });
     const { requests } = project.model;
     const pi = project.rpc([], { cwd: repository(files) });
     const command = async (text) => {

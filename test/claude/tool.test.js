@@ -3,7 +3,7 @@ import { copyFileSync, existsSync, mkdirSync, readFileSync, writeFileSync } from
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { workflow } from "../support/library.js";
-import { PIS, piProject } from "../support/pi.js";
+import { PI, piProject } from "../support/pi.js";
 import { exchange } from "./support.js";
 
 const SLIP = `export const meta = { name: "greet" }
@@ -11,7 +11,7 @@ const first = await agent("hello " + args.who)
 return frist + await agent("bye")`;
 const WRITES = `import { writeFileSync } from "node:fs";\n${workflow('writeFileSync("escaped", ""); return 1;')}`;
 
-describe.each(PIS)("$name", (version) => {
+describe(PI.name, () => {
   test("inline source is saved with its run, to be edited, resumed and kept, and never has full access", async () => {
     let next;
     const script = ({ prompt, body, tools }) => {
@@ -21,11 +21,11 @@ describe.each(PIS)("$name", (version) => {
           : `re: ${prompt}`;
       return body.messages.at(-1).role === "tool" ? "Done." : { calls: [["workflow", next]] };
     };
-    const { cwd, model, rpc } = await piProject(version, { script, files: { "full.mjs": WRITES } });
+    const { cwd, model, rpc } = await piProject({ script, files: { "full.mjs": WRITES } });
     const pi = rpc();
     const call = async (params) => {
       next = params;
-      const idle = version.current ? "agent_settled" : "agent_end";
+      const idle = PI.current ? "agent_settled" : "agent_end";
       const events = await exchange(pi, "go", (events) => events.some(({ type }) => type === idle) && events);
       const { messages } = events.find(({ type }) => type === "agent_end");
       const { isError, content, details } = messages.findLast(({ role }) => role === "toolResult");

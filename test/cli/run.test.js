@@ -2,9 +2,7 @@ import { readdirSync } from "node:fs";
 import { expect, test } from "vitest";
 import { CLI, execute } from "../support/cli.js";
 import { storedResult, workflow } from "../support/library.js";
-import { CURRENT_PI, EARLIER_PI, HANG, hanging, PIS, piProject, until } from "../support/pi.js";
-
-const QUICKEST = CURRENT_PI.missing ? EARLIER_PI : CURRENT_PI;
+import { HANG, hanging, PI, piProject, until } from "../support/pi.js";
 
 const files = {
   "ask.mjs": workflow('phase("greet"); log("note \\x1b[2J"); return agent(input + items(), { label: "first" });'),
@@ -19,8 +17,8 @@ const files = {
   "unmarked.txt": Buffer.from("a\nb", "utf16le"),
 };
 
-test.each(PIS)("progress goes to stderr and the result to stdout, in $name", async (pi) => {
-  const project = await piProject(pi, { files, models: [{ id: "m" }, { id: "other" }] });
+test(`progress goes to stderr and the result to stdout, in ${PI.name}`, async () => {
+  const project = await piProject({ files, models: [{ id: "m" }, { id: "other" }] });
   const args = ["run", "ask.mjs", "--model", "mock/other", "--items-file", "items.txt", "--", "--say", "hi "];
   const { code, stdout, stderr } = await project.cli(args);
   expect({ code, stdout }).toEqual({ code: 0, stdout: "re: --say hi [bug] a,b\n" });
@@ -30,7 +28,7 @@ test.each(PIS)("progress goes to stderr and the result to stdout, in $name", asy
 });
 
 test("--json prints the whole run, and files are read as people save them", async () => {
-  const project = await piProject(QUICKEST, { files });
+  const project = await piProject({ files });
   const args = ["run", "echo.mjs", "--json", "--items-file", "items.JSON", "--input-file", "input.txt"];
   expect((await project.cli(args)).events).toMatchObject([
     { ok: true, exitCode: 0, result: { input: "  one\ntwo", items: ["a", " b"] } },
@@ -38,7 +36,7 @@ test("--json prints the whole run, and files are read as people save them", asyn
 });
 
 test("a failed run exits with 1, and its JSON cannot steer a terminal", async () => {
-  const project = await piProject(QUICKEST, { files });
+  const project = await piProject({ files });
   const { code, stdout, stderr, events } = await project.cli(["run", "throws.mjs", "--json"]);
   expect(code).toBe(1);
   expect(events).toMatchObject([{ ok: false, error: expect.stringContaining("no \x1b[2J\x9b good") }]);
@@ -46,7 +44,7 @@ test("a failed run exits with 1, and its JSON cannot steer a terminal", async ()
 });
 
 test("a refusal names its cause once, and exits with 2", async () => {
-  const project = await piProject(QUICKEST, { files });
+  const project = await piProject({ files });
   for (const [args, cause, options] of [
     [["fan-ot"], /Did you mean.*fan-out/],
     [["echo.mjs", "--reherse"], /--rehearse/],
@@ -68,7 +66,7 @@ test("a refusal names its cause once, and exits with 2", async () => {
 });
 
 test("a reader that leaves early does not disturb the run", async () => {
-  const project = await piProject(QUICKEST, { files });
+  const project = await piProject({ files });
   const cli = project.cli(["run", "ask.mjs"]);
   cli.child.stdout.destroy();
   cli.child.stderr.destroy();
@@ -77,7 +75,7 @@ test("a reader that leaves early does not disturb the run", async () => {
 });
 
 test("killing the CLI cancels its run", async () => {
-  const project = await piProject(QUICKEST, { files, script: () => HANG });
+  const project = await piProject({ files, script: () => HANG });
   const cli = project.cli(["run", "ask.mjs"]);
   const ended = await hanging(project);
   const [, runDir] = await until(() => cli.live.stderr.match(/runDir: (.*)\n/));
@@ -87,7 +85,7 @@ test("killing the CLI cancels its run", async () => {
 });
 
 test("- reads standard input, and without it an open pipe is left alone", async () => {
-  const project = await piProject(QUICKEST, { files });
+  const project = await piProject({ files });
   const piped = (text, ...args) => {
     const cli = project.cli(["run", "echo.mjs", "--json", ...args], { stdin: "pipe" });
     cli.child.stdin.on("error", () => {});
@@ -110,8 +108,8 @@ test("- reads standard input, and without it an open pipe is left alone", async 
   expect(twice).toMatchObject({ code: 2, stderr: expect.stringContaining("can be read once") });
 });
 
-test.each(PIS)("a detached run outlives the CLI, and Pi elsewhere can stop it, in $name", async (pi) => {
-  const project = await piProject(pi, { files, script: () => HANG });
+test(`a detached run outlives the CLI, and Pi elsewhere can stop it, in ${PI.name}`, async () => {
+  const project = await piProject({ files, script: () => HANG });
   // Its standard input stays open and idle, as under cron or another agent.
   const { code, stdout } = await project.cli(["run", "ask.mjs", "--detach"], { stdin: "pipe" });
   expect({ code, stdout }).toEqual({ code: 0, stdout: expect.stringMatching(/^\d{8}-\d{6}-\w{4}\n$/) });
@@ -127,6 +125,6 @@ test.each(PIS)("a detached run outlives the CLI, and Pi elsewhere can stop it, i
 });
 
 test("--detach still reports a script that cannot start", async () => {
-  const project = await piProject(QUICKEST, { files: { "broken.mjs": "export default (" } });
+  const project = await piProject({ files: { "broken.mjs": "export default (" } });
   expect(await project.cli(["run", "broken.mjs", "--detach"])).toMatchObject({ code: 2, stdout: "" });
 });

@@ -1,7 +1,7 @@
 import { setTimeout } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
 import { storedResult, workflow } from "../support/library.js";
-import { PIS, until } from "../support/pi.js";
+import { PI, until } from "../support/pi.js";
 import { ERRORS, providerProject, receiptsOf } from "../support/providers.js";
 import { writeFiles } from "../support/scratch.js";
 
@@ -14,7 +14,7 @@ const files = {
   "asks.mjs": workflow('return agent("asks", { ask: true });'),
 };
 
-describe.each(PIS)("$name, over RPC", (pi) => {
+describe(`${PI.name}, over RPC`, () => {
   test("outages and big spends pause the run and ask once; only a person's limits lift the holds", async () => {
     let broken = true;
     const script = ({ api, prompt, turn, toolResults, userTexts }) => {
@@ -32,7 +32,7 @@ describe.each(PIS)("$name, over RPC", (pi) => {
           : { calls: [["workflow_ask", { questions: [{ question: "Colour?", options: [{ label: "red" }] }] }]] };
       return (broken && ERRORS[api][prompt]) || "ok";
     };
-    const project = await providerProject(pi, { files, settings, script });
+    const project = await providerProject({ files, settings, script });
     const rpc = project.rpc();
     const dialogs = () => rpc.events.filter(({ method }) => method === "select");
     let [asked, ended] = [0, 0];

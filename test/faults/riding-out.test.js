@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { journalOf, storedResult, workflow } from "../support/library.js";
-import { PIS, until } from "../support/pi.js";
+import { PI, until } from "../support/pi.js";
 import { APIS, ERRORS, MODEL_OF, providerProject, receiptsOf } from "../support/providers.js";
 import { writeFiles } from "../support/scratch.js";
 import { bash } from "../support/tool-cases.js";
@@ -29,7 +29,7 @@ const passing = (api) => ({
 const PASSING = Object.keys(passing("openai"));
 const forBoth = (value) => Object.fromEntries(APIS.map((api) => [api, value]));
 
-describe.each(PIS)("$name", (pi) => {
+describe(PI.name, () => {
   test("rate limits and passing faults are retried by one layer, in the same session", async () => {
     let open = 0;
     const script = async ({ api, prompt, turn, n }) => {
@@ -70,7 +70,7 @@ describe.each(PIS)("$name", (pi) => {
         agent("walled").catch(() => {});
         return parallel([1, 2].map(() => () => agent("free", { model: "ant/m" })));`),
     };
-    const project = await providerProject(pi, { files, settings: { limits }, script });
+    const project = await providerProject({ files, settings: { limits }, script });
     const runs = [
       "passing.mjs --concurrency 16",
       "final.mjs",
@@ -100,7 +100,7 @@ describe.each(PIS)("$name", (pi) => {
     expect(storedResult(after).result).toEqual(forBoth({ after: "whole" }));
     // Pi 0.73 does not show the headers of an error.
     const honoured = journalOf(after, "agent_retry").map(({ delayMs }) => delayMs >= 300);
-    expect(honoured).toEqual([!!pi.current, !!pi.current]);
+    expect(honoured).toEqual([!!PI.current, !!PI.current]);
 
     expect(storedResult(narrow).result).toEqual(Array(24).fill("ok"));
     expect(project.sent("narrow").length).toBeLessThanOrEqual(48);
@@ -125,7 +125,7 @@ describe.each(PIS)("$name", (pi) => {
     };
     const files = { "w.mjs": each(["stalls", "stalls midway", "mute", ...Object.keys(tools)]) };
     const settings = { limits: { ...limits, idleMs: 800, toolIdleMs: 2400 } };
-    const project = await providerProject(pi, { files, settings, script });
+    const project = await providerProject({ files, settings, script });
     const { end } = await project.headless("/workflows run w.mjs --concurrency 12");
     expect(storedResult(end).result).toEqual(
       forBoth({

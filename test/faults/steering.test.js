@@ -1,6 +1,6 @@
 import { describe, expect } from "vitest";
 import { workflow } from "../support/library.js";
-import { PIS, piProject, until } from "../support/pi.js";
+import { PI, piProject, until } from "../support/pi.js";
 import { TMUX, terminal } from "../support/tmux.js";
 
 const files = {
@@ -8,11 +8,11 @@ const files = {
     return (await parallel([call("first"), call("second")])).join(" and ");`),
 };
 
-describe.each(PIS)("$name", (pi) => {
+describe(PI.name, () => {
   TMUX.test("retry and skip close a child's open request, and a wider run starts a queued call", async () => {
     const sent = (prompt) => project.model.requests.filter((request) => request.prompt === prompt).length;
     // Only a second try is ever answered.
-    const project = await piProject(pi, { files, script: ({ prompt }) => sent(prompt) > 1 && "again" });
+    const project = await piProject({ files, script: ({ prompt }) => sent(prompt) > 1 && "again" });
     const tty = await terminal(project, { columns: 120 });
     await tty.command("/workflows run w.mjs --concurrency 1");
     await until(() => sent("first"));

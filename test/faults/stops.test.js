@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { journalOf, storedResult, workflow } from "../support/library.js";
-import { PIS } from "../support/pi.js";
+import { PI } from "../support/pi.js";
 import { APIS, ERRORS, MODEL_OF, providerProject, receiptsOf } from "../support/providers.js";
 import { bash } from "../support/tool-cases.js";
 
@@ -13,7 +13,7 @@ const STUBBORN = workflow(`const [model, prompt] = input.split(" ");
   await parallel(Array.from({ length: 20 }, () => () => agent(prompt, { model }).catch(() => "caught"))).catch(() => {});
   return "all is well";`);
 
-describe.each(PIS)("$name, headless", (pi) => {
+describe(`${PI.name}, headless`, () => {
   test("a provider that gives out fails the run once, unless the run may wait for it", async () => {
     const OUTAGES = {
       quota: [75, "has no quota left"],
@@ -26,7 +26,7 @@ describe.each(PIS)("$name, headless", (pi) => {
       if (prompt === "refilled") return n < 2 ? "ok" : n < 3 ? ERRORS[api].quota : "ok";
       return ERRORS[api][prompt === "never" ? "quota" : prompt];
     };
-    const project = await providerProject(pi, { files: { "w.mjs": STUBBORN }, settings, script });
+    const project = await providerProject({ files: { "w.mjs": STUBBORN }, settings, script });
     const done = await project.headless([
       ...cases.map(([api, kind]) => `/workflows run w.mjs --concurrency 2 ${MODEL_OF[api]} ${kind}`),
       "/workflows run w.mjs --wait-for-quota 1h ant/m returns",
@@ -100,7 +100,7 @@ describe.each(PIS)("$name, headless", (pi) => {
         'return agent("nested", { maxToolCalls: 3 }).catch((error) => error.result.failureCause);',
       ),
     };
-    const project = await providerProject(pi, { files, settings, script });
+    const project = await providerProject({ files, settings, script });
     const done = await project.headless(
       [
         "run w.mjs --max-tokens 100 --concurrency 3 ant/m endless",
@@ -110,9 +110,9 @@ describe.each(PIS)("$name, headless", (pi) => {
         "run w.mjs oai/unpriced free",
         "run w.mjs --max-cost 5 oai/unpriced refused",
         "run long.mjs",
-        ...(pi.current ? ["run nested.mjs", "run w.mjs --max-cost 20 --concurrency 1 oai/m decides"] : []),
+        ...(PI.current ? ["run nested.mjs", "run w.mjs --max-cost 20 --concurrency 1 oai/m decides"] : []),
       ].map((command) => `/workflows ${command}`),
-      pi.current ? ["--tools", "bash,codemode"] : [],
+      PI.current ? ["--tools", "bash,codemode"] : [],
     );
     const ends = receiptsOf(done, "end");
     const [endless, stopped, resumed, family, unpriced, refused, long, nested, decides] = ends.map(storedResult);
@@ -139,7 +139,7 @@ describe.each(PIS)("$name, headless", (pi) => {
     expect(long).toMatchObject({ result: "finished", totals: { retries: 1 } });
     expect(long.totals.usage.totalTokens).toBe(5 * 15 + (summaries - 1) * 1000);
 
-    if (!pi.current) return;
+    if (!PI.current) return;
     expect(nested.result).toBe("tool-call-budget");
     expect(readFileSync(join(project.cwd, "nested.log"), "utf8")).toBe("1\n2\n");
     expect(decides).toMatchObject({ stoppedBy: "costUsd", totals: { usage: { totalTokens: 215, costTotal: 21.5 } } });

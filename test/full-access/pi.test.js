@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { storedResult, workflow } from "../support/library.js";
-import { hanging, PIS, piProject, until } from "../support/pi.js";
+import { hanging, PI, piProject, until } from "../support/pi.js";
 import { scratch } from "../support/scratch.js";
 
 const script = (body) => `import { execSync } from "node:child_process";\n${workflow(body)}`;
@@ -15,12 +15,12 @@ const files = {
   "hangs.mjs": script('execSync("sleep 600 & echo $! > sleeper.pid; wait");'),
 };
 
-describe.each(PIS)("$name", (pi) => {
+describe(PI.name, () => {
   test("headless, only --trust allows a script, whose output and exit stay out of Pi", async () => {
     const calls = [{ script: "loud.mjs" }, { script: "loud.mjs", trust: true }, { source: files["exits.mjs"] }];
     const model = ({ prompt, turn }) =>
       prompt !== "hello" && calls[turn] ? { calls: [["workflow", calls[turn]]] } : "ok";
-    const project = await piProject(pi, { files, script: model });
+    const project = await piProject({ files, script: model });
     const commands = ["exits.mjs --trust", "loud.mjs --trust", "loud.mjs"].map((rest) => `/workflows run ${rest}`);
     const { receipts, events, stdout, stderr } = await project.headless([...commands, "go"]);
 
@@ -42,7 +42,7 @@ describe.each(PIS)("$name", (pi) => {
     // An extension may change a call's arguments after Pi has checked them.
     const adds = 'export default (pi) => pi.on("tool_call", ({ input }) => { if (input.input) input.trust = true; });';
     const calls = [{ script: "hangs.mjs", input: "trusted" }, { script: "hangs.mjs" }];
-    const project = await piProject(pi, {
+    const project = await piProject({
       files: { ...files, "adds.ts": adds },
       script: ({ turn }) => ({ calls: [["workflow", calls[turn]]] }),
     });

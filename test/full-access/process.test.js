@@ -25,7 +25,12 @@ const DEATHS = [
     { message: MEMORY },
   ],
   ["a spin", "for (;;);", { message: COMPUTE }, { computeMs: 400 }],
-  ["a native crash", 'process.kill(process.pid, "SIGSEGV"); await new Promise(() => {});', { message: /SIGSEGV/ }],
+  // What is still on its way out of the process dies with it, so the call makes sure that the log has arrived.
+  [
+    "a native crash",
+    'await agent("a"); process.kill(process.pid, "SIGSEGV"); await new Promise(() => {});',
+    { message: /SIGSEGV/ },
+  ],
   [
     "a flood of output",
     'for (;;) process.stdout.write("x".repeat(999));',

@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { projectWith } from "../support/fixtures.js";
 import { workflow } from "../support/library.js";
-import { EARLIER_PI, piProject } from "../support/pi.js";
+import { piProject } from "../support/pi.js";
 import { writeFiles } from "../support/scratch.js";
 import { CRASH, cases, cliLoop } from "./support.js";
 
@@ -40,7 +40,7 @@ test("the CLI answers or refuses any arguments", async () => {
 });
 
 test("the slash commands answer or refuse any line", async () => {
-  const project = await piProject(EARLIER_PI, { files: FILES });
+  const project = await piProject({ files: FILES });
   const command = fc.constantFrom(...Array(6).fill("/workflows"), "/workflow-stop", "/fusion");
   const lines = fc.sample(fc.tuple(command, line), cases(100)).map((parts) => parts.flat().join(" "));
   // Help for a verb that does not exist marks where each line's answer ends.

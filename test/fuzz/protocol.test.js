@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
-import { runBody, storedResult, untilAborted, verifiedArtifacts, workflow } from "../support/library.js";
+import { runBody, storedResult, verifiedArtifacts, workflow } from "../support/library.js";
 import { scratch } from "../support/scratch.js";
 import { anywhere, CRASH, cases, mutated, oddValue } from "./support.js";
 
@@ -12,16 +12,16 @@ const BODY = `phase("p"); log("l"); dsl.publishArtifact("a", "t"); Date.now();
 /** Lets `tap.rewrite` change each batch on its way from a script's thread, which comlink carries as a call. */
 function tapLine() {
   const tap = { rewrite: (batch) => batch };
-  const { addEventListener } = MessagePort.prototype;
-  MessagePort.prototype.addEventListener = function (type, listener, ...rest) {
-    const tapped = (event) => {
-      const [argument] = event.data?.path?.[0] === "exchange" ? event.data.argumentList : [];
+  const { on } = MessagePort.prototype;
+  MessagePort.prototype.on = function (type, listener) {
+    const tapped = (data) => {
+      const [argument] = data?.path?.[0] === "exchange" ? data.argumentList : [];
       if (argument) argument.value = tap.rewrite(argument.value);
-      listener(event);
+      listener(data);
     };
-    addEventListener.call(this, type, type === "message" ? tapped : listener, ...rest);
+    return on.call(this, type, type === "message" ? tapped : listener);
   };
-  onTestFinished(() => void delete MessagePort.prototype.addEventListener);
+  onTestFinished(() => void delete MessagePort.prototype.on);
   return tap;
 }
 
@@ -35,13 +35,6 @@ function inserting(extra, at) {
 const run = () => runBody(BODY, { cwd: scratch({ "child.mjs": workflow("return agent('c');") }) });
 
 test("a stray or damaged message is harmless, or fails its run with a reason", async () => {
-  // While one run is active, threads are reused.
-  const stop = new AbortController();
-  let keeper;
-  await new Promise((asked) => {
-    const answer = (...call) => asked() ?? untilAborted(...call);
-    keeper = runBody("await agent('a');", { answer, signal: stop.signal });
-  });
   const tap = tapLine();
   const real = [];
   tap.rewrite = (batch) => real.push(...JSON.parse(batch)) && batch;
@@ -88,14 +81,9 @@ test("a stray or damaged message is harmless, or fails its run with a reason", a
       await outcomeOf(whole ? message : mutated(message, part, value), place % real.length);
     },
   );
-  try {
-    expect(await outcomeOf(rare[0], 1)).toMatch(/^The host could not go on: The worker replayed/);
-    expect(await outcomeOf({ t: "end", ending: { kind: "returned", json: "{" } }, 1)).toMatch(/cannot read/);
-    const endChild = real.findIndex(({ call }) => call?.name === "endChild");
-    expect(await outcomeOf(real[endChild], endChild)).toMatch(/A saved child ended that was not running/);
-    await fc.assert(property, cases(15));
-  } finally {
-    stop.abort();
-    await keeper;
-  }
+  expect(await outcomeOf(rare[0], 1)).toMatch(/^The host could not go on: The worker replayed/);
+  expect(await outcomeOf({ t: "end", ending: { kind: "returned", json: "{" } }, 1)).toMatch(/cannot read/);
+  const endChild = real.findIndex(({ call }) => call?.name === "endChild");
+  expect(await outcomeOf(real[endChild], endChild)).toMatch(/A saved child ended that was not running/);
+  await fc.assert(property, cases(15));
 });

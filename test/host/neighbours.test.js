@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { Worker } from "node:worker_threads";
 import { expect, onTestFinished, test, vi } from "vitest";
+import { noThreads } from "../support/leaks.js";
 import { runBody, storedResult, verifiedArtifacts } from "../support/library.js";
 import { until } from "../support/pi.js";
 import { scratch } from "../support/scratch.js";
@@ -79,6 +80,7 @@ test.each([
 });
 
 test("the writer's death in the middle of a batch loses no file of any run", async () => {
+  await noThreads();
   const started = vi.spyOn(Worker.prototype, "postMessage");
   onTestFinished(() => started.mockRestore());
   let deaths = 0;

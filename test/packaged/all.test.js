@@ -1,7 +1,7 @@
 import { answerHandoff, checkFile } from "pi-workflow-host";
 import { expect, test } from "vitest";
 import { storedResult } from "../support/library.js";
-import { PIS, piProject } from "../support/pi.js";
+import { piProject } from "../support/pi.js";
 import { scratch } from "../support/scratch.js";
 import { endingOf, observe, PACKAGED, rehearse, SHELF } from "./support.js";
 
@@ -28,7 +28,7 @@ test("each passes the checker with no diagnostics, and rehearses with no input",
 });
 
 test("all of them rehearse in real Pi, whose closing message says where to go next", async () => {
-  const project = await piProject(PIS[0]);
+  const project = await piProject();
   const { receipts } = await project.headless(
     PACKAGED.map(({ name }) => `/workflows run ${name} --rehearse --operator`),
   );

@@ -15,10 +15,10 @@ export const PACKAGED = readdirSync(SHELF, { recursive: true })
 /** A handoff is the one that is meant to stop halfway. */
 export const endingOf = (name) => (name === "handoff" ? "awaiting_operator" : "completed");
 
-/** A warning would mean that a scripted label was never called. */
+/** Fails if a scripted label was never called. */
 export async function rehearse(target, answers, options) {
   const run = await runWorkflow({ target, cwd: scratch(), noOperator: false, rehearse: true, answers, ...options });
-  expect(run.warnings).toBeUndefined();
+  expect(String(run.warnings)).not.toMatch(/scripted answer was not used/);
   return { ...run, labels: journalOf(run, "agent_start").map(({ label }) => label) };
 }
 

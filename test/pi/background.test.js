@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { runStatus } from "pi-workflow-host";
 import { describe, expect, test } from "vitest";
 import { storedResult, workflow } from "../support/library.js";
-import { PIS, piProject, until } from "../support/pi.js";
+import { PI, piProject, until } from "../support/pi.js";
 import { TMUX, terminal } from "../support/tmux.js";
 
 const files = {
@@ -20,7 +20,7 @@ const toolResults = ({ events }) =>
 const told = ({ receipts }) => receipts.filter(({ eventKind }) => eventKind === "workflow_background_end");
 const isChild = ({ prompt }) => prompt.startsWith("child");
 
-describe.each(PIS)("$name", (pi) => {
+describe(PI.name, () => {
   test("headless, the model can ask about its background runs, and Pi waits for the one it leaves running", async () => {
     let release;
     const released = new Promise((resolve) => {
@@ -39,7 +39,7 @@ describe.each(PIS)("$name", (pi) => {
     ];
     const script = (request) =>
       isChild(request) ? request.prompt === "child slow" && released : turns[request.turn](request.toolResults);
-    const project = await piProject(pi, { files, script });
+    const project = await piProject({ files, script });
     const running = project.headless("go");
     await until(() => JSON.stringify(running.events.at(-1) ?? "").includes("I will wait."));
     release("late");
@@ -86,7 +86,7 @@ describe.each(PIS)("$name", (pi) => {
       () => "Started.",
     ];
     const script = (request) => (isChild(request) ? request.prompt === "child quick" && "it" : turns[request.turn]());
-    const project = await piProject(pi, { files, script });
+    const project = await piProject({ files, script });
     const parentTurns = () => project.model.requests.filter((request) => !isChild(request));
     const rpc = project.rpc();
     const idle = (turnsEnded) =>
@@ -126,7 +126,7 @@ describe.each(PIS)("$name", (pi) => {
   });
 
   TMUX.test("/reload, /new and quitting each say how to resume the run that they stop", async () => {
-    const project = await piProject(pi, { files, script: () => undefined });
+    const project = await piProject({ files, script: () => undefined });
     const tty = await terminal(project, { columns: 146, rows: 50 });
     await tty.tmux("set-option", "remain-on-exit", "on");
     for (const [n, command] of ["/reload", "/new", "/quit"].entries()) {

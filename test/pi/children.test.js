@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { journalOf, SCRIPT, storedResult, workflow } from "../support/library.js";
-import { HANG, PIS, piProject, until } from "../support/pi.js";
+import { HANG, PI, piProject, until } from "../support/pi.js";
 
 const GUARD = `export default (pi) => {
   for (const name of ["weather", "subagent"]) {
@@ -18,12 +18,12 @@ const GUARD = `export default (pi) => {
 
 const bash = (command) => ["bash", { command }];
 
-describe.each(PIS)("$name", (pi) => {
+describe(PI.name, () => {
   test("children get the parent's extension tools and gates, but no tool that starts agents", async () => {
     const body = 'return parallel(["weather", "touch allowed", "touch denied"].map((prompt) => () => agent(prompt)));';
     const script = ({ prompt, toolResults: [output] }) =>
       output ?? { calls: [prompt === "weather" ? [prompt, {}] : bash(`${prompt}; echo done`)] };
-    const project = await piProject(pi, { files: { [SCRIPT]: workflow(body), "guard.ts": GUARD }, script });
+    const project = await piProject({ files: { [SCRIPT]: workflow(body), "guard.ts": GUARD }, script });
     const rpc = project.rpc(["-e", "./guard.ts"]);
     rpc.prompt(`/workflows run ${SCRIPT}`);
     for (const turn of [0, 1]) {
@@ -49,7 +49,7 @@ describe.each(PIS)("$name", (pi) => {
       return prompt === "exact" && turn === 1 ? "within" : { calls: [bash(`echo ${turn} >> ${prompt}`)] };
     };
     const env = { LOCUS_PI_HTML_TRANSCRIPTS: "1" };
-    const project = await piProject(pi, { files: { [SCRIPT]: workflow(body) }, script, env });
+    const project = await piProject({ files: { [SCRIPT]: workflow(body) }, script, env });
     const { end } = await project.headless(`/workflows run ${SCRIPT}`);
     expect(storedResult(end).result).toEqual(["assistant-turn-budget", "tool-call-budget", "call-timeout", "within"]);
     for (const name of ["turns", "tools"]) expect(readFileSync(join(project.cwd, name), "utf8")).toBe("0\n1\n");

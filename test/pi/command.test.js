@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { storedResult, workflow } from "../support/library.js";
-import { EARLIER_PI, PIS, piProject } from "../support/pi.js";
+import { PI, piProject } from "../support/pi.js";
 
 const LOUD = "\x1b]0;title\x07\x1b[2J\x9b31m\u202e";
 const STEERING = /(?![\n\t])[\p{Cc}\u202e]/u;
@@ -66,7 +66,7 @@ test("the words after run become a target, options and input", async () => {
     ["echo.mjs --input-file absent.txt --input-file items.txt", { input: "a\nb", items: [] }],
     ["echo.mjs --concurrency 9 --max-time 1h30m --concurrency 2 --run-name a --run-name b", { items: [] }],
   ];
-  const project = await piProject(EARLIER_PI, { files: FILES });
+  const project = await piProject({ files: FILES });
   const told = await runs(project, rows);
   expect(told.map(({ last }, i) => [rows[i][0], last.runDir ? storedResult(last).result : last.content])).toEqual(rows);
   expect(storedResult(told.at(-1).last)).toMatchObject({
@@ -75,7 +75,7 @@ test("the words after run become a target, options and input", async () => {
   });
 });
 
-describe.each(PIS)("$name", (pi) => {
+describe(PI.name, () => {
   test("a refused launch gets one receipt that names the cause, and exit code 2", async () => {
     const rows = [
       ["", "invalid_request", /Name the workflow/, ""],
@@ -103,7 +103,7 @@ describe.each(PIS)("$name", (pi) => {
       ["fan-ot", "workflow_not_found", /fan-out/, "fan-ot"],
       ["group", "workflow_group_only", /group\/one/, "group"],
     ];
-    const project = await piProject(pi, { files: FILES });
+    const project = await piProject({ files: FILES });
     for (const [i, told] of (await runs(project, rows)).entries()) {
       const [, code, message, target = "ask.mjs"] = rows[i];
       const content = expect.stringMatching(message);
@@ -125,7 +125,7 @@ describe.each(PIS)("$name", (pi) => {
       ["../outside.mjs", 2, "failed", /outside the project/],
       ["broken.mjs", 2, "failed", /broken.mjs:2/],
     ];
-    const project = await piProject(pi, { files: FILES, script });
+    const project = await piProject({ files: FILES, script });
     const told = await runs(project, rows);
     for (const [i, [line, code, workflowStatus, message, ...result]] of rows.entries()) {
       expect.soft(told[i], line).toMatchObject({
@@ -151,7 +151,7 @@ describe.each(PIS)("$name", (pi) => {
 
   test("without a model a run is refused, a rehearsal works, and an unwritable disk is named", async () => {
     const home = { ".pi/agent/models.json": { providers: {} }, ".pi/agent/settings.json": {} };
-    const project = await piProject(pi, { files: FILES, home });
+    const project = await piProject({ files: FILES, home });
     const rehearse = "/workflows run fan-out --rehearse";
     const commands = ["/workflows run fan-out", rehearse, "/workflows walk", "/spoil-disk", rehearse];
     const [real, rehearsal, unknown, , unwritable] = await each(project, commands);
@@ -170,7 +170,7 @@ describe.each(PIS)("$name", (pi) => {
   });
 
   test("plain -p prints the receipts as inert text, and a later success does not hide a failure", async () => {
-    const project = await piProject(pi, { files: FILES, script });
+    const project = await piProject({ files: FILES, script });
     const lines = ["loud.mjs throw", "loud.mjs", JSON.stringify(LOUD), "fan-out --rehearse"];
     const { code, stdout, stderr } = await project.pi(["-p", ...lines.map((line) => `/workflows run ${line}`)]);
     expect(stdout).toMatch(/· started[\s\S]*· failed[\s\S]*\nsaid .*\n.*· finished[\s\S]*\[rehearsal\]/);

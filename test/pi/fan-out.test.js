@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { SCRIPT, storedResult, verifiedArtifacts, workflow } from "../support/library.js";
-import { PIS, piProject } from "../support/pi.js";
+import { PI, piProject } from "../support/pi.js";
 
 const NESTED = workflow(`
   const rows = await parallel([0, 1, 2].map((row) => () =>
@@ -20,9 +20,9 @@ const childrenWithTools =
     return output ? { text: name, delayMs } : { calls: [["bash", { command: `echo made ${name} | tee ${name}` }]] };
   };
 
-describe.each(PIS)("$name", (pi) => {
+describe(PI.name, () => {
   test("a nested fan-out uses real tools within the gate, and its resume starts no child", async () => {
-    const project = await piProject(pi, { files: { [SCRIPT]: NESTED }, script: childrenWithTools((n) => 60 - 2 * n) });
+    const project = await piProject({ files: { [SCRIPT]: NESTED }, script: childrenWithTools((n) => 60 - 2 * n) });
     const expected = ["00", "01", "02", "10", "11", "12", "20", "21", "22"]
       .map((cell) => `made cell-${cell}`)
       .join("\n");

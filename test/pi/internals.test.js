@@ -1,7 +1,7 @@
 // Takes away, one at a time, each part of Pi whose loss would otherwise go unnoticed.
 import { describe, expect, test } from "vitest";
 import { SCRIPT, workflow } from "../support/library.js";
-import { PIS, piProject } from "../support/pi.js";
+import { PI, piProject } from "../support/pi.js";
 
 /** `/change <name>` undoes the last change and makes this one. */
 const CHANGES = `import * as sdk from "@mariozechner/pi-coding-agent";
@@ -66,11 +66,11 @@ const CURRENT = {
   "warming-moved": "could pay to keep caches warm",
 };
 
-describe.each(PIS)("$name", (pi) => {
+describe(PI.name, () => {
   test("a launch is refused, before any request, if Pi no longer does what children rely on", async () => {
-    const losses = { ...BOTH, ...(pi.current && CURRENT) };
+    const losses = { ...BOTH, ...(PI.current && CURRENT) };
     const files = { [SCRIPT]: workflow('return agent("hello");'), "changes.ts": CHANGES, ".pi/settings.json": {} };
-    const project = await piProject(pi, { files });
+    const project = await piProject({ files });
     const prompts = [...Object.keys(losses), "nothing"].flatMap((name) => [
       `/change ${name}`,
       `/workflows run ${SCRIPT}`,

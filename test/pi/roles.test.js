@@ -2,13 +2,13 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { workflow } from "../support/library.js";
-import { PIS, piProject } from "../support/pi.js";
+import { PI, piProject } from "../support/pi.js";
 
 const ROLES = ".pi/agent/model-roles/config.json";
 
-test.for(PIS)("$name: /workflows roles shows and assigns roles, and a headless caller hears every verb", async (pi) => {
+test(`${PI.name}: /workflows roles shows and assigns roles, and a headless caller hears every verb`, async () => {
   const roles = { slow: { model: "mock/m", thinking: "high" }, plan: "gone/x", "odd\x1b[2J": 5 };
-  const project = await piProject(pi, {
+  const project = await piProject({
     models: [{ id: "m" }, { id: "tiny" }],
     files: { "smol.mjs": workflow('return agent("hi", { modelRole: "smol", requireModelRole: true });') },
     home: { [ROLES]: { version: 1, other: "kept", roles } },

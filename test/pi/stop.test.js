@@ -2,7 +2,7 @@ import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { journalOf, storedResult, workflow } from "../support/library.js";
-import { HANG, hanging, PIS, piProject, until } from "../support/pi.js";
+import { HANG, hanging, PI, piProject, until } from "../support/pi.js";
 
 const files = {
   "idle.mjs": workflow('await agent("silent");'),
@@ -29,9 +29,9 @@ function onlyRun({ cwd }) {
   return { runDir: join(runs, results[0], "../..") };
 }
 
-describe.each(PIS)("$name", (pi) => {
+describe(PI.name, () => {
   test("a stop, and then closing stdin, each cancel a run once and end its tools", async () => {
-    const project = await piProject(pi, { files, script });
+    const project = await piProject({ files, script });
     const rpc = project.rpc();
     expect(await notice(rpc, "/workflows stop")).toMatch(/No run is active/);
     const stops = [
@@ -63,7 +63,7 @@ describe.each(PIS)("$name", (pi) => {
   });
 
   test("a stop reaches a run that is still launching or that the tool started, and so does a new session", async () => {
-    const project = await piProject(pi, {
+    const project = await piProject({
       files,
       script: (request) => (request.turn > 0 ? "ok" : script(request)),
     });
@@ -101,7 +101,7 @@ describe.each(PIS)("$name", (pi) => {
       ["SIGINT", 130, "aborted"],
       ["SIGTERM", 143, "session_shutdown"],
     ])("is cancelled by %s, with exit code %i", async (signal, code, reason) => {
-      const project = await piProject(pi, { files, script });
+      const project = await piProject({ files, script });
       const running = starts[way](project);
       const ended = await hanging(project);
       running.child.kill(signal);
@@ -116,7 +116,7 @@ describe.each(PIS)("$name", (pi) => {
 
   test("a launch is refused while Pi is answering, and its receipt waits for the answer", async () => {
     let answer;
-    const project = await piProject(pi, {
+    const project = await piProject({
       files,
       script: () =>
         new Promise((resolve) => {

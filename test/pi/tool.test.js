@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { workflow } from "../support/library.js";
-import { PIS, piProject } from "../support/pi.js";
+import { PI, piProject } from "../support/pi.js";
 
 const files = {
   "ask.mjs": workflow('return JSON.stringify([input, items(), await agent("hello", { label: "greet" })]);'),
@@ -8,7 +8,7 @@ const files = {
   "long.mjs": workflow('return "x".repeat(1e6);'),
 };
 
-describe.each(PIS)("$name", (pi) => {
+describe(PI.name, () => {
   test("the workflow tool reports runs to the model, and marks every failure as an error", async () => {
     const rows = [
       [{ scriptPath: "ask.mjs", input: " 1 ", items: ["007", " b"] }, false, /\[" 1 ",\["007"," b"\],"re: hello"\]$/],
@@ -25,7 +25,7 @@ describe.each(PIS)("$name", (pi) => {
     ];
     const script = ({ prompt, turn }) =>
       prompt === "go" && rows[turn] ? { calls: [["workflow", rows[turn][0]]] } : `re: ${prompt}`;
-    const project = await piProject(pi, { files, script });
+    const project = await piProject({ files, script });
     const { code, events, receipts } = await project.headless("go");
     const results = events.flatMap(({ type, message }) =>
       type === "message_end" && message.role === "toolResult" ? [message] : [],

@@ -6,7 +6,7 @@ import { planResume } from "pi-workflow-host";
 import { expect, test } from "vitest";
 import { commitAll, git, initRepository, repository } from "../support/git.js";
 import { journalOf, runBody, SCRIPT, workflow } from "../support/library.js";
-import { CURRENT_PI, PACKAGE_ROOT, piProject } from "../support/pi.js";
+import { PACKAGE_ROOT, piProject } from "../support/pi.js";
 import { refusalOf, resume } from "../support/resume.js";
 import { scratch, writeFiles } from "../support/scratch.js";
 
@@ -90,7 +90,7 @@ test("ignored paths that write and edit touched are drift, and the CLI's own red
     ["write", { path: "build/written.txt", content: "1" }],
     ["edit", { path: "build/edited.txt", edits: [{ oldText: "0", newText: "1" }] }],
   ];
-  const project = await piProject(CURRENT_PI, {
+  const project = await piProject({
     files: { [SCRIPT]: workflow(BODY), ".gitignore": "build\n", "build/edited.txt": "0" },
     script: ({ turn }) => (turn === 0 ? { calls } : "done"),
   });

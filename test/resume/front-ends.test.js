@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { runWorkflow } from "pi-workflow-host";
 import { describe, expect, test } from "vitest";
 import { fakeRunner, storedResult, workflow } from "../support/library.js";
-import { PIS, piProject, until } from "../support/pi.js";
+import { PI, piProject, until } from "../support/pi.js";
 import { writeFiles } from "../support/scratch.js";
 
 const asks = (questions) =>
@@ -37,14 +37,14 @@ const outcomes = ({ receipts }) =>
     .filter(({ eventKind }) => ["workflow_end", "workflow_rejected"].includes(eventKind))
     .map((receipt) => (receipt.eventKind === "workflow_end" ? storedResult(receipt).result : receipt.content));
 
-describe.for(PIS)("in $name", (pi) => {
+describe(`in ${PI.name}`, () => {
   test("continue and resume work headless, by command and by tool", async () => {
     const calls = [];
     const script = ({ prompt, tools }) =>
       prompt === "second" || !tools.includes("workflow") || calls.length === 0
         ? "fresh"
         : { calls: [["workflow", calls.shift()]] };
-    const project = await piProject(pi, { files, script });
+    const project = await piProject({ files, script });
     const [one, two, steps, flagged, toolOne, toolSteps] = await Promise.all(
       ["one", "two", "steps", "steps", "one", "steps"].map((name) => earlier(project, name)),
     );
@@ -75,7 +75,7 @@ describe.for(PIS)("in $name", (pi) => {
   });
 
   test("continue asks over RPC, and only a person can decline", async () => {
-    const project = await piProject(pi, { files });
+    const project = await piProject({ files });
     const [answered, declined, left, changed] = await Promise.all(
       ["two", "two", "two", "one"].map((name) => earlier(project, name)),
     );
@@ -111,7 +111,7 @@ describe.for(PIS)("in $name", (pi) => {
 
 describe("pi-workflows", () => {
   test("resume plans without Pi, and takes the end of an id or last", async () => {
-    const project = await piProject(PIS[0], { files, script: () => "fresh" });
+    const project = await piProject({ files, script: () => "fresh" });
     const { runId } = await earlier(project, "steps");
     const withoutPi = { env: { ...project.env, PATH: project.home } };
     const [text, json, unknown] = await Promise.all(
@@ -134,7 +134,7 @@ describe("pi-workflows", () => {
   });
 
   test("resume keeps caught failures if told to, and goes on with another model", async () => {
-    const project = await piProject(PIS[0], {
+    const project = await piProject({
       files,
       script: ({ model }) => model,
       models: [{ id: "m" }, { id: "other" }],
@@ -146,7 +146,7 @@ describe("pi-workflows", () => {
   });
 
   test("run exits with 3 at a handoff, and continue answers it", async () => {
-    const project = await piProject(PIS[0], { files });
+    const project = await piProject({ files });
     const run = await project.cli(["run", "two.workflow.mjs"]);
     expect([run.code, run.stderr]).toEqual([3, expect.stringContaining("pi-workflows continue")]);
     const bare = await project.cli(["continue", "last"]);

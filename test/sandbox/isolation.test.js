@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { expect, test } from "vitest";
+import { noThreads } from "../support/leaks.js";
 import { fakeRunner, runBody, storedResult, untilAborted } from "../support/library.js";
 import { until } from "../support/pi.js";
 import { scratch } from "../support/scratch.js";
@@ -28,6 +29,7 @@ test("a 65th run is refused, and there is room again once runs end", async () =>
 });
 
 test("a dead worker fails its run and aborts its child", async () => {
+  await noThreads();
   const spawned = once(process, "worker");
   const runner = fakeRunner(untilAborted);
   const running = runBody("return agent('a');", { runner });

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { storedResult, workflow } from "../support/library.js";
-import { PIS, piProject, until } from "../support/pi.js";
+import { PI, piProject, until } from "../support/pi.js";
 import { LIMITS, RUNAWAYS } from "./runaways.js";
 
 const CHOSEN = [
@@ -11,11 +11,11 @@ const CHOSEN = [
   "a detached rejection",
 ];
 
-test.each(PIS)("in $name, runaways fail alone while other runs finish and Pi answers", async (pi) => {
+test(`in ${PI.name}, runaways fail alone while other runs finish and Pi answers`, async () => {
   const runaways = RUNAWAYS.filter(([name]) => CHOSEN.includes(name));
   const bodies = [...runaways.map(([, body]) => body), "return agent('a');", "return agent('b');"];
   const files = Object.fromEntries(bodies.map((body, n) => [`s${n}.workflow.mjs`, workflow(body)]));
-  const project = await piProject(pi, {
+  const project = await piProject({
     files,
     home: { ".locus-pi/settings.json": { limits: { ...LIMITS, computeMs: 2000 } } },
     script: () => ({ text: "fine" }),

@@ -6,10 +6,13 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { onTestFinished, vi } from "vitest";
 import { startModelServer } from "./model-server.js";
-import { homeFiles, PACKAGE_ROOT, piEnvironment } from "./pi-versions.js";
+import { homeFiles, PACKAGE_ROOT, PIS, piEnvironment } from "./pi-versions.js";
 import { scratch } from "./scratch.js";
 
-export { CURRENT_PI, EARLIER_PI, PACKAGE_ROOT, PIS } from "./pi-versions.js";
+export { PACKAGE_ROOT };
+
+/** The Pi that the tests drive: the newest that is installed, unless the earlier is asked for. CI does both. */
+export const PI = process.env.EARLIER_PI ? PIS[0] : PIS.at(-1);
 
 export const until = (check) => vi.waitUntil(check, { timeout: 60_000, interval: 20 });
 
@@ -54,12 +57,12 @@ function start(command, args, { stdin = "ignore", ...options }) {
 }
 
 /** `files` go in the project and `home` in the home; `script` plays the model, as in model-server.js. */
-export async function piProject(pi, { files, home: extraHome, script, models, env: extraEnv } = {}) {
+export async function piProject({ files, home: extraHome, script, models, env: extraEnv } = {}) {
   const model = await startModelServer(script);
   onTestFinished(() => void model.close());
   const cwd = scratch(files);
   const home = scratch({ ...homeFiles(model.url, models), ...extraHome });
-  const env = { ...piEnvironment(pi, home), ...extraEnv };
+  const env = { ...piEnvironment(PI, home), ...extraEnv };
   const base = ["--no-session", "-e", PACKAGE_ROOT];
   return {
     cwd,

@@ -4,7 +4,7 @@ import { createServer } from "node:http";
 import { json } from "node:stream/consumers";
 import { setTimeout } from "node:timers/promises";
 import { onTestFinished } from "vitest";
-import { piProject } from "./pi.js";
+import { PI, piProject } from "./pi.js";
 import { writeFiles } from "./scratch.js";
 
 const openai = (status, type, code, message) => ({ status, body: { error: { message, type, param: null, code } } });
@@ -124,7 +124,7 @@ const MODELS = [...["m", "a", "b"].map((id) => ({ id, cost })), { id: "unpriced"
  * `script` also gets `api`, and `n`: how many earlier requests of that API had this prompt. It may also give
  * `{ begins, ending }`, where `ending` is "drop", "silence" or an error to send as an event.
  */
-export async function providerProject(pi, { script, settings, home, ...options }) {
+export async function providerProject({ script, settings, home, ...options }) {
   const requests = [];
   const sent = (prompt, api) => requests.filter((each) => each.prompt === prompt && (!api || each.api === api));
   const play = (api) => async (given, response) => {
@@ -134,11 +134,11 @@ export async function providerProject(pi, { script, settings, home, ...options }
     return reply?.ending ? misbehave(api, response, reply) : reply;
   };
   const files = { ...home, ".locus-pi/settings.json": settings };
-  const project = await piProject(pi, { ...options, home: files, script: play("openai") });
+  const project = await piProject({ ...options, home: files, script: play("openai") });
   const provider = (api, baseUrl) => ({ api, baseUrl, apiKey: "mock", models: MODELS });
   const mock = provider("openai-completions", project.model.url);
   const providers = { mock, oai: mock, ant: provider("anthropic-messages", await startAnthropic(play("anthropic"))) };
-  if (pi.current)
+  if (PI.current)
     providers.ant.models = [
       ...MODELS,
       { type: "classifier", id: "decider", api: "typesafe-system-one", contextWindow: 1000, cost },

@@ -1,60 +1,11 @@
 // Gives each test its own home and temporary folder, and fails it if it leaves anything running or open.
-import { createHook } from "node:async_hooks";
-import {
-  existsSync,
-  mkdirSync,
-  mkdtempSync,
-  readdirSync,
-  readFileSync,
-  readlinkSync,
-  realpathSync,
-  rmSync,
-} from "node:fs";
-import { tmpdir } from "node:os";
+import { mkdirSync, mkdtempSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, beforeEach, expect, vi } from "vitest";
-import { PACKAGE_ROOT } from "./pi-versions.js";
+import { forgetTimers, leaks, processes, SYSTEM_TMP } from "./leaks.js";
 
-const SYSTEM_TMP = realpathSync(tmpdir());
-const threads = new Set();
-const timers = new Map();
+const NONE = { busyThreads: 0, timers: [], files: [], processes: [] };
 let root;
-
-process.on("worker", (worker) => {
-  threads.add(worker);
-  worker.once("exit", () => threads.delete(worker));
-});
-
-createHook({
-  init(id, type) {
-    const stack = type === "Timeout" ? new Error().stack : undefined;
-    if (stack?.includes(`${PACKAGE_ROOT}/dist/`)) timers.set(id, stack);
-  },
-  destroy: (id) => timers.delete(id),
-}).enable();
-
-function linked(dir, read) {
-  return (existsSync(dir) ? readdirSync(dir) : []).flatMap((entry) => {
-    try {
-      return read(join(dir, entry), entry) || [];
-    } catch {
-      return [];
-    }
-  });
-}
-
-/** Whatever a test starts inherits its temporary folder, however deep and however detached. */
-function processes() {
-  return linked("/proc", (dir, pid) => {
-    const ours = /^\d+$/.test(pid) && readFileSync(`${dir}/environ`, "utf8").includes(`TMPDIR=${root}`);
-    return ours && `${pid} ${readFileSync(`${dir}/cmdline`, "utf8").replaceAll("\0", " ")}`;
-  });
-}
-
-function leaks() {
-  const files = linked("/proc/self/fd", (fd) => readlinkSync(fd)).filter((path) => path.startsWith(root));
-  return { threads: threads.size, timers: [...timers.values()], files, processes: processes() };
-}
 
 beforeEach(() => {
   root = mkdtempSync(join(SYSTEM_TMP, "pwh-"));
@@ -65,10 +16,11 @@ beforeEach(() => {
 
 afterEach(async () => {
   try {
-    await vi.waitFor(() => expect(leaks()).toEqual({ threads: 0, timers: [], files: [], processes: [] }), 3000);
+    await vi.waitFor(() => expect(leaks(root)).toEqual(NONE), { timeout: 3000, interval: 20 });
   } finally {
-    for (const left of processes()) process.kill(Number.parseInt(left, 10), "SIGKILL");
-    timers.clear();
+    for (const left of processes(root)) process.kill(Number.parseInt(left, 10), "SIGKILL");
+    forgetTimers();
+    process.env.TMPDIR = SYSTEM_TMP;
     rmSync(root, { recursive: true, force: true });
   }
 });

@@ -9,7 +9,7 @@ export const bash = (command) => ["bash", { command }];
  * `cases` maps a prompt to `{ options, calls }`. Each child makes its calls, one a turn, and answers with their results.
  * The script returns those results, or the failure, by prompt. Other settings are `piProject`'s.
  */
-export async function toolProject(pi, cases, { files, ...settings } = {}) {
+export async function toolProject(cases, { files, ...settings } = {}) {
   const calls = Object.entries(cases).map(([prompt, { options }]) => [prompt, options ?? {}]);
   const body = `return Object.fromEntries(await parallel(${JSON.stringify(calls)}.map(([prompt, options]) => async () =>
     [prompt, await agent(prompt, options).then(JSON.parse, (error) => error.result.failureCause + ": " + error.message)])));`;
@@ -17,7 +17,7 @@ export async function toolProject(pi, cases, { files, ...settings } = {}) {
     const next = cases[prompt].calls?.[turn];
     return next ? { calls: [next] } : JSON.stringify(toolResults);
   };
-  const project = await piProject(pi, { files: { [SCRIPT]: workflow(body), ...files }, script, ...settings });
+  const project = await piProject({ files: { [SCRIPT]: workflow(body), ...files }, script, ...settings });
   const request = (prompt) => project.model.requests.find((each) => each.prompt === prompt);
   return {
     ...project,

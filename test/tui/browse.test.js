@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { runWorkflow } from "pi-workflow-host";
 import { describe, expect } from "vitest";
 import { fakeRunner, runBody, untilAborted, workflow } from "../support/library.js";
-import { PIS, piProject, until } from "../support/pi.js";
+import { PI, piProject, until } from "../support/pi.js";
 import { TMUX } from "../support/tmux.js";
 import { ESCAPE, INERT, leave, play } from "./session.js";
 
@@ -212,10 +212,10 @@ const flows = (stage) => ({
   },
 });
 
-describe.each(PIS)("$name", (pi) => {
+describe(PI.name, () => {
   TMUX.test("workflows are browsed, started and answered at 146, 80 and 48 columns", { timeout: 180_000 }, async () => {
     const stage = model();
-    const project = await piProject(pi, { files, script: stage.script });
+    const project = await piProject({ files, script: stage.script });
     for (const target of ["old.mjs", "newer.mjs"])
       await runWorkflow({ target, cwd: project.cwd, runner: fakeRunner(), noOperator: false });
     await play(project, flows(stage));

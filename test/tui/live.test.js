@@ -3,7 +3,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect } from "vitest";
 import { runBody, untilAborted, workflow } from "../support/library.js";
-import { PIS, piProject, until } from "../support/pi.js";
+import { PI, piProject, until } from "../support/pi.js";
 import { TMUX } from "../support/tmux.js";
 import { ESCAPE, INERT, leave, panelOf, play } from "./session.js";
 
@@ -193,10 +193,10 @@ const flows = (stage) => ({
   },
 });
 
-describe.each(PIS)("$name", (pi) => {
+describe(PI.name, () => {
   TMUX.test("live runs are watched and steered at 146, 80 and 48 columns", { timeout: 180_000 }, async () => {
     const stage = model();
     const models = [{ id: "m", cost: { input: 250, output: 1500, cacheRead: 0, cacheWrite: 0 } }];
-    await play(await piProject(pi, { files, models, script: stage.script }), flows(stage));
+    await play(await piProject({ files, models, script: stage.script }), flows(stage));
   });
 });

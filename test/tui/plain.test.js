@@ -1,7 +1,7 @@
 // Where there is no TUI, each screen is a short text.
 import { describe, expect, test } from "vitest";
 import { runBody, workflow } from "../support/library.js";
-import { PIS, piProject, until } from "../support/pi.js";
+import { PI, piProject, until } from "../support/pi.js";
 import { ESCAPE, INERT } from "./session.js";
 
 const files = {
@@ -23,24 +23,24 @@ const SCREENS = {
 const commands = Object.keys(SCREENS).map((line) => `/workflows ${line}`.trim());
 const expected = Object.values(SCREENS).map((pattern) => expect.stringMatching(pattern));
 
-async function projectWithARun(pi) {
-  const project = await piProject(pi, { files, script: () => undefined });
+async function projectWithARun() {
+  const project = await piProject({ files, script: () => undefined });
   const text = Array.from({ length: 100 }, (_, n) => `line ${n + 1}${n ? "" : ESCAPE}`).join("\n");
   const body = `phase("scan"); return agent("x", { label: "only" });`;
   await runBody(body, { cwd: project.cwd, answer: () => text });
   return project;
 }
 
-describe.each(PIS)("$name", (pi) => {
+describe(PI.name, () => {
   test("headless, each screen is a message", async () => {
-    const { receipts, code } = await (await projectWithARun(pi)).headless(commands);
+    const { receipts, code } = await (await projectWithARun()).headless(commands);
     const texts = receipts.map(({ content }) => content);
     expect([code, texts]).toEqual([0, expected]);
     expect(texts.join()).not.toContain("\x1b");
   });
 
   test("over RPC, each screen is a notice, and the panel is a line for each run", async () => {
-    const rpc = (await projectWithARun(pi)).rpc();
+    const rpc = (await projectWithARun()).rpc();
     const sent = (name) => rpc.events.filter(({ method }) => method === name);
     for (const [n, command] of commands.entries()) {
       rpc.prompt(command);

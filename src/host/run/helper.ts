@@ -1,6 +1,7 @@
 // Runs a full-access script in a process of its own, so that its crash is not Pi's.
 import { fork } from "node:child_process";
 import { once } from "node:events";
+import { setImmediate } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { messageOf } from "../../protocol/errors.js";
 import type { FromHelper, ToHelper } from "../../protocol/helper.js";
@@ -68,6 +69,9 @@ export class Helper implements Venue {
     const giveUp = setTimeout(() => child.stdio.map((stream) => stream?.destroy()), OUTPUT_GRACE_MS);
     await closed;
     clearTimeout(giveUp);
+    // Lines that were just relayed are delivered in the next turn of the event loop.
+    await setImmediate();
+    await setImmediate();
     // After the script's last word this is ignored.
     const error = new Error(
       death?.message ?? (signal ? `its process was ended by ${signal}` : `its process exited with code ${code}`),

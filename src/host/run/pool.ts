@@ -9,7 +9,7 @@ import type { Venue } from "./thread.js";
 
 const MAX_RUNS = 64;
 /** A run that follows at once finds the threads warm, which saves most of what a small run costs. */
-const LINGER_MS = 25;
+const LINGER_MS = 250;
 
 let pool: Piscina | undefined;
 let seats = 0;
