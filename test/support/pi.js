@@ -1,7 +1,7 @@
 // Drives real Pi, offline, in a project and a home of its own.
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, readFileSync, rmSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { onTestFinished, vi } from "vitest";
@@ -56,6 +56,13 @@ function start(command, args, { stdin = "ignore", ...options }) {
   return Object.assign(done, { child, events, receipts, send, prompt, live });
 }
 
+/** Pi keeps the extensions that it has transpiled in the temporary folder, which is new for each test. */
+function shareTranspiled() {
+  const [shared, link] = [join(PACKAGE_ROOT, ".cache/jiti", PI.name), join(process.env.TMPDIR, "jiti")];
+  mkdirSync(shared, { recursive: true });
+  if (!existsSync(link)) symlinkSync(shared, link);
+}
+
 /** `files` go in the project and `home` in the home; `script` plays the model, as in model-server.js. */
 export async function piProject({ files, home: extraHome, script, models, env: extraEnv } = {}) {
   const model = await startModelServer(script);
@@ -63,6 +70,7 @@ export async function piProject({ files, home: extraHome, script, models, env: e
   const cwd = scratch(files);
   const home = scratch({ ...homeFiles(model.url, models), ...extraHome });
   const env = { ...piEnvironment(PI, home), ...extraEnv };
+  shareTranspiled();
   const base = ["--no-session", "-e", PACKAGE_ROOT];
   return {
     cwd,
