@@ -1,7 +1,7 @@
 // Looking at a project's runs with 5,000 of them stored, beside the same with 5.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { readFileSync, utimesSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { build } from "esbuild";
@@ -20,7 +20,7 @@ const SETTLE_MS = 100;
 
 /** Copies of one real run, a minute apart, with the files that a reader opens. */
 function projectWith(count, { runId, runDir }) {
-  const root = scratch();
+  const root = scratch({ "bench.workflow.mjs": fanOut() });
   const files = ["journal.ndjson", "result.json", "launch-binding.json"].map((name) => [
     name,
     readFileSync(join(runDir, "runtime", name), "utf8"),
@@ -54,18 +54,21 @@ export default async function history() {
       const said = execFileSync(process.execPath, [CLI, ...args], { cwd: root, encoding: "utf8" });
       assert.ok(said.includes(newest), said);
     };
-  const timeKeys = ({ root, newest }, keys) => {
+  const timeKeys = (project, keys) => {
     const started = performance.now();
-    for (let key = 0; key < keys; key++) assert.equal(listRuns(root, OFFERED)[0].runId, newest);
+    for (let key = 0; key < keys; key++) assert.equal(listRuns(project.root, OFFERED)[0].runId, project.newest);
     return (performance.now() - started) / keys;
   };
   const firstKey = async (project) => {
-    utimesSync(join(project.root, ".locus-pi/runs"), new Date(), new Date());
     await setTimeout(SETTLE_MS);
+    timeKeys(project, 1);
+    project.newest = (await runInstant(undefined, 1, { cwd: project.root })).runId;
     return timeKeys(project, 1);
   };
+  // A session's very first key reads the folders once, as the CLI does.
   const laterKeys = async (project) => {
-    await firstKey(project);
+    await setTimeout(SETTLE_MS);
+    timeKeys(project, 1);
     return timeKeys(project, KEYS);
   };
 

@@ -52,7 +52,12 @@ function largeAnswers(kb) {
 }
 
 const claudeDialect = (calls) => () =>
-  library(undefined, calls, { cwd: scratch({ "bench.js": CLAUDE }), target: "bench.js", args: calls })();
+  library(undefined, calls, {
+    cwd: scratch({ "bench.js": CLAUDE }),
+    target: "bench.js",
+    input: undefined,
+    args: calls,
+  })();
 
 function artifacts(count) {
   const source = script(`const refs = range(${count}).map((n) => dsl.publishArtifact("a" + n + ".md", "${ANSWER}" + n));

@@ -8,19 +8,20 @@ import { assertReal } from "./disk.js";
 import { allRunIds, findFolder, type RunFolder } from "./layout.js";
 import { liveOwner, stopRequested } from "./owner.js";
 import { readableResult } from "./readable.js";
+import { type Scan, scanRuns } from "./run-ids.js";
 import { newestFirst, readResult } from "./stored.js";
 
 const HEAD_BYTES = 65_536;
 
 /** Launches, resumes and continuations, newest first. A saved child is part of its root. */
-export function* recentRuns(projectRoot: string): Generator<RunFolder, undefined> {
+export function* recentRuns(projectRoot: string, find = findFolder): Generator<RunFolder, undefined> {
   let second: RunFolder[] = [];
   for (const id of allRunIds(projectRoot)) {
     if (second[0] && !id.startsWith(second[0].runId.slice(0, 15))) {
       yield* newestFirst(second);
       second = [];
     }
-    const folder = findFolder(projectRoot, id);
+    const folder = find(projectRoot, id);
     if (folder && !folder.isChild) second.push(folder);
   }
   yield* newestFirst(second);
@@ -104,31 +105,29 @@ interface Row {
   run: RunSummary;
 }
 
-/** Completion asks again at every key. While no run has come or gone, only those that had not ended can have changed. */
-let lastList: { ids: readonly string[]; asked: string; runs: RunSummary[]; open: [number, Row][] } | undefined;
+/** Completion asks again at every key. Only launches, and runs that had not ended, can have changed its answer. */
+let lastList: { scan: Scan; ids: Scan["ids"]; asked: string; rows: Row[] } | undefined;
 
 export function listRuns(projectRoot: string, limit: number, query = ""): RunSummary[] {
-  const ids = allRunIds(projectRoot);
+  const scan = scanRuns(projectRoot);
   const asked = `${limit} ${query}`;
-  if (lastList?.ids === ids && lastList.asked === asked) {
-    for (const [n, { folder }] of lastList.open) lastList.runs[n] = summaryOf(folder);
-  } else {
-    const rows = search(projectRoot, limit, query.normalize().toLowerCase());
-    const open = [...rows.entries()].filter(([, { run }]) => !hasEnded(run));
-    lastList = { ids, asked, runs: rows.map(({ run }) => run), open };
-  }
-  return lastList.runs.slice();
+  const known = lastList?.scan === scan ? lastList.rows : [];
+  for (const row of known) if (!hasEnded(row.run)) row.run = summaryOf(row.folder);
+  if (lastList?.ids !== scan.ids || lastList.asked !== asked)
+    lastList = { scan, ids: scan.ids, asked, rows: search(projectRoot, limit, query.normalize().toLowerCase(), known) };
+  return lastList.rows.map(({ run }) => run);
 }
 
 export function hasEnded({ status }: RunSummary): boolean {
   return !["running", "interrupted", "unknown"].includes(status);
 }
 
-function search(projectRoot: string, limit: number, query: string): Row[] {
+function search(projectRoot: string, limit: number, query: string, known: Row[]): Row[] {
+  const byId = new Map(known.map((row) => [row.run.runId, row]));
   const found: Row[] = [];
   let seen = 0;
-  for (const folder of recentRuns(projectRoot)) {
-    const run = summaryOf(folder);
+  for (const folder of recentRuns(projectRoot, (root, id) => byId.get(id)?.folder ?? findFolder(root, id))) {
+    const run = byId.get(folder.runId)?.run ?? summaryOf(folder);
     if (`${run.workflow} ${run.runId}`.normalize().toLowerCase().includes(query)) found.push({ folder, run });
     if (found.length >= limit || (query !== "" && ++seen >= SEARCHED)) break;
   }

@@ -1,13 +1,11 @@
 // Where a run's files are.
 import { randomBytes } from "node:crypto";
-import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
-import { join, sep } from "node:path";
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
 import { ifPresent, STATE_DIR, sha256 } from "../../protocol/files.js";
 import { idSchema } from "../../protocol/handoff.js";
 import { createOnce, makeFolder, stateFolder } from "./disk.js";
-
-/** One file per run id, holding the run's folder. Creating it claims the id, with no lock to go stale. */
-export const IDS = ".ids";
+import { beginClaim, IDS, scanRuns } from "./run-ids.js";
 
 export class RunFolder {
   readonly dir: string;
@@ -83,11 +81,13 @@ export function claimFolder(
   const ids = makeFolder(runs, IDS);
   for (;;) {
     const id = mintId();
+    const logClaim = beginClaim(runs, id);
     const place = within ? `${within.groupId}/${within.kind}/${id}` : id;
     if (existsSync(join(runs, place)) || !createOnce(join(ids, id), place)) continue;
     [...place.split("/"), "runtime"].reduce((parent, name) => makeFolder(parent, name), runs);
     const folder = new RunFolder(projectRoot, place, base);
     makeFolder(folder.dir, "outputs");
+    logClaim();
     return folder;
   }
 }
@@ -98,44 +98,15 @@ export function findFolder(projectRoot: string, runId: string): RunFolder | unde
   if (!idSchema.safeParse(runId).success) return undefined;
   const runs = join(projectRoot, STATE_DIR, "runs");
   const claimed = ifPresent(() => readFileSync(join(runs, IDS, runId), "utf8"));
-  const place = claimed ?? (existsSync(join(runs, runId)) ? runId : (scan(runs).unclaimed.get(runId) ?? runId));
+  const place =
+    claimed ?? (existsSync(join(runs, runId)) ? runId : (scanRuns(projectRoot).unclaimed.get(runId) ?? runId));
   const folder = new RunFolder(projectRoot, place);
   return PLACE.test(place) && folder.runId === runId && existsSync(folder.runtime()) ? folder : undefined;
 }
 
-/** A folder's time of change is coarse, so a scan made this soon after it may have missed a change at the same time. */
-const SETTLED_MS = 50;
-
-interface Scan {
-  stamp: string | undefined;
-  ids: string[];
-  /** The places of runs that another host wrote, or that were copied here. */
-  unclaimed: Map<string, string>;
-}
-
-let lastScan: Scan | undefined;
-
-/** Remembered while neither folder changes, so that each key typed for a completion does not read them again. */
-function scan(runs: string): Scan {
-  const changed = [runs, join(runs, IDS)].map((dir) => statSync(dir, { throwIfNoEntry: false })?.ctimeMs ?? 0);
-  const stamp = [runs, ...changed].join(" ");
-  if (lastScan?.stamp === stamp) return lastScan;
-  const settled = Date.now() - Math.max(...changed) > SETTLED_MS;
-  const list = (dir: string) => (existsSync(join(runs, dir, sep)) ? readdirSync(join(runs, dir)) : []);
-  const claimed = new Set(list(IDS));
-  const unclaimed = new Map<string, string>();
-  for (const group of list(".").filter((id) => !claimed.has(id) && !id.startsWith("."))) {
-    unclaimed.set(group, group);
-    for (const kind of ["attempts", "children"])
-      for (const id of list(`${group}/${kind}`)) if (!claimed.has(id)) unclaimed.set(id, `${group}/${kind}/${id}`);
-  }
-  lastScan = { stamp: settled ? stamp : undefined, ids: [...claimed, ...unclaimed.keys()].sort().reverse(), unclaimed };
-  return lastScan;
-}
-
 /** Newest first. It may include runs that have been removed. */
 export function allRunIds(projectRoot: string): readonly string[] {
-  return scan(join(projectRoot, STATE_DIR, "runs")).ids;
+  return scanRuns(projectRoot).ids;
 }
 
 /** Where a workspace's lease and checkpoints are. */

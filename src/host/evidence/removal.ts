@@ -3,8 +3,9 @@ import { readdirSync, renameSync, rmdirSync, rmSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { ifPresent, STATE_DIR } from "../../protocol/files.js";
 import { assertReal } from "./disk.js";
-import { IDS, type RunFolder, workspaceState } from "./layout.js";
+import { type RunFolder, workspaceState } from "./layout.js";
 import { BACKLINKS } from "./outputs.js";
+import { IDS } from "./run-ids.js";
 import { foldersIn } from "./stored.js";
 
 const LEAVING = ".removing-";
