@@ -8,6 +8,8 @@ import { currentPi, extension, marginal, reader, runCommand, withPi } from "./re
 import { ANSWER, compare, fanOut, sized } from "./support.mjs";
 
 const CALLS = sized(1000, 40);
+/** With three, one slow spell of the machine can move a ratio by half. */
+const ROUNDS = 7;
 const GOAL = ["<=", 1.2];
 const SCHEMA = { type: "object", required: ["text"], properties: { text: { type: "string" } } };
 const GATE = `import { writeFileSync } from "node:fs";
@@ -21,7 +23,7 @@ function schema({ workflow }) {
   return marginal(
     { plain: workflow(fanOut()), shaped: workflow(fanOut(JSON.stringify({ schema: SCHEMA }))) },
     CALLS,
-    3,
+    ROUNDS,
   );
 }
 
@@ -39,7 +41,7 @@ function gate({ headless }) {
     assert.equal(readFileSync(join(cwd, "allowed"), "utf8"), String(calls));
     return figures;
   };
-  return marginal({ open: (calls) => run([], calls), gated }, CALLS / 2, 3);
+  return marginal({ open: (calls) => run([], calls), gated }, CALLS / 2, ROUNDS);
 }
 
 export default async function options() {

@@ -5,7 +5,6 @@ import { join, relative } from "node:path";
 import { humanId } from "human-id";
 import { messageOf } from "../../protocol/errors.js";
 import { nonBlank } from "../../protocol/outcome.js";
-import { breathe } from "../../protocol/pace.js";
 import type { CallFailure, Worktree } from "../../protocol/result.js";
 import { oneLine } from "../../protocol/text.js";
 import { saveAnswer, saveChild } from "../evidence/call-files.js";
@@ -159,8 +158,6 @@ export class Attempt {
       if (!this.failure) end.outputAcceptance = { source: "tool", toolName: RETURN_TOOL, attempts };
       if (!this.failure && attempts > 1) end.corrected = true;
     }
-    // Several huge answers that arrive together must not be stored in one step.
-    await breathe();
     const save = () => this.save(request, result, cast);
     // With no other child to attend to, the way to another thread and back would only be lost time.
     if (this.place.provider.active > 1 && result.html === undefined) await caller.evidence.artifacts.inBackground(save);
