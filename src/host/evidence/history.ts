@@ -1,6 +1,6 @@
 // Finding a project's runs, and what a list says of each. The cost is that of the runs shown, not of all that are stored.
 import { closeSync, fstatSync, openSync, readSync } from "node:fs";
-import { Refusal } from "../../protocol/errors.js";
+import { codeOf, Refusal } from "../../protocol/errors.js";
 import { fieldsOf, nonBlank, statusOf } from "../../protocol/outcome.js";
 import type { RunSummary } from "../../protocol/result.js";
 import { oneLine } from "../../protocol/text.js";
@@ -48,7 +48,7 @@ function peek(path: string, cut: (head: string, whole: boolean) => string): Reco
   try {
     file = openSync(assertReal(path), "r");
   } catch (error) {
-    return fieldsOf(error).code === "ENOENT" ? undefined : {};
+    return codeOf(error) === "ENOENT" ? undefined : {};
   }
   try {
     const { size } = fstatSync(file);
