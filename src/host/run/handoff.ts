@@ -19,7 +19,7 @@ import { makeFolder } from "../evidence/disk.js";
 import { redact } from "../evidence/error-log.js";
 import { resolveRun, summaryOf } from "../evidence/history.js";
 import { allRunIds, findFolder, type RunFolder } from "../evidence/layout.js";
-import { readRun } from "../evidence/stored.js";
+import { newestFirst, readRun } from "../evidence/stored.js";
 import { findProject } from "../source/catalog.js";
 import type { Closing } from "./conclude.js";
 import { verifyInput } from "./inputs.js";
@@ -87,19 +87,21 @@ const unasking = new Set<string>();
 
 /** The handoffs of a project that can be answered, oldest first. */
 export async function openHandoffs(projectRoot: string): Promise<Handoff[]> {
-  const open: Handoff[] = [];
+  const open = new Map<RunFolder, Handoff>();
   for (const runId of allRunIds(projectRoot).filter((id) => !unasking.has(id))) {
     await breathe();
     const folder = findFolder(projectRoot, runId);
     const { status, foreign } = folder ? summaryOf(folder) : { status: "unknown", foreign: true };
     if (foreign || !["awaiting_operator", "running"].includes(status)) unasking.add(runId);
     try {
-      if (folder && !unasking.has(runId)) open.unshift(openHandoff(folder));
+      if (folder && !unasking.has(runId)) open.set(folder, openHandoff(folder));
     } catch {
       // It is taken or damaged. Asking for it by name says which.
     }
   }
-  return open;
+  return newestFirst([...open.keys()])
+    .reverse()
+    .flatMap((folder) => open.get(folder) ?? []);
 }
 
 export function claimHandoff(origin: RunFolder, by: RunFolder): void {
