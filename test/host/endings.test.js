@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { runWorkflow, statusOf } from "pi-workflow-host";
 import { describe, expect, it } from "vitest";
 import { fakeRunner, journalOf, runBody, SCRIPT, storedResult, untilAborted } from "../support/library.js";
@@ -25,12 +26,20 @@ describe("every way out", () => {
         answer: (request, signal) => (request.prompt === "go" ? "ok" : untilAborted(request, signal)),
       },
     );
-    expect(statusOf(storedResult(run))).toBe(status);
+    expect(statusOf(storedResult(run)), run.error).toBe(status);
     expect(run.totals).toMatchObject({ queued: 0, running: 0, completed: 1, lost: 0 });
     expect([run.runner.running, run.runner.prompts.length <= 4]).toEqual([0, true]);
     const ids = (kind) => journalOf(run, kind).map(({ callId }) => callId);
     expect(ids("agent_end").sort()).toEqual(ids("agent_queued"));
     expect(journalOf(run).at(-1)).toMatchObject({ kind: "run_end", status });
+  });
+
+  it("completes although a child that was left running stops long after the script's thread", async () => {
+    const run = await runBody(`agent("slow to stop").catch(() => {}); await agent("go"); return 1;`, {
+      answer: (request, signal) =>
+        request.prompt === "go" ? "ok" : untilAborted(request, signal).then((result) => sleep(300, result)),
+    });
+    expect(run, run.error).toMatchObject({ exitCode: 0, result: 1, totals: { completed: 1, cancelled: 1 } });
   });
 
   it("starts no child when the signal is aborted already", async () => {

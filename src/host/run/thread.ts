@@ -83,7 +83,7 @@ export class Thread {
   }
 
   answerSync(reply: Reply): void {
-    this.listener.beforeReplies();
+    this.beforeReplies();
     this.syncLine.port1.postMessage(reply);
     this.signal(Signal.wake);
   }
@@ -164,8 +164,13 @@ export class Thread {
     });
   }
 
+  /** Calls that the run's end cuts short are still answered, perhaps after its evidence has been closed. */
+  private beforeReplies(): void {
+    if (!this.ended) this.listener.beforeReplies();
+  }
+
   private flush(): void {
-    if (this.outbox.length > 0) this.listener.beforeReplies();
+    if (this.outbox.length > 0) this.beforeReplies();
     if (!this.openExchange || this.ended) return;
     this.openExchange(JSON.stringify(this.outbox));
     this.openExchange = undefined;
