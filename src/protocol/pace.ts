@@ -16,7 +16,13 @@ function overdue(): Promise<void> | undefined {
   return performance.now() - sliceStart < SLICE_MS ? undefined : nextSlice;
 }
 
-/** Lets Pi draw and read input during a long chain of promises: waits once this turn of the event loop is long. */
-export async function breathe(): Promise<void> {
+/** Runs `step` in a turn of the event loop that is not yet long, so that Pi can draw and read input between steps. */
+export async function paced<T>(step: () => T): Promise<T> {
   for (let wait = overdue(); wait; wait = overdue()) await wait;
+  return step();
+}
+
+/** For a long chain of promises. Many chains can pass here together; `paced` lets one at a time through. */
+export function breathe(): Promise<void> {
+  return paced(() => {});
 }

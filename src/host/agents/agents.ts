@@ -3,7 +3,8 @@ import { Gate } from "../../protocol/gate.js";
 import { breathe } from "../../protocol/pace.js";
 import type { CallFailure } from "../../protocol/result.js";
 import { numbered } from "../../protocol/text.js";
-import { saveAnswer } from "../evidence/call-files.js";
+import { refOf } from "../evidence/artifacts.js";
+import { answerDraft } from "../evidence/call-files.js";
 import type { RecordedAnswer } from "../evidence/record.js";
 import { type Answer, answerOf } from "./answer.js";
 import { Attempt } from "./attempt.js";
@@ -71,14 +72,9 @@ export class Agents {
       return { ...answer, callId };
     }
     const text = answer.text ?? (shapeOf(options) ? JSON.stringify(reply.value) : String(reply.value));
-    const { answerArtifact, path } = saveAnswer(
-      evidence.artifacts,
-      { callId, name, stage: fields.phase },
-      text,
-      sourceRunId,
-    );
-    evidence.write({ kind: "agent_end", ...fields, round, status: "completed", answerArtifact });
-    return { ...answer, callId, evidencePath: path };
+    const saved = evidence.artifacts.add(answerDraft({ callId, name, stage: fields.phase }, text, sourceRunId));
+    evidence.write({ kind: "agent_end", ...fields, round, status: "completed", answerArtifact: refOf(saved) });
+    return { ...answer, callId, evidencePath: evidence.artifacts.path(saved.relativePath) };
   }
 
   /** Aborts the children of one script, or of all, and turns away their calls that have not started. */

@@ -5,9 +5,10 @@ import { join, relative } from "node:path";
 import { humanId } from "human-id";
 import { messageOf } from "../../protocol/errors.js";
 import { nonBlank } from "../../protocol/outcome.js";
+import { paced } from "../../protocol/pace.js";
 import type { CallFailure, Worktree } from "../../protocol/result.js";
 import { oneLine } from "../../protocol/text.js";
-import { saveAnswer, saveChild } from "../evidence/call-files.js";
+import { saveChild } from "../evidence/call-files.js";
 import { type CallFields, type Entry, timestamp } from "../evidence/journal.js";
 import type { Call } from "./call.js";
 import { allocationFailure, type Cast } from "./casting.js";
@@ -158,22 +159,11 @@ export class Attempt {
       if (!this.failure) end.outputAcceptance = { source: "tool", toolName: RETURN_TOOL, attempts };
       if (!this.failure && attempts > 1) end.corrected = true;
     }
-    const save = () => this.save(request, result, cast);
-    // With no other child to attend to, the way to another thread and back would only be lost time.
-    if (this.place.provider.active > 1 && result.html === undefined) await caller.evidence.artifacts.inBackground(save);
-    else save();
+    await this.save(request, result, cast);
   }
 
-  private save(request: ChildRequest, result: ChildResult, cast: Cast): void {
+  private async save(request: ChildRequest, result: ChildResult, cast: Cast): Promise<void> {
     const { call, end, failure, contract, text } = this;
-    const { artifacts } = call.caller.evidence;
-    const named = { callId: request.callId, name: call.name, stage: call.fields.phase };
-    const answer = contract?.accepted && !failure ? JSON.stringify(contract.accepted.value) : text;
-    if (answer !== undefined) {
-      const saved = saveAnswer(artifacts, named, answer);
-      end.answerArtifact = saved.answerArtifact;
-      this.answerPath = saved.path;
-    }
     const sessionId = result.sessionId ?? randomUUID();
     const body = {
       status: failure?.status ?? "completed",
@@ -204,10 +194,17 @@ export class Attempt {
       outputAcceptance: end.outputAcceptance,
       rejectedSubmissions: contract?.rejected,
     };
-    const transcript = result.transcript ?? plainTranscript(sessionId, request, text);
-    Object.assign(
-      end,
-      saveChild(artifacts, named, { sessionId, displayName: request.displayName, transcript, html: result.html, body }),
-    );
+    const files = await paced(() => ({
+      sessionId,
+      displayName: request.displayName,
+      answer: contract?.accepted && !failure ? JSON.stringify(contract.accepted.value) : text,
+      transcript: result.transcript ?? plainTranscript(sessionId, request, text),
+      html: result.html,
+      body,
+    }));
+    const named = { callId: request.callId, name: call.name, stage: call.fields.phase };
+    // With no other child to attend to, the way to another thread and back would only be lost time.
+    const busy = this.place.provider.active > 1;
+    this.answerPath = await saveChild(call.caller.evidence.artifacts, named, files, end, busy);
   }
 }

@@ -96,8 +96,9 @@ export class Worktrees {
       kind: "patch",
       mediaType: "text/x-diff",
       relativePath,
+      provenance: "fresh",
     } as const;
-    tree.patch = refOf(artifacts.add({ ...facts, provenance: "fresh" }, patch));
+    tree.patch = refOf(artifacts.add({ facts, content: patch }));
     tree.patchPath = displayPath(this.root, artifacts.path(relativePath));
   }
 

@@ -1,6 +1,7 @@
 // A run's artifacts and their digest index.
 import { rm } from "node:fs/promises";
 import { sha256 } from "../../protocol/files.js";
+import { paced } from "../../protocol/pace.js";
 import type { Ref } from "../../protocol/result.js";
 import { numbered, slug } from "../../protocol/text.js";
 import { AppendLog } from "./append-log.js";
@@ -31,6 +32,12 @@ export interface Artifact extends Ref {
   sequence?: number;
 }
 
+/** An artifact that is yet to be written. */
+export interface Draft {
+  facts: Omit<Artifact, "runId" | "sha256" | "size" | "createdAt">;
+  content: string | Buffer;
+}
+
 export function refOf({ runId, artifactId, name, sha256 }: Ref): Ref {
   return { runId, artifactId, name, sha256 };
 }
@@ -45,7 +52,6 @@ export class Artifacts {
   readonly published: Artifact[] = [];
   private inputs = 0;
   private readonly index: AppendLog;
-  private held: Map<Artifact, NewFile> | undefined;
 
   constructor(private readonly folder: RunFolder) {
     this.dir = makeFolder(folder.runtime(), "artifacts");
@@ -57,45 +63,27 @@ export class Artifacts {
     return `${this.dir}/${relativePath}`;
   }
 
-  /** `facts` is filled in and returned: copying it shows in a profile. */
-  add(facts: Omit<Artifact, "runId" | "sha256" | "size" | "createdAt">, content: string | Buffer): Artifact {
-    const { relativePath, sequence } = facts;
-    const artifact = facts as Artifact;
-    artifact.runId = this.folder.runId;
-    artifact.sha256 = sha256(content);
-    artifact.size = Buffer.byteLength(content);
-    artifact.createdAt = timestamp();
-    const file = { dir: this.dir, relativePath, content, sequence };
-    if (this.held) {
-      this.held.set(artifact, file);
-    } else {
-      writeArtifact(file);
-      this.index.append(JSON.stringify(artifact));
-    }
-    return artifact;
+  add(draft: Draft): Artifact {
+    writeArtifact(this.fileOf(draft));
+    return this.enter(draft);
   }
 
-  /** The files that `fill` adds are written by another thread, if there is one. They are indexed once they exist. */
-  async inBackground(fill: () => void): Promise<void> {
-    if (!writerIsReady()) return fill();
-    const held = new Map<Artifact, NewFile>();
-    this.held = held;
-    try {
-      fill();
-    } finally {
-      this.held = undefined;
-    }
-    await writeInThread([...held.values()]);
-    for (const artifact of held.keys()) this.index.append(JSON.stringify(artifact));
+  /** Each can be huge, so they take their turns. With `busy`, another thread writes them, if there is one. */
+  async addAll(drafts: Draft[], busy: boolean): Promise<Artifact[]> {
+    const elsewhere = busy && writerIsReady();
+    if (elsewhere) await writeInThread(drafts.map((draft) => this.fileOf(draft)));
+    const added: Artifact[] = [];
+    for (const draft of drafts) added.push(await paced(() => (elsewhere ? this.enter(draft) : this.add(draft))));
+    return added;
   }
 
   publish(kind: "published" | "primary", name: string, text: string, stage: string | undefined): Artifact {
     const artifactId = numbered("published", this.published.length + 1);
     const relativePath = `published/${artifactId}-${markdownName(name)}`;
-    const artifact = this.add(
-      { artifactId, name, kind, mediaType: MARKDOWN, relativePath, provenance: "published", stage },
-      text,
-    );
+    const artifact = this.add({
+      facts: { artifactId, name, kind, mediaType: MARKDOWN, relativePath, provenance: "published", stage },
+      content: text,
+    });
     this.published.push(artifact);
     return artifact;
   }
@@ -104,10 +92,10 @@ export class Artifacts {
     const { name } = source;
     const artifactId = numbered("input", ++this.inputs);
     const relativePath = `inputs/${artifactId}-${markdownName(name)}`;
-    return this.add(
-      { artifactId, name, kind: "input", mediaType, relativePath, provenance: "consumed", stage, source },
-      text,
-    );
+    return this.add({
+      facts: { artifactId, name, kind: "input", mediaType, relativePath, provenance: "consumed", stage, source },
+      content: text,
+    });
   }
 
   flush(): void {
@@ -127,6 +115,21 @@ export class Artifacts {
     }
     await replaceFile(this.path("index.json"), this.wholeIndex());
     await rm(this.path("index.ndjson"));
+  }
+
+  private fileOf({ facts: { relativePath, sequence }, content }: Draft): NewFile {
+    return { dir: this.dir, relativePath, content, sequence };
+  }
+
+  /** Indexes a file that exists. `facts` is filled in and returned: copying it shows in a profile. */
+  private enter({ facts, content }: Draft): Artifact {
+    const artifact = facts as Artifact;
+    artifact.runId = this.folder.runId;
+    artifact.sha256 = sha256(content);
+    artifact.size = Buffer.byteLength(content);
+    artifact.createdAt = timestamp();
+    this.index.append(JSON.stringify(artifact));
+    return artifact;
   }
 
   private get indexHead(): string {

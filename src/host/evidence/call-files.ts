@@ -1,6 +1,7 @@
 // The files that one attempt leaves: its answer, its transcript and its result envelope.
+import { paced } from "../../protocol/pace.js";
 import { numbered, slug } from "../../protocol/text.js";
-import { type Artifacts, MARKDOWN, markdownName, refOf } from "./artifacts.js";
+import { type Artifacts, type Draft, MARKDOWN, markdownName, refOf } from "./artifacts.js";
 import { createFile } from "./disk.js";
 import { type Entry, timestamp } from "./journal.js";
 
@@ -14,43 +15,56 @@ export interface CallName {
 export interface ChildFiles {
   sessionId: string;
   displayName: string;
+  answer: string | undefined;
   transcript: string;
   html?: string;
   /** The body of the result envelope. */
   body: { status: string; executionMode: string; parentSessionId?: string; [field: string]: unknown };
 }
 
-/** Returns the fields of the attempt's `agent_end`, and the file's path. */
-export function saveAnswer(artifacts: Artifacts, call: CallName, text: string, replaySourceRunId?: string) {
-  const { callId, name, stage } = call;
-  const relativePath = `answers/${callId}-${markdownName(name)}`;
-  const provenance = replaySourceRunId ? "replay" : "fresh";
-  const artifactId = `${callId}-answer`;
-  const saved = artifacts.add(
-    {
-      artifactId,
-      name,
-      kind: "answer",
-      mediaType: MARKDOWN,
-      relativePath,
-      provenance,
-      stage,
-      callId,
-      replaySourceRunId,
-    },
-    text,
-  );
-  return { answerArtifact: refOf(saved), path: artifacts.path(relativePath) };
+export function answerDraft({ callId, name, stage }: CallName, text: string, replaySourceRunId?: string): Draft {
+  const facts: Draft["facts"] = {
+    artifactId: `${callId}-answer`,
+    name,
+    kind: "answer",
+    mediaType: MARKDOWN,
+    relativePath: `answers/${callId}-${markdownName(name)}`,
+    provenance: replaySourceRunId ? "replay" : "fresh",
+    stage,
+    callId,
+    replaySourceRunId,
+  };
+  return { facts, content: text };
 }
 
-/** Returns the fields of the attempt's `agent_end`. */
-export function saveChild(artifacts: Artifacts, { callId, name, stage }: CallName, child: ChildFiles): Partial<Entry> {
+function envelopeOf(child: ChildFiles, id: string, path: string, childTrace: Entry["childTrace"]): string {
   const { sessionId: childSessionId, body } = child;
-  const createdAt = timestamp();
-  const add = (kind: "transcript" | "result", mediaType: string, relativePath: string, text: string) => {
-    const artifactId = `${callId}-${kind}`;
-    const facts = {
-      artifactId,
+  const { executionMode, status, agentName } = body;
+  return JSON.stringify({
+    id,
+    path,
+    kind: "json",
+    content: JSON.stringify(Object.assign(body, { version: "locus.agent.run-result.v2", childSessionId, childTrace })),
+    createdAt: timestamp(),
+    sessionId: body.parentSessionId,
+    title: child.displayName,
+    metadata: { source: "agent-runner", executionMode, status, agentName, childSessionId },
+  });
+}
+
+/** Fills in the attempt's `agent_end`, and returns the path of its answer. `busy` is as for `Artifacts.addAll`. */
+export async function saveChild(
+  artifacts: Artifacts,
+  call: CallName,
+  child: ChildFiles,
+  end: Entry,
+  busy: boolean,
+): Promise<string | undefined> {
+  const { callId, name, stage } = call;
+  const { sessionId: childSessionId, html } = child;
+  const draft = (kind: "transcript" | "result", mediaType: string, relativePath: string, content: string): Draft => ({
+    facts: {
+      artifactId: `${callId}-${kind}`,
       name: `${name}.${kind}`,
       kind,
       mediaType,
@@ -59,42 +73,38 @@ export function saveChild(artifacts: Artifacts, { callId, name, stage }: CallNam
       stage,
       callId,
       childSessionId,
-    } as const;
-    return refOf(artifacts.add(facts, text));
-  };
-
-  const stem = `transcripts/${callId}/${slug(child.displayName, 120)}-${createdAt.replace(/[:.]/g, "-")}`;
-  const transcriptArtifact = add("transcript", "application/x-ndjson", `${stem}.jsonl`, child.transcript);
-  const childTrace: Entry["childTrace"] = {
+    },
+    content,
+  });
+  const stem = `transcripts/${callId}/${slug(child.displayName, 120)}-${timestamp().replace(/[:.]/g, "-")}`;
+  const htmlPath = html === undefined ? undefined : artifacts.path(`${stem}.html`);
+  const trace = {
     path: artifacts.path(`${stem}.jsonl`),
     format: "pi-session-jsonl",
     childSessionId,
-  };
-  if (child.html !== undefined) {
-    childTrace.htmlPath = artifacts.path(`${stem}.html`);
-    createFile(childTrace.htmlPath, child.html);
-  }
-
+    htmlPath,
+  } as const;
   const id = `agent-run-${slug(childSessionId, 120)}`;
-  const relativePath = `results/${callId}/${id}.json`;
-  const envelope = {
-    id,
-    path: artifacts.path(relativePath),
-    kind: "json",
-    content: JSON.stringify(Object.assign(body, { version: "locus.agent.run-result.v2", childSessionId, childTrace })),
-    createdAt,
-    sessionId: body.parentSessionId,
-    title: child.displayName,
-    metadata: {
-      source: "agent-runner",
-      executionMode: body.executionMode,
-      status: body.status,
-      agentName: body.agentName,
-      childSessionId,
-    },
-  };
-  const resultEnvelopeArtifact = add("result", "application/json", relativePath, JSON.stringify(envelope));
-  return { transcriptArtifact, resultEnvelopeArtifact, resultArtifact: envelope.path, childSessionId, childTrace };
+  const result = `results/${callId}/${id}.json`;
+  const envelope = await paced(() => envelopeOf(child, id, artifacts.path(result), trace));
+  const drafts = [
+    draft("transcript", "application/x-ndjson", `${stem}.jsonl`, child.transcript),
+    draft("result", "application/json", result, envelope),
+  ];
+  if (child.answer !== undefined) drafts.unshift(answerDraft(call, child.answer));
+
+  const added = await artifacts.addAll(drafts, busy);
+  if (htmlPath) await paced(() => createFile(htmlPath, html ?? ""));
+  const [answer, transcript, stored] = ["answer", "transcript", "result"].map((kind) =>
+    added.find((artifact) => artifact.kind === kind),
+  );
+  end.answerArtifact = answer && refOf(answer);
+  end.transcriptArtifact = transcript && refOf(transcript);
+  end.resultEnvelopeArtifact = stored && refOf(stored);
+  end.resultArtifact = artifacts.path(result);
+  end.childSessionId = childSessionId;
+  end.childTrace = trace;
+  return answer && artifacts.path(answer.relativePath);
 }
 
 export function saveAsk(
@@ -104,18 +114,19 @@ export function saveAsk(
   body: { toolCallId: string; declined: boolean; entries: object[] },
 ): void {
   const id = numbered("operator-ask", sequence);
-  const relativePath = `operator-asks/${callId}/${id}.json`;
-  const facts = {
-    artifactId: `${callId}-${id}`,
-    name: `${name}.${id}`,
-    relativePath,
-    stage,
-    callId,
-    sequence,
-    toolCallId: body.toolCallId,
-  };
-  artifacts.add(
-    { ...facts, kind: "operator-ask", mediaType: "application/json", provenance: "fresh" },
-    JSON.stringify({ tool: "workflow_ask", ...body }),
-  );
+  artifacts.add({
+    facts: {
+      artifactId: `${callId}-${id}`,
+      name: `${name}.${id}`,
+      kind: "operator-ask",
+      mediaType: "application/json",
+      relativePath: `operator-asks/${callId}/${id}.json`,
+      provenance: "fresh",
+      stage,
+      callId,
+      sequence,
+      toolCallId: body.toolCallId,
+    },
+    content: JSON.stringify({ tool: "workflow_ask", ...body }),
+  });
 }

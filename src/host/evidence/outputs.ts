@@ -1,16 +1,17 @@
 // `outputs/` and the group's README: the part of a run's folder that is meant for people.
 import { lstatSync, readFileSync } from "node:fs";
-import { readFile } from "node:fs/promises";
 import { extname, join, relative } from "node:path";
 import { Refusal } from "../../protocol/errors.js";
-import { ifPresent, readText, sha256 } from "../../protocol/files.js";
+import { ifPresent, readText } from "../../protocol/files.js";
 import type { BudgetAxis } from "../../protocol/launch.js";
+import { paced } from "../../protocol/pace.js";
 import type { RunResult } from "../../protocol/result.js";
 import { count, duration, oneLine } from "../../protocol/text.js";
 import { dollars, headline, spent } from "../../protocol/verdict.js";
 import type { Artifact, Artifacts } from "./artifacts.js";
-import { assertReal, createFile, replaceFile } from "./disk.js";
+import { createFile, replaceFile } from "./disk.js";
 import type { RunFolder } from "./layout.js";
+import { readArtifact } from "./stored.js";
 
 export const RESULT_TEXT = "workflow-result.md";
 export const BACKLINKS = ".workflow-runs.md";
@@ -93,9 +94,8 @@ export async function writeDocuments(folder: RunFolder, artifacts: Artifacts): P
       file = `${stem}-${n}${extension}`;
     }
     uses.set(fold(file), 1);
-    const bytes = await readFile(assertReal(artifacts.path(artifact.relativePath)));
-    if (sha256(bytes) !== artifact.sha256) throw new Error(`the artifact "${name}" was changed after it was published`);
-    createFile(join(folder.outputsDir, file), asDocument(artifact, bytes.toString()));
+    const bytes = await readArtifact(folder, artifact);
+    await paced(() => createFile(join(folder.outputsDir, file), asDocument(artifact, bytes.toString())));
     files.set(name, file);
   }
   return files;
