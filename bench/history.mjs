@@ -8,7 +8,7 @@ import { build } from "esbuild";
 import { CLI } from "../test/support/cli.js";
 import { PACKAGE_ROOT } from "../test/support/pi-versions.js";
 import { scratch, writeFiles } from "../test/support/scratch.js";
-import { fanOut, race, row, runInstant, sized } from "./support.mjs";
+import { fanOut, race, row, runInstant, SCRIPT, sized } from "./support.mjs";
 
 const FEW = 5;
 const MANY = sized(5000, 50);
@@ -20,7 +20,7 @@ const SETTLE_MS = 100;
 
 /** Copies of one real run, a minute apart, with the files that a reader opens. */
 function projectWith(count, { runId, runDir }) {
-  const root = scratch({ "bench.workflow.mjs": fanOut() });
+  const root = scratch({ [SCRIPT]: fanOut() });
   const files = ["journal.ndjson", "result.json", "launch-binding.json"].map((name) => [
     name,
     readFileSync(join(runDir, "runtime", name), "utf8"),

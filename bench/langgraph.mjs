@@ -5,7 +5,9 @@ import { scratch } from "../test/support/scratch.js";
 import { installPeers } from "./peers/install.mjs";
 import { OUR_ENGINE, timeEngine } from "./processes.mjs";
 import { currentPi } from "./real-pi.mjs";
-import { figure, race, sized, versus } from "./support.mjs";
+import { compare, figure, race, sized, versus } from "./support.mjs";
+
+const FILES_ALONE = join(import.meta.dirname, "files-process.mjs");
 
 const WORK = [
   ["fan", sized(10_000, 200), "Fan-out at width 64"],
@@ -24,10 +26,16 @@ export default async function langgraph() {
       });
       return (steps * 1000) / ms;
     };
-    const contenders = { ours: rate(OUR_ENGINE), graph: rate(peer, "graph"), task: rate(peer, "task") };
-    const { ours, graph, task } = await race(contenders, 3);
+    const contenders = {
+      ours: rate(OUR_ENGINE),
+      files: rate(FILES_ALONE),
+      graph: rate(peer, "graph"),
+      task: rate(peer, "task"),
+    };
+    const { ours, files, graph, task } = await race(contenders, 5);
     const faster = graph > task ? ["LangGraph's graph API", graph] : ["LangGraph's functional API", task];
     rows.push(versus(`${work}, ${figure(steps)} instant calls`, "/s", ours, faster, [">=", 3]));
+    rows.push(compare(`Only the files of those ${figure(steps)} calls, in a bare loop`, "/s", files, faster));
   }
   return rows;
 }

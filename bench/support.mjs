@@ -6,6 +6,7 @@ import { runWorkflow } from "pi-workflow-host";
 import { Bench } from "tinybench";
 import { scratch } from "../test/support/scratch.js";
 
+export const SCRIPT = "w.mjs";
 export const ANSWER = "done ".repeat(40);
 
 export const QUICK = process.argv.includes("--quick");
@@ -88,11 +89,11 @@ export const instantRunner = { run: async () => ({ text: ANSWER }) };
 
 /** Runs a script that returns its count of calls, with an instant runner and full evidence. */
 export async function runInstant(source, calls, options = {}) {
-  const cwd = options.cwd ?? scratch({ "bench.workflow.mjs": source });
+  const cwd = options.cwd ?? scratch({ [SCRIPT]: source });
   const budget = { concurrency: 64, totalAgents: calls };
   const started = performance.now();
   const run = await runWorkflow({
-    target: "bench.workflow.mjs",
+    target: SCRIPT,
     input: String(calls),
     budget,
     runner: instantRunner,
