@@ -10,6 +10,7 @@ const built = await Promise.all([
       extension: "src/extension/main.ts",
       bridge: "src/extension/bridge.ts",
       cli: "src/cli/main.ts",
+      "report-excerpts": "src/cli/report/excerpts.ts",
       helper: "src/worker/helper.ts",
       worker: "src/worker/main.ts",
       writer: "src/host/evidence/artifact-files.ts",

@@ -64,7 +64,7 @@ program
   .argument("[run]", "an id, the end of one, or last", "last")
   .option("--out <file>", "where to write it (default: report.html in the run's folder)")
   .option("--json", "print its path as JSON")
-  .action(async (id: string, options) => (await import("./report.js")).report(id, options));
+  .action(async (id: string, options) => (await import("./report/write.js")).report(id, options));
 
 addHelp(program);
 

@@ -75,9 +75,13 @@ const shownOfLine = z.object({
     .optional(),
 });
 
+/** Compiled on first use: every line of a journal goes through it. */
+let lineSchema: typeof shownOfLine | undefined;
+
 /** Throws if a field that surfaces show is not of its type. */
 export function readableLine(json: string): JournalLine {
   const line = JSON.parse(json);
-  shownOfLine.parse(line);
-  return line;
+  lineSchema ??= z.compile(shownOfLine);
+  if (!z.validate(lineSchema, line)) throw new Error("the line is damaged");
+  return line as JournalLine;
 }

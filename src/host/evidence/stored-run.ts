@@ -31,6 +31,7 @@ export class StoredRun {
   /** Why the journal cannot be read, or not all of it. */
   problem: string | undefined;
   private readonly journal: JournalReader;
+  private readonly folders = new Map<string, RunFolder | undefined>();
 
   constructor(
     readonly folder: RunFolder,
@@ -40,6 +41,7 @@ export class StoredRun {
     this.summary = summaryOf(folder);
     this.journal = new JournalReader(folder.journalPath);
     this.state = this.journal.state;
+    this.folders.set(folder.runId, folder);
   }
 
   /** Takes in what was written since the last time. Await one before starting the next. */
@@ -82,11 +84,16 @@ export class StoredRun {
 
   /** The runs that hold a call's files, each with the call's id there. */
   holdersOf({ callId, childRunId, replayOf }: CallState): { folder: RunFolder; callId: string }[] {
-    return [`${childRunId ?? this.folder.runId}/${callId}`, replayOf ?? []].flat().flatMap((place) => {
-      const [runId = "", id = ""] = place.split("/");
-      const folder = runId === this.folder.runId ? this.folder : findFolder(this.folder.projectRoot, runId);
-      return folder ? [{ folder, callId: id }] : [];
-    });
+    const own = this.folderOf(childRunId ?? this.folder.runId);
+    const [sourceId, sourceCall = ""] = replayOf?.split("/") ?? [];
+    const source = sourceId && this.folderOf(sourceId);
+    const holders = own ? [{ folder: own, callId }] : [];
+    return source ? [...holders, { folder: source, callId: sourceCall }] : holders;
+  }
+
+  private folderOf(runId: string): RunFolder | undefined {
+    if (!this.folders.has(runId)) this.folders.set(runId, findFolder(this.folder.projectRoot, runId));
+    return this.folders.get(runId);
   }
 
   /** A call's answer, transcript and other files. A replayed call has the transcript of the child that first answered. */

@@ -1,19 +1,18 @@
 // Reading runs that are on disk.
-import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
+import { existsSync, readdirSync, statSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import { ifPresent, isInside, sha256 } from "../../protocol/files.js";
+import { ifPresent } from "../../protocol/files.js";
 import { fieldsOf, type StoredStatus, statusOf } from "../../protocol/outcome.js";
 import { addUsage, NO_USAGE, type RunResult, type Usage } from "../../protocol/result.js";
 import type { Artifact } from "./artifacts.js";
-import { assertReal, readJson } from "./disk.js";
+import { readJson } from "./disk.js";
+import { readIndexed } from "./indexed-file.js";
 import { JournalReader } from "./journal-reader.js";
 import { RunFolder } from "./layout.js";
 import { liveOwner } from "./owner.js";
 import { RunState } from "./state.js";
 import { Tail } from "./tail.js";
-
-const SMALL_BYTES = 65_536;
 
 /** Another version or host may have written it, so any field may be missing. A damaged one reads as empty. */
 export function readResult(folder: RunFolder): Partial<RunResult> | undefined {
@@ -73,7 +72,9 @@ export async function* artifactsOf(folder: RunFolder, hint: string | RegExp = ""
     }
     head = false;
     const likely = lines.filter((line) => (typeof hint === "string" ? line.includes(hint) : hint.test(line)));
-    yield likely.map((line) => JSON.parse(line.replace(/(,|\]\})$/, "")));
+    yield likely.map((line) =>
+      JSON.parse(line.slice(0, line.endsWith(",") ? -1 : line.endsWith("]}") ? -2 : undefined)),
+    );
   }
 }
 
@@ -85,14 +86,6 @@ export async function findArtifact(folder: RunFolder, artifactId: string): Promi
   return undefined;
 }
 
-/** Throws unless the bytes are the ones that were indexed. */
-export async function readArtifact(folder: RunFolder, artifact: Artifact): Promise<Buffer> {
-  const dir = folder.runtime("artifacts");
-  const path = join(dir, artifact.relativePath);
-  const stats = isInside(dir, path) ? statSync(assertReal(path)) : undefined;
-  // Handing a small read to another thread costs several times the read.
-  const read: (path: string) => Buffer | Promise<Buffer> = artifact.size < SMALL_BYTES ? readFileSync : readFile;
-  const bytes = stats?.isFile() && stats.size === artifact.size ? await read(path) : undefined;
-  if (bytes && sha256(bytes) === artifact.sha256) return bytes;
-  throw new Error(`the artifact "${artifact.name}" was changed after it was written`);
+export function readArtifact(folder: RunFolder, artifact: Artifact): Promise<Buffer> {
+  return readIndexed(folder.runtime("artifacts"), artifact);
 }

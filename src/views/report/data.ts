@@ -1,4 +1,7 @@
 // What a report's page is given. Times are milliseconds from the start of the run.
+import { cut } from "../../protocol/text.js";
+
+export const MOST_CHARS = 20_000;
 
 export type Outcome = "completed" | "replayed" | "failed" | "retried" | "cancelled" | "unfinished";
 
@@ -8,6 +11,10 @@ export interface Excerpt {
   problem?: string;
   /** Where the whole is, from the run's folder. Set only if this is not all of it. */
   file?: string;
+}
+
+export function excerpt(text: string, max: number, file: () => string): Excerpt {
+  return text.length > max ? { text: cut(text, max), file: file() } : { text };
 }
 
 /** One attempt. */

@@ -9,14 +9,9 @@ import { count, cut, duration, oneLine } from "../../protocol/text.js";
 import { dollars, spending, verdictLine } from "../../protocol/verdict.js";
 import { callParts } from "../progress.js";
 import { resultText, statusWord } from "../status.js";
-import type { Excerpt, Head, Outcome, Row } from "./data.js";
+import { excerpt, type Head, MOST_CHARS, type Outcome, type Row } from "./data.js";
 
 const SLICES = 1000;
-export const MOST_CHARS = 20_000;
-
-export function excerpt(text: string, max: number, file: string): Excerpt {
-  return text.length > max ? { text: cut(text, max), file } : { text };
-}
 
 function outcomeOf({ status, replayed, retried }: CallState, skipped: boolean): Outcome {
   if (status === "completed") return replayed ? "replayed" : status;
@@ -72,7 +67,14 @@ export class Timeline {
       const { mark, name } = callParts(call, this.live ? this.now : undefined);
       const { callId: id, message, retries, usage, replayOf, rerunReason } = call;
       const row: Row = {
-        ...{ id, mark, message, backOff, retries, model, replayOf, rerunReason },
+        id,
+        mark,
+        message,
+        backOff,
+        retries,
+        model,
+        replayOf,
+        rerunReason,
         name: attempt > 1 ? `${name} (attempt ${attempt})` : name,
         phase: phases.get(call.phase ?? "") ?? 0,
         outcome: end === undefined ? "unfinished" : outcomeOf(call, !!skipped),
@@ -150,7 +152,7 @@ export class Timeline {
         Cost: priced ? dollars(usage.costTotal) : "unknown",
         ...(header.model && { Model: oneLine(header.model, 80) }),
       }),
-      result: result !== undefined ? excerpt(resultText(result), MOST_CHARS, "runtime/result.json") : undefined,
+      result: result !== undefined ? excerpt(resultText(result), MOST_CHARS, () => "runtime/result.json") : undefined,
       phases: [...stages.values()].map((stage) => stage.title),
       running: this.series(({ running }) => running),
       spent: this.series(({ usage }) => (priced ? (usage.costTotal ?? 0) : usage.totalTokens)),
