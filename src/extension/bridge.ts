@@ -4,8 +4,8 @@ import { join } from "node:path";
 import type { Pi } from "../host/pi/adapter.js";
 import { BRIDGE, type BridgeEvent, type BridgeRequest } from "../protocol/bridge.js";
 import { Refusal } from "../protocol/errors.js";
-import { startOf } from "./receipts.js";
-import { Runs } from "./runs.js";
+import { startOf } from "./session/receipts.js";
+import { Runs } from "./session/runs.js";
 
 const WATCH_MS = 500;
 

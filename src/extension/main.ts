@@ -8,8 +8,8 @@ import { fieldsOf } from "../protocol/outcome.js";
 import { removedFromLaunch } from "../protocol/removed.js";
 import { cut } from "../protocol/text.js";
 import { setToolActive } from "./active-tools.js";
-import { CHECK_TOOL } from "./check-tool.js";
-import { tellOfEarlierParting, tellOfParting } from "./parting.js";
+import { tellOfEarlierParting, tellOfParting } from "./session/parting.js";
+import { CHECK_TOOL } from "./tools/check.js";
 import {
   FUSION_CONFIG,
   FUSION_RESULT,
@@ -18,8 +18,8 @@ import {
   RESULT_CHARS,
   RESULT_RECEIPT,
   WORKFLOW_TOOL,
-} from "./shapes.js";
-import { card, receiptCard } from "./tui/card.js";
+} from "./tools/definitions.js";
+import { card, receiptCard } from "./tui/cards.js";
 
 /** Pi coerces arguments to fit their schema, and a workflow's input and items must arrive as they were sent. */
 function refuseCoercion(args: unknown): unknown {
@@ -37,7 +37,7 @@ export function activate(pi: Pi): void {
   const open = async (launching: boolean) => {
     // A run's thread takes as long to start as our code does to load, so the two overlap.
     const seat = launching ? new (await import("../host/run/pool.js")).Seat() : undefined;
-    const session = await import("./session.js").finally(() => seat?.release());
+    const session = await import("./lazy.js").finally(() => seat?.release());
     return { ...session, runs: new session.WatchedRuns(pi) };
   };
   let opened: ReturnType<typeof open> | undefined;

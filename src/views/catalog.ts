@@ -2,8 +2,8 @@
 import type { Listed } from "../protocol/catalog.js";
 import type { RunSummary } from "../protocol/result.js";
 import { oneLine } from "../protocol/text.js";
+import { table } from "./layout.js";
 import { runRows } from "./status.js";
-import { table } from "./table.js";
 
 export const BADGES = { project: "[P]", personal: "[U]", package: "[PKG]" };
 const SOURCES = { project: "this project", personal: "your own workflows", package: "the package" };

@@ -4,8 +4,8 @@ import type { RunSummary } from "../protocol/result.js";
 import { count, duration, oneLine } from "../protocol/text.js";
 import { spending } from "../protocol/verdict.js";
 import { callRows, closingLines, firstLine } from "./digest.js";
+import { table } from "./layout.js";
 import { progressLine, stageLine, title } from "./progress.js";
-import { table } from "./table.js";
 
 const MAX_STAGES = 12;
 

@@ -3,11 +3,11 @@ import { modeOf } from "../../host/pi/adapter.js";
 import { Refusal } from "../../protocol/errors.js";
 import { EXIT } from "../../protocol/outcome.js";
 import { oneLine } from "../../protocol/text.js";
-import { menu } from "../menu.js";
-import { availableModels, pickModel } from "../models.js";
-import { tokensOf } from "../parse.js";
-import { FUSION_CONFIG, FUSION_RESULT, FUSION_TOOL } from "../shapes.js";
-import { type Command, type Invocation, inBackground, type Outcome } from "../verbs.js";
+import { type Command, type Invocation, inBackground, type Outcome } from "../slash/dispatch.js";
+import { menu } from "../slash/menu.js";
+import { availableModels, pickModel } from "../slash/models.js";
+import { tokensOf } from "../slash/words.js";
+import { FUSION_CONFIG, FUSION_RESULT, FUSION_TOOL } from "../tools/definitions.js";
 import {
   checkLineup,
   type Lineup,

@@ -12,8 +12,8 @@ import { ifPresent, readText, STATE_DIR, sha256 } from "../../protocol/files.js"
 import { fusionSchema } from "../../protocol/options.js";
 import { oneLine } from "../../protocol/text.js";
 import { check, text } from "../../protocol/validate.js";
-import { checkModel } from "../models.js";
-import { FUSION_CONFIG } from "../shapes.js";
+import { checkModel } from "../slash/models.js";
+import { FUSION_CONFIG } from "../tools/definitions.js";
 
 export const MIN_MEMBERS = 2;
 export const MAX_MEMBERS = 10;

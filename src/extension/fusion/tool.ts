@@ -8,9 +8,9 @@ import { inert } from "../../protocol/text.js";
 import { check } from "../../protocol/validate.js";
 import { digest } from "../../views/digest.js";
 import { setToolActive } from "../active-tools.js";
-import type { Runs } from "../runs.js";
-import { FUSION_TOOL } from "../shapes.js";
-import { follow, type Result, reply, type ToolCall } from "../tool.js";
+import type { Runs } from "../session/runs.js";
+import { FUSION_TOOL } from "../tools/definitions.js";
+import { follow, type Result, reply, type ToolCall } from "../tools/workflow.js";
 import { type Lineup, readConfig } from "./config.js";
 
 const owner = "fusion";

@@ -8,9 +8,9 @@ import type { Listed } from "../../protocol/catalog.js";
 import { oneLine } from "../../protocol/text.js";
 import { BADGES, describe, indented } from "../../views/catalog.js";
 import { listPage } from "./pages.js";
+import { runList } from "./run-pages.js";
 import type { Page, Screen } from "./screen.js";
 import { snapshotPage, workflowPage } from "./source-page.js";
-import { runList } from "./viewer.js";
 
 const TABS = [
   { name: "Project", source: "project", empty: "None yet. Make one with: pi-workflows new NAME" },

@@ -9,7 +9,7 @@ import { count, cut, oneLine, shortId } from "../../protocol/text.js";
 import { spending } from "../../protocol/verdict.js";
 import { readBackwards, type Said, saidIn } from "../../views/transcript.js";
 import { linesOf, listPage, textPage } from "./pages.js";
-import { callCells, type Paint } from "./rows.js";
+import { callCells, type Paint } from "./paint.js";
 import type { Page, Screen } from "./screen.js";
 
 const CONTENT_CHARS = 524_288;

@@ -6,8 +6,8 @@ import { modeOf } from "../../host/pi/adapter.js";
 import type { RunHandle } from "../../host/run/launch.js";
 import { count, oneLine, shortId } from "../../protocol/text.js";
 import { progressLine, stageLine, title } from "../../views/progress.js";
-import type { Runs } from "../runs.js";
-import { callCells, type Paint, unbroken } from "./rows.js";
+import type { Runs } from "../session/runs.js";
+import { callCells, type Paint, unbroken } from "./paint.js";
 import { REDRAW_MS, screenWasDrawn } from "./screen.js";
 
 const WIDGET = "workflows";

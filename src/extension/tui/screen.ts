@@ -4,8 +4,8 @@ import type { Component, KeyId, TUI } from "@mariozechner/pi-tui";
 import { betweenDialogs } from "../../host/pi/dialogs.js";
 import { messageOf } from "../../protocol/errors.js";
 import { oneLine } from "../../protocol/text.js";
-import type { Invocation } from "../verbs.js";
-import { type Paint, unbroken } from "./rows.js";
+import type { Invocation } from "../slash/dispatch.js";
+import { type Paint, unbroken } from "./paint.js";
 
 export const REDRAW_MS = 250;
 /** Pi's footer, and the blank line above the editor. */

@@ -1,12 +1,12 @@
 // `/workflows skills`.
 import { homedir } from "node:os";
 import { join } from "node:path";
-import { findProject } from "../host/source/catalog.js";
-import { suggest } from "../protocol/suggest.js";
-import { oneLine } from "../protocol/text.js";
-import { tokensOf } from "./parse.js";
+import { findProject } from "../../host/source/catalog.js";
+import { suggest } from "../../protocol/suggest.js";
+import { oneLine } from "../../protocol/text.js";
+import type { Invocation } from "../slash/dispatch.js";
+import { tokensOf } from "../slash/words.js";
 import { inspect, type Link, setLinks } from "./skill-links.js";
-import type { Invocation } from "./verbs.js";
 
 const HOSTS = { codex: ".agents", claude: ".claude" };
 const OPTIONS = new Map([

@@ -1,13 +1,13 @@
 // What can follow a verb. The editor's completion and the menu's pickers offer the same.
-import { listRuns } from "../host/evidence/history.js";
-import { openHandoffs } from "../host/run/handoff.js";
-import { findProject } from "../host/source/catalog.js";
-import { listWorkflows } from "../host/source/listing.js";
-import type { RunSummary } from "../protocol/result.js";
-import { oneLine } from "../protocol/text.js";
-import { BADGES, describe, token } from "../views/catalog.js";
-import { statusWord } from "../views/status.js";
-import type { Choice, Choices } from "./verbs.js";
+import { listRuns } from "../../host/evidence/history.js";
+import { openHandoffs } from "../../host/run/handoff.js";
+import { findProject } from "../../host/source/catalog.js";
+import { listWorkflows } from "../../host/source/listing.js";
+import type { RunSummary } from "../../protocol/result.js";
+import { oneLine } from "../../protocol/text.js";
+import { BADGES, describe, token } from "../../views/catalog.js";
+import { statusWord } from "../../views/status.js";
+import type { Choice, Choices } from "../slash/dispatch.js";
 
 const RUNS_OFFERED = 20;
 

@@ -2,16 +2,16 @@
 import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
 import { handoffTaken } from "../host/run/handoff.js";
 import type { RunHandle } from "../host/run/launch.js";
-import { Background } from "./background.js";
-import { WORKFLOWS } from "./command.js";
-import { Runs } from "./runs.js";
+import { Background } from "./session/background.js";
+import { Runs } from "./session/runs.js";
+import { dispatch } from "./slash/dispatch.js";
 import { Panel } from "./tui/panel.js";
-import { dispatch } from "./verbs.js";
+import { WORKFLOWS } from "./workflows/command.js";
 
 export { FUSION } from "./fusion/command.js";
 export { fusionTool, syncFusionTool } from "./fusion/tool.js";
-export { complete } from "./menu.js";
-export { runTool } from "./tool.js";
+export { complete } from "./slash/menu.js";
+export { runTool } from "./tools/workflow.js";
 export { dispatch, WORKFLOWS };
 
 /** Where a person is watching, each run has its panel, and the questions that it ends with are put to them. */

@@ -1,21 +1,21 @@
 // The `workflow` tool. What it returns enters the model's context, so all of it is bounded.
 import type { AgentToolResult, AgentToolUpdateCallback, ExtensionContext } from "@mariozechner/pi-coding-agent";
-import { resolveRun } from "../host/evidence/history.js";
-import type { JournalLine } from "../host/evidence/journal.js";
-import type { RunState } from "../host/evidence/state.js";
-import { StoredRun } from "../host/evidence/stored-run.js";
-import type { RunHandle } from "../host/run/launch.js";
-import { findProject } from "../host/source/catalog.js";
-import { Refusal } from "../protocol/errors.js";
-import { nonBlank } from "../protocol/outcome.js";
-import type { FinishedRun } from "../protocol/result.js";
-import { cut, inert } from "../protocol/text.js";
-import { digest } from "../views/digest.js";
-import { progressLine, title } from "../views/progress.js";
-import { statusText } from "../views/status.js";
-import type { Background } from "./background.js";
-import type { Runs } from "./runs.js";
-import { RESULT_CHARS } from "./shapes.js";
+import { resolveRun } from "../../host/evidence/history.js";
+import type { JournalLine } from "../../host/evidence/journal.js";
+import type { RunState } from "../../host/evidence/state.js";
+import { StoredRun } from "../../host/evidence/stored-run.js";
+import type { RunHandle } from "../../host/run/launch.js";
+import { findProject } from "../../host/source/catalog.js";
+import { Refusal } from "../../protocol/errors.js";
+import { nonBlank } from "../../protocol/outcome.js";
+import type { FinishedRun } from "../../protocol/result.js";
+import { cut, inert } from "../../protocol/text.js";
+import { digest } from "../../views/digest.js";
+import { progressLine, title } from "../../views/progress.js";
+import { statusText } from "../../views/status.js";
+import type { Background } from "../session/background.js";
+import type { Runs } from "../session/runs.js";
+import { RESULT_CHARS } from "./definitions.js";
 
 const UPDATE_MS = 500;
 const JOURNAL_LINES = 50;

@@ -1,9 +1,9 @@
 // The words after `/workflows run`.
-import { Refusal } from "../protocol/errors.js";
-import { buildRequest, FLAG_NAMES, type Flag, RUN_FLAGS, requireValue } from "../protocol/flags.js";
-import type { LaunchRequest } from "../protocol/launch.js";
-import { removedName } from "../protocol/removed.js";
-import { suggest } from "../protocol/suggest.js";
+import { Refusal } from "../../protocol/errors.js";
+import { buildRequest, FLAG_NAMES, type Flag, RUN_FLAGS, requireValue } from "../../protocol/flags.js";
+import type { LaunchRequest } from "../../protocol/launch.js";
+import { removedName } from "../../protocol/removed.js";
+import { suggest } from "../../protocol/suggest.js";
 
 /** A token is a run of non-whitespace, or a JSON string. `rest` keeps the whitespace that follows it. */
 export function nextToken(line: string): { token: string; rest: string } {

@@ -1,11 +1,11 @@
 // Runs that the model started and did not wait for. It is told of each once, and never in the middle of a turn.
 import { setTimeout } from "node:timers/promises";
 import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
-import { parentSession } from "../host/pi/adapter.js";
-import type { RunHandle } from "../host/run/launch.js";
-import type { FinishedRun } from "../protocol/result.js";
+import { parentSession } from "../../host/pi/adapter.js";
+import type { RunHandle } from "../../host/run/launch.js";
+import type { FinishedRun } from "../../protocol/result.js";
+import { RECEIPT } from "../tools/definitions.js";
 import { isHeadless, type Runs } from "./runs.js";
-import { RECEIPT } from "./shapes.js";
 
 const POLL_MS = 50;
 

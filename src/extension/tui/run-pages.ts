@@ -11,7 +11,7 @@ import { progressLine, stageLine } from "../../views/progress.js";
 import { resultText, runFacts, statusText, statusWord } from "../../views/status.js";
 import { boundedLines, callPage, filesPage } from "./evidence-pages.js";
 import { listPage, plainPage, textPage } from "./pages.js";
-import { callCells, colorOf, unbroken } from "./rows.js";
+import { callCells, colorOf, unbroken } from "./paint.js";
 import type { Action, Page, Screen } from "./screen.js";
 import { snapshotPage } from "./source-page.js";
 

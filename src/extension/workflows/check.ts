@@ -1,14 +1,14 @@
 // The checker inside Pi: the tool and `/workflows check`.
 import type { AgentToolResult } from "@mariozechner/pi-coding-agent";
-import { findProject } from "../host/source/catalog.js";
-import { checkFile, checkTarget } from "../host/source/check/file.js";
-import { CHECK_MODES, type CheckMode } from "../protocol/diagnostics.js";
-import { messageOf } from "../protocol/errors.js";
-import { EXIT } from "../protocol/outcome.js";
-import { inert } from "../protocol/text.js";
-import { diagnosticsText } from "../views/diagnostics.js";
-import { tokensOf } from "./parse.js";
-import type { Invocation } from "./verbs.js";
+import { findProject } from "../../host/source/catalog.js";
+import { checkFile, checkTarget } from "../../host/source/check/file.js";
+import { CHECK_MODES, type CheckMode } from "../../protocol/diagnostics.js";
+import { messageOf } from "../../protocol/errors.js";
+import { EXIT } from "../../protocol/outcome.js";
+import { inert } from "../../protocol/text.js";
+import { diagnosticsText } from "../../views/diagnostics.js";
+import type { Invocation } from "../slash/dispatch.js";
+import { tokensOf } from "../slash/words.js";
 
 /** What is printed enters a model's context. */
 const MAX_PRINTED = 100;

@@ -1,9 +1,9 @@
 // Help with typing a command: its menu, and the completion of its arguments.
 import type { AutocompleteItem } from "@mariozechner/pi-tui";
-import { modeOf } from "../host/pi/adapter.js";
-import { listPage } from "./tui/pages.js";
-import { Screen } from "./tui/screen.js";
-import { type Choice, type Command, helpOf, type Invocation, type Outcome, type Verb } from "./verbs.js";
+import { modeOf } from "../../host/pi/adapter.js";
+import { listPage } from "../tui/pages.js";
+import { Screen } from "../tui/screen.js";
+import { type Choice, type Command, helpOf, type Invocation, type Outcome, type Verb } from "./dispatch.js";
 
 const verbsOf = ({ verbs }: Command) => verbs.map((verb) => ({ ...verb, value: verb.verb }));
 

@@ -1,15 +1,15 @@
 // `/workflows roles`.
 import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
-import { readRole, roleNames, rolesPath, writeRole } from "../host/agents/roles.js";
-import { modeOf } from "../host/pi/adapter.js";
-import { messageOf } from "../protocol/errors.js";
-import { THINKING_LEVELS } from "../protocol/options.js";
-import { suggest } from "../protocol/suggest.js";
-import { isLabel, oneLine } from "../protocol/text.js";
-import { table } from "../views/table.js";
-import { availableModels, checkModel, pickModel } from "./models.js";
-import { tokensOf } from "./parse.js";
-import type { Invocation, Outcome } from "./verbs.js";
+import { readRole, roleNames, rolesPath, writeRole } from "../../host/agents/roles.js";
+import { modeOf } from "../../host/pi/adapter.js";
+import { messageOf } from "../../protocol/errors.js";
+import { THINKING_LEVELS } from "../../protocol/options.js";
+import { suggest } from "../../protocol/suggest.js";
+import { isLabel, oneLine } from "../../protocol/text.js";
+import { table } from "../../views/layout.js";
+import type { Invocation, Outcome } from "../slash/dispatch.js";
+import { availableModels, checkModel, pickModel } from "../slash/models.js";
+import { tokensOf } from "../slash/words.js";
 
 const NONE = "none";
 const SESSION_LEVEL = "the session's level";

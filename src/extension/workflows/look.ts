@@ -1,21 +1,21 @@
 // The verbs that only look. Each opens a screen in the TUI, and gives plain text anywhere else.
-import { listRuns, resolveRun } from "../host/evidence/history.js";
-import { StoredRun } from "../host/evidence/stored-run.js";
-import { modeOf } from "../host/pi/adapter.js";
-import { findProject } from "../host/source/catalog.js";
-import { findWorkflow, listWorkflows } from "../host/source/listing.js";
-import { Refusal } from "../protocol/errors.js";
-import { cut, shortId } from "../protocol/text.js";
-import { infoText, listText, overview } from "../views/catalog.js";
-import { firstLine } from "../views/digest.js";
-import { resultText, runRows, statusText, statusWord } from "../views/status.js";
-import { nextToken } from "./parse.js";
-import { catalogPage } from "./tui/catalog-page.js";
-import { boundedLines } from "./tui/evidence-pages.js";
-import { plainPage, textPage } from "./tui/pages.js";
-import { type Page, Screen } from "./tui/screen.js";
-import { runPage, runsPage } from "./tui/viewer.js";
-import type { Invocation, Outcome } from "./verbs.js";
+import { listRuns, resolveRun } from "../../host/evidence/history.js";
+import { StoredRun } from "../../host/evidence/stored-run.js";
+import { modeOf } from "../../host/pi/adapter.js";
+import { findProject } from "../../host/source/catalog.js";
+import { findWorkflow, listWorkflows } from "../../host/source/listing.js";
+import { Refusal } from "../../protocol/errors.js";
+import { cut, shortId } from "../../protocol/text.js";
+import { infoText, listText, overview } from "../../views/catalog.js";
+import { firstLine } from "../../views/digest.js";
+import { resultText, runRows, statusText, statusWord } from "../../views/status.js";
+import type { Invocation, Outcome } from "../slash/dispatch.js";
+import { nextToken } from "../slash/words.js";
+import { catalogPage } from "../tui/catalog-page.js";
+import { boundedLines } from "../tui/evidence-pages.js";
+import { plainPage, textPage } from "../tui/pages.js";
+import { runPage, runsPage } from "../tui/run-pages.js";
+import { type Page, Screen } from "../tui/screen.js";
 
 const COMMAND = "/workflows";
 const RUNS_LISTED = 10;

@@ -1,15 +1,15 @@
 // The verbs of `/workflows`. `/workflow-stop` is its `stop`.
-import { RUN_FLAGS } from "../protocol/flags.js";
-import { table } from "../views/table.js";
+import { RUN_FLAGS } from "../../protocol/flags.js";
+import { table } from "../../views/layout.js";
+import { type Command, inBackground } from "../slash/dispatch.js";
+import { menu } from "../slash/menu.js";
 import { check } from "./check.js";
 import { handoffIds, runIds, workflowNames } from "./choices.js";
-import { continueRequest } from "./continue-verb.js";
-import { info, list, result, status } from "./look-verbs.js";
-import { menu } from "./menu.js";
-import { roles } from "./roles-verb.js";
-import { resumeRequest, runRequest, runToEnd } from "./run-verb.js";
-import { skills } from "./skills-verb.js";
-import { type Command, inBackground } from "./verbs.js";
+import { continueRequest } from "./continue.js";
+import { info, list, result, status } from "./look.js";
+import { roles } from "./roles.js";
+import { resumeRequest, runRequest, runToEnd } from "./run.js";
+import { skills } from "./skills.js";
 
 const flags = RUN_FLAGS.map(({ name, help }) => ({ value: name, description: help }));
 

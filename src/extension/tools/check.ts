@@ -1,6 +1,6 @@
 // The `workflow_check_source` tool, for the session and its children. The checker loads on first use.
 import type { ToolDefinition } from "@mariozechner/pi-coding-agent";
-import { CHECK_MODES } from "../protocol/diagnostics.js";
+import { CHECK_MODES } from "../../protocol/diagnostics.js";
 
 const DEFINITION = {
   name: "workflow_check_source",
@@ -23,7 +23,7 @@ const DEFINITION = {
 export const CHECK_TOOL: ToolDefinition = {
   ...DEFINITION,
   async execute(_id, params, _signal, _onUpdate, ctx) {
-    const { runCheckTool } = await import("./check.js");
+    const { runCheckTool } = await import("../workflows/check.js");
     return runCheckTool(params, ctx.cwd);
   },
 };

@@ -1,11 +1,11 @@
 // The verbs that start a run.
-import { planResume, type RunHandle } from "../host/run/launch.js";
-import { Refusal } from "../protocol/errors.js";
-import type { LaunchRequest } from "../protocol/launch.js";
-import { EXIT } from "../protocol/outcome.js";
-import { resumePlanText } from "../views/resume-plan.js";
-import { parseRun } from "./parse.js";
-import type { Invocation } from "./verbs.js";
+import { planResume, type RunHandle } from "../../host/run/launch.js";
+import { Refusal } from "../../protocol/errors.js";
+import type { LaunchRequest } from "../../protocol/launch.js";
+import { EXIT } from "../../protocol/outcome.js";
+import { resumePlanText } from "../../views/resume-plan.js";
+import type { Invocation } from "../slash/dispatch.js";
+import { parseRun } from "../slash/words.js";
 
 type Reader = (invocation: Invocation, onTarget: (target: string) => void) => LaunchRequest | Promise<LaunchRequest>;
 

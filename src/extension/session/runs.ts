@@ -1,16 +1,16 @@
 // The runs of one Pi session, and what ends them from outside: a stop, an interrupt, Pi's shutdown.
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
-import { resolveRun } from "../host/evidence/history.js";
-import { stopRequested } from "../host/evidence/owner.js";
-import { modeOf, type Pi } from "../host/pi/adapter.js";
-import { connectToPi } from "../host/pi/runner.js";
-import { type Frontend, launch, type RunHandle } from "../host/run/launch.js";
-import { stopRun, stopText } from "../host/run/stop.js";
-import { findProject } from "../host/source/catalog.js";
-import { Refusal } from "../protocol/errors.js";
-import { EXIT, type StopReason } from "../protocol/outcome.js";
-import { CHECK_TOOL } from "./check-tool.js";
+import { resolveRun } from "../../host/evidence/history.js";
+import { stopRequested } from "../../host/evidence/owner.js";
+import { modeOf, type Pi } from "../../host/pi/adapter.js";
+import { connectToPi } from "../../host/pi/runner.js";
+import { type Frontend, launch, type RunHandle } from "../../host/run/launch.js";
+import { stopRun, stopText } from "../../host/run/stop.js";
+import { findProject } from "../../host/source/catalog.js";
+import { Refusal } from "../../protocol/errors.js";
+import { EXIT, type StopReason } from "../../protocol/outcome.js";
+import { CHECK_TOOL } from "../tools/check.js";
 
 /** After an interrupt, how long Pi has to flush its output and leave by itself. */
 const EXIT_GRACE_MS = 1000;

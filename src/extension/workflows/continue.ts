@@ -1,7 +1,7 @@
 // `/workflows continue`.
 import { readFile } from "node:fs/promises";
-import { resolveRun } from "../host/evidence/history.js";
-import { operatorAt } from "../host/pi/operator.js";
+import { resolveRun } from "../../host/evidence/history.js";
+import { operatorAt } from "../../host/pi/operator.js";
 import {
   assertUnchanged,
   continuationOf,
@@ -9,15 +9,15 @@ import {
   openHandoffs,
   questionsOf,
   typedResponses,
-} from "../host/run/handoff.js";
-import { findProject, resolveTarget } from "../host/source/catalog.js";
-import { Refusal } from "../protocol/errors.js";
-import { sha256 } from "../protocol/files.js";
-import type { LaunchRequest } from "../protocol/launch.js";
-import { shortId } from "../protocol/text.js";
-import { parseRun } from "./parse.js";
-import { refuseBusy } from "./run-verb.js";
-import type { Invocation } from "./verbs.js";
+} from "../../host/run/handoff.js";
+import { findProject, resolveTarget } from "../../host/source/catalog.js";
+import { Refusal } from "../../protocol/errors.js";
+import { sha256 } from "../../protocol/files.js";
+import type { LaunchRequest } from "../../protocol/launch.js";
+import { shortId } from "../../protocol/text.js";
+import type { Invocation } from "../slash/dispatch.js";
+import { parseRun } from "../slash/words.js";
+import { refuseBusy } from "./run.js";
 
 const ANSWER = /\s--answer(?=\s|$)/;
 

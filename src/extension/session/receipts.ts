@@ -2,16 +2,16 @@
 import { writeSync } from "node:fs";
 import { setTimeout } from "node:timers/promises";
 import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
-import { type Mode, modeOf } from "../host/pi/adapter.js";
-import type { RunHandle } from "../host/run/launch.js";
-import { codeOf, type Refusal } from "../protocol/errors.js";
-import { nonBlank } from "../protocol/outcome.js";
-import type { FinishedRun, Start } from "../protocol/result.js";
-import { inert } from "../protocol/text.js";
-import { digest } from "../views/digest.js";
-import { banner } from "../views/progress.js";
+import { type Mode, modeOf } from "../../host/pi/adapter.js";
+import type { RunHandle } from "../../host/run/launch.js";
+import { codeOf, type Refusal } from "../../protocol/errors.js";
+import { nonBlank } from "../../protocol/outcome.js";
+import type { FinishedRun, Start } from "../../protocol/result.js";
+import { inert } from "../../protocol/text.js";
+import { digest } from "../../views/digest.js";
+import { banner } from "../../views/progress.js";
+import { INFO, RECEIPT, RESULT_RECEIPT } from "../tools/definitions.js";
 import type { Runs } from "./runs.js";
-import { INFO, RECEIPT, RESULT_RECEIPT } from "./shapes.js";
 
 export function startOf({ state, folder, budget, notices }: RunHandle): Start {
   return { header: state.header, runId: folder.runId, runDir: folder.dir, budget, notices };
