@@ -14,7 +14,7 @@ import type { FinishedRun } from "./protocol/result.js";
 export type * from "./host/agents/runner.js";
 export type { JournalLine } from "./host/evidence/journal.js";
 export type { Controls } from "./host/run/controls.js";
-export { answerHandoff } from "./host/run/handoff.js";
+export { answerHandoff } from "./host/run/handoff-answers.js";
 export { planResume } from "./host/run/launch.js";
 export { checkFile, checkSource } from "./host/source/check/file.js";
 export type { CheckMode, CheckReport, Diagnostic } from "./protocol/diagnostics.js";

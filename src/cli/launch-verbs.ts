@@ -84,7 +84,7 @@ export function addLaunchVerbs(program: Command): void {
     );
   const answerFlags = addFlags(answer, [...FIRST_LAUNCH_ONLY, ...RESUME_ONLY]);
   answer.action(async (runId: string, options) => {
-    const { answerHandoff } = await import("../host/run/handoff.js");
+    const { answerHandoff } = await import("../host/run/handoff-answers.js");
     await start(
       { ...(await read(undefined, answerFlags)), ...answerHandoff(cwd, runId, options.answer ?? []) },
       options,

@@ -1,7 +1,7 @@
 // The part of the extension that is loaded on first use.
 import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
+import type { RunHandle } from "../host/run/frontend.js";
 import { handoffTaken } from "../host/run/handoff.js";
-import type { RunHandle } from "../host/run/launch.js";
 import { Background } from "./session/background.js";
 import { Runs } from "./session/runs.js";
 import { dispatch } from "./slash/dispatch.js";

@@ -1,5 +1,5 @@
 /** Node fires a longer timer at once, so a long wait is a chain of these. */
-const MAX_TIMER_MS = 2 ** 31 - 1;
+export const MAX_TIMER_MS = 2 ** 31 - 1;
 
 interface Alarm {
   dueMs: number;

@@ -32,3 +32,8 @@ export async function git(cwd: string, ...args: string[]): Promise<string> {
 export async function gitPaths(cwd: string, ...args: string[]): Promise<string[]> {
   return (await gitBytes(cwd, args)).toString().split("\0").filter(Boolean);
 }
+
+/** What git tracks may have come with a clone, and so is not the user's own word. */
+export async function isTracked(cwd: string, ...paths: string[]): Promise<boolean> {
+  return (await git(cwd, "ls-files", "--", ...paths).catch(() => "")) !== "";
+}

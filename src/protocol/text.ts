@@ -48,3 +48,13 @@ export function duration(ms: number): string {
 export function shortId(runId: string): string {
   return `#${runId.slice(-4)}`;
 }
+
+/** The first ten names, and how many are left out. */
+export function listed(names: string[]): string {
+  return names.slice(0, 10).join(", ") + (names.length > 10 ? ` and ${names.length - 10} more` : "");
+}
+
+/** For comparing what people type, whatever its letter case or Unicode form. */
+export function folded(text: string): string {
+  return text.normalize().toLowerCase();
+}

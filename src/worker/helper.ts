@@ -1,9 +1,9 @@
 // The main thread of a helper process. The script runs in a worker, so that this thread can always hear the host.
 import { MessageChannel, receiveMessageOnPort } from "node:worker_threads";
-import { Piscina } from "piscina";
 import { codeOf, messageOf } from "../protocol/errors.js";
 import type { FromHelper, ToHelper } from "../protocol/helper.js";
 import { Signal, STACK_MB, type ThreadSetup, type ThreadTask } from "../protocol/thread.js";
+import { threadPool } from "../protocol/thread-pool.js";
 
 const REPORT_MS = 25;
 /** Below this share of a core the thread is waiting, as in `execSync`, and not computing. */
@@ -45,16 +45,14 @@ function watch({ memoryBytes }: ThreadSetup): void {
 }
 
 async function start(setup: ThreadSetup): Promise<void> {
-  const pool = new Piscina({
-    filename: new URL("./worker.js", import.meta.url).href,
+  const pool = threadPool("worker", {
     minThreads: 0,
     maxThreads: 1,
-    atomics: "disabled",
     resourceLimits: {
       stackSizeMb: STACK_MB,
       maxOldGenerationSizeMb: Math.max(32, Math.ceil(setup.memoryBytes / 2 ** 20)),
     },
-  }).on("error", () => {});
+  });
   const task: ThreadTask = { setup, signals, port: line.port2, syncPort: syncLine.port2 };
   watch(setup);
   try {

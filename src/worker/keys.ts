@@ -18,7 +18,7 @@ export function keyBits(key: string): number {
 
 const RUN_ID = /\d{8}-\d{6}-[0-9a-f]{4}/g;
 
-export class Requests {
+export class RequestDigests {
   private readonly runIds: Set<string>;
   private readonly roots: string[];
 

@@ -12,7 +12,7 @@ import { createEngine } from "./engines.js";
 import { RecordedBranches } from "./recorded.js";
 import { SavedChildren } from "./saved-children.js";
 import { Branch } from "./tree.js";
-import { type Closing, type Opening, Turns } from "./turns.js";
+import { type ClosingOp, type Opening, Turns } from "./turns.js";
 
 type Timer = Opening<"timer"> & { cancel?(): void };
 
@@ -129,7 +129,7 @@ export class Scheduler {
     }
   }
 
-  private close(op: Closing, turnKey: string): void {
+  private close(op: ClosingOp, turnKey: string): void {
     const branch = this.turns.branch(op.branch);
     if (!branch.script.engine) return;
     if (op.t === "clear") this.clearTimer(this.timersById.get(timerName(branch, op.id)));

@@ -6,7 +6,7 @@ import type { Channel } from "./channel.js";
 import { Draws } from "./draws.js";
 import { Halt } from "./engine.js";
 import type { Bridge, DrawKind, Op, OpeningOp, Value } from "./guest/link.js";
-import { digest, Requests } from "./keys.js";
+import { digest, RequestDigests } from "./keys.js";
 import { NativeTurns } from "./native-turns.js";
 import type { Branch } from "./tree.js";
 
@@ -19,12 +19,12 @@ export interface Opening<T extends OpeningOp["t"] = OpeningOp["t"]> {
   bytes: number;
 }
 
-export type Closing = Extract<Op, { t: "clear" | "branchEnd" | "end" }>;
+export type ClosingOp = Extract<Op, { t: "clear" | "branchEnd" | "end" }>;
 
 /** What the scheduler does with a finished turn's ops. */
 export interface Actions {
   open(opening: Opening): void;
-  close(op: Closing, turnKey: string): void;
+  close(op: ClosingOp, turnKey: string): void;
   /** The script did something between events. */
   wake(): void;
 }
@@ -32,7 +32,7 @@ export interface Actions {
 const CALL_BYTES = 64;
 
 export class Turns {
-  readonly requests: Requests;
+  readonly requests: RequestDigests;
   /** By id. They are kept until the run ends, because detached work may still name its branch. */
   readonly branches: Branch[] = [];
   /** What the turn in progress has asked for. Keys wait for its end, because they count its identical asks. */
@@ -42,7 +42,7 @@ export class Turns {
   /** Set while a turn is still running on V8, or has failed there. Await it before the next event. */
   settling: Promise<void> | undefined;
   private inTurn = false;
-  private closing: Closing[] = [];
+  private closing: ClosingOp[] = [];
   private draws: Draws | undefined;
   private recorded: Turn | undefined;
   private readonly identities = new Map<string, string>();
@@ -54,7 +54,7 @@ export class Turns {
     private readonly channel: Channel,
     private readonly actions: Actions,
   ) {
-    this.requests = new Requests(task.setup.aliases);
+    this.requests = new RequestDigests(task.setup.aliases);
     this.native = task.setup.script.url === undefined ? undefined : new NativeTurns(task.signals);
   }
 

@@ -36,9 +36,8 @@ async function indexOf(folder: RunFolder): Promise<Index> {
 }
 
 async function startThreads() {
-  const { Piscina } = await import("piscina");
-  const filename = new URL("./report-excerpts.js", import.meta.url).href;
-  return new Piscina({ filename, minThreads: THREADS, maxThreads: THREADS, recordTiming: false, execArgv: [] });
+  const { threadPool } = await import("../../protocol/thread-pool.js");
+  return threadPool("report-excerpts", { minThreads: THREADS, maxThreads: THREADS });
 }
 
 function* inBatches(attempts: Iterable<Attempt>): Generator<Attempt[]> {

@@ -1,6 +1,6 @@
 // The `fusion` tool and `/fusion run`: an ordinary run of a script that calls dsl.fusion.
 import type { ExtensionAPI, ExtensionContext } from "@mariozechner/pi-coding-agent";
-import type { RunHandle } from "../../host/run/launch.js";
+import type { RunHandle } from "../../host/run/frontend.js";
 import { Refusal } from "../../protocol/errors.js";
 import { fusionSchema } from "../../protocol/options.js";
 import type { FinishedRun } from "../../protocol/result.js";

@@ -3,7 +3,7 @@ import { writeSync } from "node:fs";
 import { setTimeout } from "node:timers/promises";
 import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
 import { type Mode, modeOf } from "../../host/pi/adapter.js";
-import type { RunHandle } from "../../host/run/launch.js";
+import type { RunHandle } from "../../host/run/frontend.js";
 import { codeOf, type Refusal } from "../../protocol/errors.js";
 import { nonBlank } from "../../protocol/outcome.js";
 import type { FinishedRun, Start } from "../../protocol/result.js";

@@ -4,7 +4,7 @@ import { resolveRun } from "../../host/evidence/history.js";
 import type { JournalLine } from "../../host/evidence/journal.js";
 import type { RunState } from "../../host/evidence/state.js";
 import { StoredRun } from "../../host/evidence/stored-run.js";
-import type { RunHandle } from "../../host/run/launch.js";
+import type { RunHandle } from "../../host/run/frontend.js";
 import { findProject } from "../../host/source/catalog.js";
 import { Refusal } from "../../protocol/errors.js";
 import { nonBlank } from "../../protocol/outcome.js";

@@ -3,7 +3,7 @@ import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
 import type * as Tui from "@mariozechner/pi-tui";
 import type { CallState, RunState, Stage } from "../../host/evidence/state.js";
 import { modeOf } from "../../host/pi/adapter.js";
-import type { RunHandle } from "../../host/run/launch.js";
+import type { RunHandle } from "../../host/run/frontend.js";
 import { count, oneLine, shortId } from "../../protocol/text.js";
 import { progressLine, stageLine, title } from "../../views/progress.js";
 import type { Runs } from "../session/runs.js";

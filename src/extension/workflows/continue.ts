@@ -2,14 +2,8 @@
 import { readFile } from "node:fs/promises";
 import { resolveRun } from "../../host/evidence/history.js";
 import { operatorAt } from "../../host/pi/operator.js";
-import {
-  assertUnchanged,
-  continuationOf,
-  openHandoff,
-  openHandoffs,
-  questionsOf,
-  typedResponses,
-} from "../../host/run/handoff.js";
+import { assertUnchanged, openHandoff, openHandoffs } from "../../host/run/handoff.js";
+import { continuationOf, questionsOf, typedResponses } from "../../host/run/handoff-answers.js";
 import { findProject, resolveTarget } from "../../host/source/catalog.js";
 import { Refusal } from "../../protocol/errors.js";
 import { sha256 } from "../../protocol/files.js";

@@ -1,5 +1,7 @@
 // The verbs that start a run.
-import { planResume, type RunHandle } from "../../host/run/launch.js";
+
+import type { RunHandle } from "../../host/run/frontend.js";
+import { planResume } from "../../host/run/launch.js";
 import { Refusal } from "../../protocol/errors.js";
 import type { LaunchRequest } from "../../protocol/launch.js";
 import { EXIT } from "../../protocol/outcome.js";

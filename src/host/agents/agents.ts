@@ -43,7 +43,7 @@ export class Agents {
     for (let n = 1; ; ) {
       const fields = { callId: numbered("call", ++this.attempts), ...call.fields };
       if (attempts > 1) Object.assign(fields, { attempt: n, attempts, logicalCallId });
-      const attempt = new Attempt(call, fields, traffic.placeFor(model), this.shared);
+      const attempt = new Attempt(call, fields, traffic.ticketFor(model), this.shared);
       caller.evidence.write({ kind: "agent_queued", ...fields });
       if ("cause" in chosen) attempt.abort(chosen);
       else if (!(await this.admit(attempt, prompt, chosen))) return;
@@ -88,9 +88,9 @@ export class Agents {
   /** Ends the waiting of calls that a budget stop will not let go on. Children in mid-turn find out at their next. */
   cutShort({ by, stopsTurns, failure }: BudgetStop): void {
     for (const attempt of this.open.values()) {
-      const { started, place, call } = attempt;
+      const { started, ticket, call } = attempt;
       const paidFor = by === "totalAgents" && call.options.panel !== undefined;
-      if (started ? place.waiting && (stopsTurns || place.provider.givenUp) : !paidFor) attempt.abort(failure);
+      if (started ? ticket.waiting && (stopsTurns || ticket.provider.givenUp) : !paidFor) attempt.abort(failure);
     }
   }
 
@@ -114,7 +114,7 @@ export class Agents {
     if (ended) attempt.abort(ended);
     this.open.set(attempt.fields.callId, attempt);
     try {
-      await attempt.place.enter(false);
+      await attempt.ticket.enter(false);
       await (attempt.failure ? this.exit.within(breathe) : breathe());
       if (attempt.failure) return true;
       if (ledger.charge(options.panel?.id)) await attempt.run(prompt, chosen);
@@ -133,7 +133,7 @@ export class Agents {
       return false;
     } finally {
       this.open.delete(attempt.fields.callId);
-      attempt.place.leave();
+      attempt.ticket.leave();
     }
   }
 

@@ -14,10 +14,10 @@ import type { Call } from "./call.js";
 import { allocationFailure, type Cast } from "./casting.js";
 import { Child } from "./child.js";
 import { type Contract, instructions, shapeOf } from "./contract.js";
-import { weighEvidence } from "./personas.js";
-import type { Place } from "./place.js";
 import { type ChildRequest, type ChildResult, RETURN_TOOL } from "./runner.js";
 import type { Shared } from "./shared.js";
+import type { Ticket } from "./ticket.js";
+import { weighEvidence } from "./tool-evidence.js";
 
 function plainTranscript(id: string, { prompt, cwd }: ChildRequest, text = ""): string {
   const now = timestamp();
@@ -51,7 +51,7 @@ export class Attempt {
   constructor(
     readonly call: Call,
     readonly fields: CallFields & { callId: string },
-    readonly place: Place,
+    readonly ticket: Ticket,
     private readonly shared: Shared,
   ) {
     this.end = { kind: "agent_end", ...fields, round: call.round, replayed: false, status: "completed" };
@@ -60,7 +60,7 @@ export class Attempt {
   abort(failure: CallFailure): void {
     if (this.child) return this.child.abort(failure);
     this.failure ??= failure;
-    this.place.cancel();
+    this.ticket.cancel();
   }
 
   /** Rejects only if evidence cannot be written. */
@@ -114,7 +114,7 @@ export class Attempt {
     const { options, caller } = call;
     const request = this.requestOf(prompt, cast);
     const { displayName, worktree: worktreePath } = request;
-    const child = new Child(request, call, this.place, this.shared);
+    const child = new Child(request, call, this.ticket, this.shared);
     const model = cast.model ?? this.shared.runner.model;
     caller.evidence.write({
       kind: "agent_start",
@@ -204,7 +204,7 @@ export class Attempt {
     }));
     const named = { callId: request.callId, name: call.name, stage: call.fields.phase };
     // With no other child to attend to, the way to another thread and back would only be lost time.
-    const busy = this.place.provider.active > 1;
+    const busy = this.ticket.provider.active > 1;
     this.answerPath = await saveChild(call.caller.evidence.artifacts, named, files, end, busy);
   }
 }

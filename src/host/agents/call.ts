@@ -9,7 +9,7 @@ import { oneLine, slug } from "../../protocol/text.js";
 import { check } from "../../protocol/validate.js";
 import type { Evidence } from "../evidence/evidence.js";
 import type { CallFields, GroupFields } from "../evidence/journal.js";
-import type { Limits } from "./child.js";
+import type { CallLimits } from "./child.js";
 import { translateOptions } from "./claude.js";
 import type { Worktrees } from "./worktrees.js";
 
@@ -38,7 +38,7 @@ export interface Call {
   /** The name of its artifacts. */
   name: string;
   fields: CallFields;
-  limits: Limits;
+  limits: CallLimits;
   /** How often its slot has been used, this time included. */
   round?: number;
 }

@@ -10,7 +10,6 @@ import { storageProblem } from "../evidence/disk.js";
 import type { Entry } from "../evidence/journal.js";
 import type { Call } from "./call.js";
 import { Contract } from "./contract.js";
-import type { Place } from "./place.js";
 import { Recovery } from "./recovery.js";
 import type {
   ChildEvent,
@@ -24,6 +23,7 @@ import type {
   Verdict,
 } from "./runner.js";
 import type { Shared } from "./shared.js";
+import type { Ticket } from "./ticket.js";
 
 /** How long an aborted child may take to settle before the run goes on without it. */
 const ABORT_GRACE_MS = 5000;
@@ -47,7 +47,7 @@ const resultSchema: z.ZodType<ChildResult> = z
   )
   .partial();
 
-export interface Limits {
+export interface CallLimits {
   timeoutMs?: number;
   maxTurns?: number;
   maxToolCalls?: number;
@@ -73,10 +73,10 @@ export class Child implements ChildHost {
   constructor(
     readonly request: ChildRequest,
     private readonly call: Call,
-    private readonly place: Place,
+    private readonly ticket: Ticket,
     private readonly shared: Shared,
   ) {
-    this.recovery = new Recovery(place, shared, this);
+    this.recovery = new Recovery(ticket, shared, this);
     this.contract = request.shape && new Contract(request.shape, call.caller.dialect);
   }
 
@@ -109,13 +109,13 @@ export class Child implements ChildHost {
     if (this.failure || this.ended) return;
     this.failure = failure;
     this.graceTimer = setTimeout(this.abandon, ABORT_GRACE_MS);
-    this.place.cancel();
+    this.ticket.cancel();
     this.controller.abort();
   }
 
   async beforeTurn(aside = false): Promise<void> {
     const { ledger, holds, traffic } = this.shared;
-    const { provider } = this.place;
+    const { provider } = this.ticket;
     if (!aside && this.turns === this.call.limits.maxTurns) {
       this.fail("assistant-turn-budget", `The child needed more than ${count(this.turns, "turn")}. Raise maxTurns.`);
     }
@@ -123,7 +123,7 @@ export class Child implements ChildHost {
       ledger.check();
       if (ledger.stop && (ledger.stop.stopsTurns || provider.givenUp)) return this.abort(ledger.stop.failure);
       if (!ledger.stop) holds.spending(ledger.costUsd);
-      if (traffic.paused) await this.place.waitIn(traffic.waiting);
+      if (traffic.paused) await this.ticket.waitIn(traffic.waiting);
       else if (provider.closed) await this.recovery.standAside();
       else break;
     }

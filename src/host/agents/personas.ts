@@ -10,8 +10,8 @@ import { ancestors, ifPresent, readText } from "../../protocol/files.js";
 import { fieldsOf } from "../../protocol/outcome.js";
 import type { Dialect } from "../../protocol/result.js";
 import { suggest } from "../../protocol/suggest.js";
+import { folded } from "../../protocol/text.js";
 import { check, filledText } from "../../protocol/validate.js";
-import type { Entry } from "../evidence/journal.js";
 import { BUILT_IN_TYPES, translatePersona } from "./claude.js";
 
 const list = z
@@ -99,7 +99,7 @@ export class Personas {
 
   private skippedAs(name: string, dialect: Dialect): Loaded["skipped"] {
     const file = `${ownName(name, dialect)}.md`.toLowerCase();
-    return this.load(dialect).skipped.filter(({ path }) => basename(path).normalize().toLowerCase() === file);
+    return this.load(dialect).skipped.filter(({ path }) => folded(basename(path)) === file);
   }
 
   explainMissing(name: string, dialect: Dialect): string {
@@ -144,27 +144,4 @@ export class Personas {
     this.loaded.set(dialect, loaded);
     return loaded;
   }
-}
-
-const CLAIM = /\bI (?:have )?(?:ran|run|read|checked|verified|tested|inspected)\b|\btests? pass(?:ed|es)?\b/i;
-
-/** Whether the tools that a child used back its answer, as its persona expects. */
-export function weighEvidence({ evidence: rule }: Persona, observedTools: string[], text = ""): Entry["evidence"] {
-  if (!rule) return undefined;
-  const wanted = rule.mode === "none" ? [] : (rule.requireAnyOf ?? []);
-  const missingRequiredTools = wanted.some((tool) => observedTools.includes(tool)) ? [] : wanted;
-  const idle = observedTools.length === 0;
-  const verdict = (evidence: string, ...warnings: string[]) => ({
-    evidence,
-    warnings,
-    missingRequiredTools,
-    observedTools,
-  });
-  if (missingRequiredTools.length > 0 || (idle && rule.mode !== "none" && rule.requireAnyToolCall)) {
-    return verdict("missing_expected_evidence", `The persona expects the use of ${wanted.join(" or ") || "a tool"}.`);
-  }
-  if (idle && rule.claimsWithoutEvidence === "warn" && CLAIM.test(text)) {
-    return verdict("claims_without_evidence", "The answer claims work, but the child used no tool.");
-  }
-  return verdict(idle ? "reasoning_only" : "evidence_backed");
 }

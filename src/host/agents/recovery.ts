@@ -4,9 +4,9 @@ import { count, duration, oneLine } from "../../protocol/text.js";
 import { redact } from "../evidence/error-log.js";
 import type { Entry } from "../evidence/journal.js";
 import { classify, type FaultKind, retryAfterOf } from "./faults.js";
-import type { Place } from "./place.js";
 import type { Fault } from "./runner.js";
 import type { Shared } from "./shared.js";
+import type { Ticket } from "./ticket.js";
 
 const STALL_RETRIES = 2;
 /** In units of the first back-off. */
@@ -30,7 +30,7 @@ export class Recovery {
   private stalls = 0;
 
   constructor(
-    private readonly place: Place,
+    private readonly ticket: Ticket,
     private readonly shared: Shared,
     private readonly child: {
       write(entry: Entry): void;
@@ -41,13 +41,13 @@ export class Recovery {
 
   answered(): void {
     this.faults = 0;
-    this.place.provider.answered();
+    this.ticket.provider.answered();
   }
 
   /** False where the fault is final. If the child is aborted meanwhile, it must not go on either. */
   async recover(fault: Fault): Promise<boolean> {
-    const { place, shared } = this;
-    const { provider } = place;
+    const { ticket, shared } = this;
+    const { provider } = ticket;
     const { retries, backoffMs, idleMs } = shared.limits;
     const kind = classify(fault);
     if (kind === "final") return false;
@@ -77,7 +77,7 @@ export class Recovery {
 
   /** Waits for a provider that another child's fault has closed. */
   standAside(): Promise<void> {
-    return this.away({ message: `Waiting for the provider ${this.place.provider.name}` }, 0);
+    return this.away({ message: `Waiting for the provider ${this.ticket.provider.name}` }, 0);
   }
 
   private async backOff(message: string, delayMs: number, meanwhile?: () => void): Promise<boolean> {
@@ -87,18 +87,18 @@ export class Recovery {
 
   /** Gives up its places while it waits, so that other providers are not slowed. */
   private async away(why: Partial<Entry>, delayMs: number, meanwhile?: () => void): Promise<void> {
-    const { place, shared, child } = this;
-    const { provider } = place;
+    const { ticket, shared, child } = this;
+    const { provider } = ticket;
     child.write({ ...why, kind: "agent_retry", provider: provider.name });
     // It queues just before its provider opens again, and so goes first.
-    const rested = place.wait((done) => shared.clock.after(Math.max(0, delayMs - 1), done));
-    place.leave(meanwhile);
-    await child.untimed(rested.then(() => place.enter(true)));
+    const rested = ticket.wait((done) => shared.clock.after(Math.max(0, delayMs - 1), done));
+    ticket.leave(meanwhile);
+    await child.untimed(rested.then(() => ticket.enter(true)));
     child.write({ kind: "agent_resume", provider: provider.name, concurrency: provider.limit });
   }
 
   private async outage(kind: FaultKind, said: string, askedMs: number | undefined): Promise<boolean> {
-    const { provider } = this.place;
+    const { provider } = this.ticket;
     const { clock, ledger, holds, runner, noOperator, waitForQuotaMs = 0, limits, runId } = this.shared;
     const { problem, fix } = OUTAGES[kind] ?? {};
     const passes = kind !== "key" && kind !== "model";

@@ -6,6 +6,7 @@ import * as z from "zod";
 import { messageOf } from "../../protocol/errors.js";
 import { ifPresent, parseTypedJson, readText } from "../../protocol/files.js";
 import { THINKING_LEVELS, type Thinking } from "../../protocol/options.js";
+import { folded } from "../../protocol/text.js";
 import { check } from "../../protocol/validate.js";
 import { replaceFile } from "../evidence/disk.js";
 
@@ -51,8 +52,7 @@ export function roleNames(): string[] {
 }
 
 function keyOf(roles: object, role: string): string | undefined {
-  const fold = (name: string) => name.normalize().toLowerCase();
-  return Object.hasOwn(roles, role) ? role : Object.keys(roles).find((key) => fold(key) === fold(role));
+  return Object.hasOwn(roles, role) ? role : Object.keys(roles).find((key) => folded(key) === folded(role));
 }
 
 /** `undefined` where the role is unassigned. The file is read each time, so a change reaches a running workflow. */

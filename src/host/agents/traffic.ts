@@ -2,8 +2,8 @@
 import type { Clock } from "../../protocol/clock.js";
 import { Gate } from "../../protocol/gate.js";
 import type { Entry } from "../evidence/journal.js";
-import { Place } from "./place.js";
 import { Provider } from "./provider.js";
+import { Ticket } from "./ticket.js";
 
 export class Traffic {
   /** Children that wait for the pause to end. */
@@ -27,11 +27,11 @@ export class Traffic {
   }
 
   /** `model` is `provider/id`. */
-  placeFor(model = "default"): Place {
+  ticketFor(model = "default"): Ticket {
     const [name = model] = model.split("/");
     const provider = this.providers.get(name) ?? new Provider(name, this.concurrency, this.clock);
     this.providers.set(name, provider);
-    return new Place(provider, this.gate);
+    return new Ticket(provider, this.gate);
   }
 
   setConcurrency(concurrency: number): void {

@@ -1,7 +1,8 @@
 // Killable threads for work that a user's input can make slow.
-import { Piscina } from "piscina";
+import type { Piscina } from "piscina";
 import { Gate } from "../../protocol/gate.js";
 import { duration } from "../../protocol/text.js";
+import { builtModule, threadPool } from "../../protocol/thread-pool.js";
 
 const THREADS = 2;
 /** Tasks wait here and not in the pool, so that one slow task does not use up the time of those behind it. */
@@ -11,19 +12,6 @@ const places = new Gate(THREADS);
 const idle: Piscina[] = [];
 /** The modules that a thread has loaded. */
 const loaded = new WeakMap<object, Set<string>>();
-
-function start(): Piscina {
-  const pool = new Piscina({
-    minThreads: 0,
-    maxThreads: 1,
-    atomics: "disabled",
-    idleTimeout: 60_000,
-    recordTiming: false,
-    execArgv: [],
-  });
-  // Without a listener, the death of an idle thread would be thrown in Pi's.
-  return pool.on("error", () => {});
-}
 
 /** On a busy machine a start can take seconds, which must not count against the user's input. */
 async function ready(pool: Piscina, filename: string): Promise<void> {
@@ -38,8 +26,8 @@ async function ready(pool: Piscina, filename: string): Promise<void> {
 /** Runs the export `name` of the built module `entry`, and kills it once `limitMs` is up. */
 export function compute<T>(entry: string, name: string, input: unknown, limitMs: number): Promise<T> {
   return places.within(async () => {
-    const pool = idle.pop() ?? start();
-    const filename = new URL(`./${entry}.js`, import.meta.url).href;
+    const pool = idle.pop() ?? threadPool(undefined, { minThreads: 0, maxThreads: 1, idleTimeout: 60_000 });
+    const filename = builtModule(entry);
     await ready(pool, filename);
     const overdue = new AbortController();
     const timer = setTimeout(() => overdue.abort(), limitMs);

@@ -117,6 +117,15 @@ export function openForAppend(path: string): number {
   return fs.openSync(path, O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW, 0o600);
 }
 
+export function appendFile(path: string, data: string | Uint8Array): void {
+  const fd = openForAppend(path);
+  try {
+    fs.writeFileSync(fd, data);
+  } finally {
+    fs.closeSync(fd);
+  }
+}
+
 const ADVICE: Record<string, string> = {
   ENOSPC: "Free some disk space",
   EDQUOT: "Free some disk space",

@@ -1,5 +1,5 @@
 // The evidence of one script's execution, while it is being written.
-import { closeSync, readFileSync, writeFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { messageOf } from "../../protocol/errors.js";
@@ -7,7 +7,7 @@ import { sha256 } from "../../protocol/files.js";
 import { nonBlank } from "../../protocol/outcome.js";
 import { AppendLog } from "./append-log.js";
 import { Artifacts } from "./artifacts.js";
-import { assertReal, createFile, openForAppend, replaceFile, SLICE_CHARS, slices } from "./disk.js";
+import { appendFile, assertReal, createFile, replaceFile, SLICE_CHARS, slices } from "./disk.js";
 import { ErrorLog } from "./error-log.js";
 import { type Entry, type JournalLine, timestamp, WARNING } from "./journal.js";
 import type { RunFolder } from "./layout.js";
@@ -82,12 +82,7 @@ export class Evidence {
 
   /** What a full-access script's process printed. */
   saveOutput(chunk: Buffer): void {
-    const fd = openForAppend(this.folder.runtime("output.log"));
-    try {
-      writeFileSync(fd, chunk);
-    } finally {
-      closeSync(fd);
-    }
+    appendFile(this.folder.runtime("output.log"), chunk);
   }
 
   saveSnapshot(script: { bytes: Buffer; sha256: string }): string {

@@ -3,7 +3,7 @@ import { closeSync, fstatSync, openSync, readSync } from "node:fs";
 import { codeOf, Refusal } from "../../protocol/errors.js";
 import { fieldsOf, nonBlank, statusOf } from "../../protocol/outcome.js";
 import type { RunSummary } from "../../protocol/result.js";
-import { oneLine } from "../../protocol/text.js";
+import { folded, oneLine } from "../../protocol/text.js";
 import { assertReal } from "./disk.js";
 import { allRunIds, findFolder, type RunFolder } from "./layout.js";
 import { liveOwner, stopRequested } from "./owner.js";
@@ -114,7 +114,7 @@ export function listRuns(projectRoot: string, limit: number, query = ""): RunSum
   const known = lastList?.scan === scan ? lastList.rows : [];
   for (const row of known) if (!hasEnded(row.run)) row.run = summaryOf(row.folder);
   if (lastList?.ids !== scan.ids || lastList.asked !== asked)
-    lastList = { scan, ids: scan.ids, asked, rows: search(projectRoot, limit, query.normalize().toLowerCase(), known) };
+    lastList = { scan, ids: scan.ids, asked, rows: search(projectRoot, limit, folded(query), known) };
   return lastList.rows.map(({ run }) => run);
 }
 
@@ -128,7 +128,7 @@ function search(projectRoot: string, limit: number, query: string, known: Row[])
   let seen = 0;
   for (const folder of recentRuns(projectRoot, (root, id) => byId.get(id)?.folder ?? findFolder(root, id))) {
     const run = byId.get(folder.runId)?.run ?? summaryOf(folder);
-    if (`${run.workflow} ${run.runId}`.normalize().toLowerCase().includes(query)) found.push({ folder, run });
+    if (folded(`${run.workflow} ${run.runId}`).includes(query)) found.push({ folder, run });
     if (found.length >= limit || (query !== "" && ++seen >= SEARCHED)) break;
   }
   return found;

@@ -9,9 +9,9 @@ import * as z from "zod";
 import { displayPath, ifPresent, STATE_DIR, sha256 } from "../../protocol/files.js";
 import { git, gitPaths } from "../../protocol/git.js";
 import { fieldsOf } from "../../protocol/outcome.js";
+import { BACKLINKS } from "./backlinks.js";
 import { readJson, replaceFile } from "./disk.js";
 import type { RunFolder } from "./layout.js";
-import { BACKLINKS } from "./outputs.js";
 
 const DEBOUNCE_MS = 250;
 /** In a large tree, looking takes at most this share of the run's time. */

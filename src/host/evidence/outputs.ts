@@ -1,12 +1,11 @@
 // `outputs/` and the group's README: the part of a run's folder that is meant for people.
-import { lstatSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { extname, join, relative } from "node:path";
-import { Refusal } from "../../protocol/errors.js";
-import { ifPresent, readText } from "../../protocol/files.js";
+import { ifPresent } from "../../protocol/files.js";
 import type { BudgetAxis } from "../../protocol/launch.js";
 import { paced } from "../../protocol/pace.js";
 import type { RunResult } from "../../protocol/result.js";
-import { count, duration, oneLine } from "../../protocol/text.js";
+import { count, duration, folded, oneLine } from "../../protocol/text.js";
 import { dollars, headline, spent } from "../../protocol/verdict.js";
 import type { Artifact, Artifacts } from "./artifacts.js";
 import { createFile, replaceFile } from "./disk.js";
@@ -14,9 +13,8 @@ import type { RunFolder } from "./layout.js";
 import { readArtifact } from "./stored.js";
 
 export const RESULT_TEXT = "workflow-result.md";
-export const BACKLINKS = ".workflow-runs.md";
 const GROUP_MARKER = "<!-- locus-pi:workflow-run-group:v1 -->";
-const WORKSPACE_MARKER = "<!-- locus-pi:workflow-workspace-runs:v1 -->";
+
 /** Room for a suffix within the 255 bytes of a file name, at four bytes a character. */
 const MAX_STEM_CHARS = 56;
 
@@ -44,29 +42,6 @@ export async function writeGroupReadme(folder: RunFolder, workflow: string, work
   if (ifPresent(() => readFileSync(path, "utf8")) !== text) await replaceFile(path, text);
 }
 
-/** A backlink file without our marker is the user's own. Its start, torn by a crash, is ours. */
-export function assertListable(workspaceDir: string): void {
-  const path = join(workspaceDir, BACKLINKS);
-  const stats = lstatSync(path, { throwIfNoEntry: false });
-  const text = stats?.isFile() ? readFileSync(path, "utf8").trim() : undefined;
-  if (!stats || (text !== undefined && WORKSPACE_MARKER.startsWith(text.slice(0, WORKSPACE_MARKER.length)))) return;
-  throw new Refusal(
-    "launch_policy_refused",
-    `${path} is yours, but runs keep a list under that name. Rename it, or use another workspace.`,
-  );
-}
-
-/** Adds the run's group to its workspace's list. The lease keeps other runs from doing so meanwhile. */
-export async function listInWorkspace(folder: RunFolder, workspaceDir: string): Promise<void> {
-  const path = join(workspaceDir, BACKLINKS);
-  const line = `- ${link(`Group ${folder.groupId}`, relative(workspaceDir, join(folder.groupDir, "README.md")))}.\n`;
-  const stored = ifPresent(() => readText(path));
-  const listed = stored?.includes(WORKSPACE_MARKER)
-    ? stored.replace(/\n?$/, "\n")
-    : `${WORKSPACE_MARKER}\n# Runs that used this workspace\n\n`;
-  if (!listed.includes(line)) await replaceFile(path, listed + line);
-}
-
 function asDocument({ name }: Artifact, text: string): string {
   if (extname(name).toLowerCase() !== ".json") return text;
   const longest = (text.match(/`+/g) ?? []).reduce((most, run) => Math.max(most, run.length), 2);
@@ -85,7 +60,7 @@ export async function writeDocuments(folder: RunFolder, artifacts: Artifacts): P
     const given = extname(name).match(/^\.\w{1,16}$/)?.[0] ?? "";
     const stem = [...name.slice(0, name.length - given.length)].slice(0, MAX_STEM_CHARS).join("");
     const extension = given === "" || given.toLowerCase() === ".json" ? ".md" : given;
-    const fold = (file: string) => Buffer.from(file).toString().normalize().toLowerCase();
+    const fold = (file: string) => folded(Buffer.from(file).toString());
     const plain = stem + extension;
     let file = plain;
     while (uses.has(fold(file))) {

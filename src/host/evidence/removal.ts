@@ -2,9 +2,9 @@
 import { readdirSync, renameSync, rmdirSync, rmSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { ifPresent, STATE_DIR } from "../../protocol/files.js";
+import { BACKLINKS } from "./backlinks.js";
 import { assertReal } from "./disk.js";
 import { type RunFolder, workspaceState } from "./layout.js";
-import { BACKLINKS } from "./outputs.js";
 import { IDS } from "./run-ids.js";
 import { foldersIn } from "./stored.js";
 

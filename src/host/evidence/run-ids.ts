@@ -1,8 +1,8 @@
 // The ids of a project's runs. Reading its folders takes time that grows with the history, so a scan is remembered.
-import { closeSync, existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { join, sep } from "node:path";
 import { STATE_DIR } from "../../protocol/files.js";
-import { openForAppend } from "./disk.js";
+import { appendFile } from "./disk.js";
 
 /** One file per run id, holding the run's folder. Creating it claims the id, with no lock to go stale. */
 export const IDS = ".ids";
@@ -28,14 +28,11 @@ const changedAt = (runs: string) =>
 export function beginClaim(runs: string, id: string): () => void {
   const before = changedAt(runs).join();
   return () => {
-    let log: number | undefined;
     try {
-      log = openForAppend(join(runs, IDS, LOG));
-      writeFileSync(log, `${id} ${before} ${changedAt(runs).join()}\n`);
+      appendFile(join(runs, IDS, LOG), `${id} ${before} ${changedAt(runs).join()}\n`);
     } catch {
       // It only saves time.
     }
-    if (log !== undefined) closeSync(log);
   };
 }
 

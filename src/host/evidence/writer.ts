@@ -1,6 +1,7 @@
 // A thread that writes calls' files while Pi's goes on with other calls. Creating them is most of what a call costs.
-import { Piscina } from "piscina";
+import type { Piscina } from "piscina";
 import { batched } from "../../protocol/batch.js";
+import { threadPool } from "../../protocol/thread-pool.js";
 import { type NewFile, type Problem, writeAgain } from "./artifact-files.js";
 
 /** Starting the thread costs about as much as writing the files of this many calls. */
@@ -15,10 +16,12 @@ let offered = 0;
 /** False until enough calls have asked, and the thread has started. */
 export function writerIsReady(): boolean {
   if (++offered !== WORTH_IT_AFTER) return ready;
-  const filename = new URL("./writer.js", import.meta.url).href;
-  const limits = { minThreads: 1, maxThreads: 1, concurrentTasksPerWorker: Number.MAX_SAFE_INTEGER };
-  const started = new Piscina({ filename, ...limits, atomics: "disabled", recordTiming: false, execArgv: [] });
-  thread = started.on("error", () => {});
+  const started = threadPool("writer", {
+    minThreads: 1,
+    maxThreads: 1,
+    concurrentTasksPerWorker: Number.MAX_SAFE_INTEGER,
+  });
+  thread = started;
   // If it cannot start, files go on being written here.
   started.run([]).then(
     () => {

@@ -1,6 +1,7 @@
 import type { AgentToolResult } from "@mariozechner/pi-agent-core";
 import type { AgentSession } from "@mariozechner/pi-coding-agent";
 import { messageOf } from "../../protocol/errors.js";
+import { textOf } from "./transcript.js";
 
 type Result = AgentToolResult<unknown>;
 
@@ -27,7 +28,6 @@ export async function runAsBash(
   const seen = { content: ran.content, details: undefined, isError: ran.isError ?? false };
   const changed = await extensionRunner.emitToolResult({ type: "tool_result", ...call, ...seen });
   const content = changed?.content ?? seen.content;
-  if (changed?.isError ?? seen.isError)
-    throw new Error(content.map((part) => (part.type === "text" ? part.text : "")).join(""));
+  if (changed?.isError ?? seen.isError) throw new Error(textOf(content));
   return { content, details: {} };
 }

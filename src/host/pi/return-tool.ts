@@ -7,6 +7,7 @@ import { holdsTooDeep, TOO_DEEP } from "../../protocol/depth.js";
 import { fieldsOf } from "../../protocol/outcome.js";
 import { type ChildHost, RETURN_TOOL, type Shape, type Verdict } from "../agents/runner.js";
 import { mapTools, promptToEnd, wrapStream } from "./adapter.js";
+import { textOf } from "./transcript.js";
 
 const OPEN = { type: "object", properties: {} };
 
@@ -84,7 +85,7 @@ export class ReturnTool {
   }
 
   private async submit(session: AgentSession, calls: unknown[], mixed: boolean): Promise<Verdict> {
-    const text = this.last?.content.map((part) => (part.type === "text" ? part.text : "")).join("");
+    const text = this.last && textOf(this.last.content);
     this.verdict = await this.host.submit({ calls, mixed, text });
     if (!this.verdict.accepted) session.setActiveToolsByName([RETURN_TOOL]);
     return this.verdict;

@@ -25,7 +25,7 @@ import { repositoryCheck } from "./repository-check.js";
 import { viewOf } from "./resources.js";
 import { ReturnTool } from "./return-tool.js";
 import { supervise } from "./supervise.js";
-import { HtmlScratch, transcriptOf, transcriptSoFar } from "./transcript.js";
+import { HtmlScratch, textOf, transcriptOf, transcriptSoFar } from "./transcript.js";
 import { isPriced } from "./turn.js";
 
 export const idOf = ({ provider, id }: Model<Api>) => `${provider}/${id}`;
@@ -33,7 +33,7 @@ export const idOf = ({ provider, id }: Model<Api>) => `${provider}/${id}`;
 function answerOf(session: AgentSession): Pick<ChildResult, "text" | "error" | "answeredBy"> {
   const last = session.messages.findLast((message) => message.role === "assistant");
   if (!last) return {};
-  const text = last.content.map((part) => (part.type === "text" ? part.text : "")).join("");
+  const text = textOf(last.content);
   const errors: Record<string, string> = {
     length: "The model reached its output limit before it had finished.",
     error: last.errorMessage ?? "The model's request failed.",

@@ -1,4 +1,4 @@
-const MAX_TIMER_MS = 2 ** 31 - 1;
+import { MAX_TIMER_MS } from "../../protocol/clock.js";
 
 export interface Silence {
   /** Aborts with `outer`, or when the silence has lasted too long. */

@@ -1,8 +1,13 @@
 import { mkdtemp, readFile, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import type { AssistantMessage, ToolResultMessage } from "@mariozechner/pi-ai";
 import type { AgentSession } from "@mariozechner/pi-coding-agent";
 import type { SoFar } from "../agents/runner.js";
+
+export function textOf(content: AssistantMessage["content"] | ToolResultMessage["content"]): string {
+  return content.map((part) => (part.type === "text" ? part.text : "")).join("");
+}
 
 export function transcriptOf({ sessionManager }: AgentSession): string {
   return [sessionManager.getHeader(), ...sessionManager.getEntries()]

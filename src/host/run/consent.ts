@@ -4,12 +4,11 @@ import { homedir } from "node:os";
 import { basename, dirname, join } from "node:path";
 import { Refusal } from "../../protocol/errors.js";
 import { displayPath, isInside, STATE_DIR, sha256 } from "../../protocol/files.js";
-import { git } from "../../protocol/git.js";
-import { oneLine } from "../../protocol/text.js";
+import { isTracked } from "../../protocol/git.js";
+import { listed, oneLine } from "../../protocol/text.js";
 import type { Operator } from "../agents/runner.js";
 import { type Script, unbound } from "../source/script.js";
 import type { Plan } from "./plan.js";
-import { listed } from "./resume.js";
 
 const ALLOW = "Allow full access";
 
@@ -24,7 +23,7 @@ function needsOf({ imports }: Script): string {
 
 /** The home folder may itself be a cloned repository, and what came with a clone is nobody's yes. */
 async function isRemembered(memory: string): Promise<boolean> {
-  return existsSync(memory) && !(await git(dirname(memory), "ls-files", "--", basename(memory)).catch(() => ""));
+  return existsSync(memory) && !(await isTracked(dirname(memory), basename(memory)));
 }
 
 /** Throws unless the script may run as it needs to. `path` is absent for inline source. */

@@ -15,18 +15,18 @@ import { Catches } from "./catches.js";
 import type { Execution } from "./execution.js";
 import { Pending } from "./pending.js";
 import type { Plan } from "./plan.js";
-import type { Requests } from "./requests.js";
-import type { Source } from "./resume.js";
+import type { SourceRun } from "./source-run.js";
+import type { SyncCalls } from "./sync-calls.js";
 
 export interface Wiring {
   executionOf(script: number | undefined): Execution | undefined;
   agents: Agents;
-  requests: Requests;
+  syncCalls: SyncCalls;
   record: RecordWriter;
   manifest: Manifest;
   holds: Holds;
   plan: Plan;
-  source: Source | undefined;
+  source: SourceRun | undefined;
   spend(bytes: number): void;
   reply(key: string, reply: Reply): void;
   answerSync(reply: Reply): void;
@@ -110,10 +110,10 @@ export class Dispatch {
   }
 
   private async sync(execution: Execution, call: SyncCall, at: Place): Promise<void> {
-    const { requests, answerSync } = this.wiring;
+    const { syncCalls, answerSync } = this.wiring;
     let reply: Reply;
     try {
-      reply = { value: await requests.answer(execution, call, at) };
+      reply = { value: await syncCalls.answer(execution, call, at) };
     } catch (error) {
       reply = plainReply(error);
     }

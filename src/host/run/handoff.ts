@@ -1,31 +1,18 @@
-// Ending a run with questions for a person, and starting the run that gets their answers.
-import { DslError, messageOf, Refusal } from "../../protocol/errors.js";
+// A run that ends with questions for a person, and the claim of the run that gets their answers.
+import { DslError, Refusal } from "../../protocol/errors.js";
 import { sha256 } from "../../protocol/files.js";
-import {
-  type Declaration,
-  type Handoff,
-  type HandoffQuestion,
-  handoffSchema,
-  sameRef,
-} from "../../protocol/handoff.js";
-import type { LaunchRequest } from "../../protocol/launch.js";
+import { type Declaration, type Handoff, handoffSchema, sameRef } from "../../protocol/handoff.js";
 import { fieldsOf } from "../../protocol/outcome.js";
 import { breathe } from "../../protocol/pace.js";
 import type { Ref } from "../../protocol/result.js";
-import { cut } from "../../protocol/text.js";
-import type { Question, Response } from "../agents/runner.js";
 import { claim, claimant } from "../evidence/claim.js";
 import { makeFolder } from "../evidence/disk.js";
-import { redact } from "../evidence/error-log.js";
-import { resolveRun, summaryOf } from "../evidence/history.js";
+import { summaryOf } from "../evidence/history.js";
 import { allRunIds, findFolder, type RunFolder } from "../evidence/layout.js";
 import { newestFirst, readRun } from "../evidence/stored.js";
-import { findProject } from "../source/catalog.js";
 import type { Closing } from "./conclude.js";
-import { verifyInput } from "./inputs.js";
 
 const VERSION = "locus.workflow.operator-handoff.v1";
-const DETAIL = { chars: 4096, lines: 12 };
 
 /** Checks a declaration against what the run published, and binds it to the run's script. */
 export function sealHandoff(
@@ -131,83 +118,4 @@ export function assertUnchanged(origin: RunFolder, { scriptIdentity }: Handoff, 
   if (scriptSha256 === scriptIdentity.scriptSha256) return;
   const fix = `Put back ${origin.snapshotPath(scriptIdentity.scriptSha256)}, or start a fresh run.`;
   throw new Refusal("continue_refused", `The script has changed since run ${origin.runId} asked its question. ${fix}`);
-}
-
-/** The questions as a person sees them, each with the start of its detail artifact. */
-export async function questionsOf(projectRoot: string, { questions }: Handoff): Promise<Question[]> {
-  const detailOf = async (ref: Ref) => {
-    const { text } = await verifyInput(projectRoot, ref, true).catch((error) => {
-      throw new Refusal("continue_refused", `The question cannot be shown: ${messageOf(error)}.`);
-    });
-    return `\n\n${redact(cut(text, DETAIL.chars)).split("\n").slice(0, DETAIL.lines).join("\n")}`;
-  };
-  return Promise.all(
-    questions.map(async (question) => {
-      const { id, prompt, detailArtifactRef } = question;
-      const options = optionsOf(question);
-      const select = question.kind === "select" && {
-        recommended: options.indexOf(question.recommended ?? ""),
-        closed: !question.allowCustom,
-      };
-      return {
-        id,
-        question: prompt + (detailArtifactRef ? await detailOf(detailArtifactRef) : ""),
-        options,
-        ...select,
-      };
-    }),
-  );
-}
-
-function optionsOf(question: HandoffQuestion): string[] {
-  return question.kind === "select" ? question.options.map(({ label }) => label) : [];
-}
-
-/** One answer for one question; `id=answer` for each of several. */
-export function typedResponses({ questions }: Handoff, answers: string[]): Response[] {
-  const several = questions.length > 1;
-  const listed = questions.map((each) => {
-    const options = optionsOf(each);
-    return `\n  --answer ${several ? `${each.id}=` : ""}<${options.join(" | ") || "text"}>  ${each.prompt}`;
-  });
-  const refuse = (problem: string) => new Refusal("continue_refused", `${problem} The run asks:${listed.join("")}`);
-  if (answers.length !== questions.length) throw refuse("Give one answer for each question.");
-  return questions.map((question) => {
-    const { id, prompt } = question;
-    const typed = (
-      several ? answers.find((each) => each.startsWith(`${id}=`))?.slice(id.length + 1) : answers[0]
-    )?.trim();
-    if (!typed) throw refuse(`The question "${id}" has no answer.`);
-    const options = optionsOf(question);
-    const alike = options.filter((label) => label.normalize().toLowerCase() === typed.normalize().toLowerCase());
-    const option = options.includes(typed) ? typed : alike.length === 1 ? alike[0] : undefined;
-    if (option === undefined && question.kind === "select" && !question.allowCustom)
-      throw refuse(`"${typed}" is not one of the options.`);
-    return { id, question: prompt, status: "answered", answer: option ?? typed };
-  });
-}
-
-export function continuationOf(
-  { questions, originRunId, continuationArtifactRefs }: Handoff,
-  responses: Response[],
-): LaunchRequest {
-  const declined = responses.some(({ answer }) => answer === undefined);
-  const list = questions
-    .map(
-      ({ id, prompt }, n) =>
-        `${n + 1}. ${prompt}\n   id: ${id}\n   answer: ${responses[n]?.answer ?? "none — the operator declined"}`,
-    )
-    .join("\n");
-  const input = declined
-    ? `The operator declined to answer.\n\n${list}`
-    : questions.length === 1
-      ? responses[0]?.answer
-      : list;
-  return { input, continuation: { originRunId, artifactRefs: continuationArtifactRefs } };
-}
-
-/** The launch that answers a run's questions with what was typed. */
-export function answerHandoff(cwd: string, runId: string, answers: string[]): LaunchRequest {
-  const handoff = openHandoff(resolveRun(findProject(cwd).root, runId));
-  return continuationOf(handoff, typedResponses(handoff, answers));
 }

@@ -5,12 +5,13 @@ import { displayPath, isInside, STATE_DIR, sha256 } from "../../protocol/files.j
 import { BUDGET_AXES, type LaunchRequest } from "../../protocol/launch.js";
 import type { RunHeader, RunResult, ScriptIdentity, Target } from "../../protocol/result.js";
 import type { ThreadSetup } from "../../protocol/thread.js";
+import { listInWorkspace } from "../evidence/backlinks.js";
 import { type Binding, writeBinding } from "../evidence/binding.js";
 import { createFile } from "../evidence/disk.js";
 import { Evidence } from "../evidence/evidence.js";
 import type { JournalLine } from "../evidence/journal.js";
 import type { RunFolder } from "../evidence/layout.js";
-import { listInWorkspace, writeGroupReadme } from "../evidence/outputs.js";
+import { writeGroupReadme } from "../evidence/outputs.js";
 import { RecordWriter } from "../evidence/record.js";
 import { foldersIn } from "../evidence/stored.js";
 import { createWorkspace } from "../evidence/workspace.js";

@@ -1,7 +1,8 @@
 // The threads that scripts run in. They exist only while some run does: a live thread would hang Pi's exit.
-import { Piscina } from "piscina";
+import type { Piscina } from "piscina";
 import { Refusal } from "../../protocol/errors.js";
 import { STACK_MB, type ThreadTask } from "../../protocol/thread.js";
+import { threadPool } from "../../protocol/thread-pool.js";
 import { sandboxWasm } from "../../protocol/wasm.js";
 import { closeCompute } from "../compute/pool.js";
 import { closeWriter } from "../evidence/writer.js";
@@ -25,16 +26,12 @@ export class Seat implements Venue {
     clearTimeout(lingering);
     // The thread starts, and QuickJS compiles, while the launch is checked and its first evidence written.
     sandboxWasm().catch(() => {});
-    pool ??= new Piscina({
-      filename: new URL("./worker.js", import.meta.url).href,
+    pool ??= threadPool("worker", {
       minThreads: 1,
       maxThreads: MAX_RUNS,
-      atomics: "disabled",
       idleTimeout: 1000,
-      recordTiming: false,
-      execArgv: [],
       resourceLimits: { stackSizeMb: STACK_MB },
-    }).on("error", () => {});
+    });
   }
 
   async run(task: ThreadTask, signal: AbortSignal): Promise<void> {

@@ -15,8 +15,8 @@ import { Answers } from "../agents/rehearsal.js";
 import type { ChildRunner } from "../agents/runner.js";
 import type { Shared } from "../agents/shared.js";
 import { Traffic } from "../agents/traffic.js";
+import { Checkpoints } from "../evidence/checkpoints.js";
 import type { Claim } from "../evidence/claim.js";
-import { Checkpoints } from "../evidence/lease.js";
 import { Manifest } from "../evidence/manifest.js";
 import { watchForStop } from "../evidence/owner.js";
 import type { RecordWriter } from "../evidence/record.js";
@@ -28,9 +28,9 @@ import { Helper } from "./helper.js";
 import { faultOf, type Outcome, OutputLimit } from "./outcome.js";
 import type { Plan } from "./plan.js";
 import type { Seat } from "./pool.js";
-import { Requests } from "./requests.js";
-import type { Source } from "./resume.js";
 import { SavedChildren } from "./saved-children.js";
+import type { SourceRun } from "./source-run.js";
+import { SyncCalls } from "./sync-calls.js";
 import { Thread } from "./thread.js";
 
 /** How long running children have to reach the end of their turn once a budget has run out. */
@@ -44,7 +44,7 @@ export interface Admitted extends Closing {
   setup: ThreadSetup;
   record: RecordWriter;
   runner: ChildRunner;
-  source: Source | undefined;
+  source: SourceRun | undefined;
   lineageId: string;
   /** Absent in a plan. */
   lease: Claim | undefined;
@@ -126,7 +126,7 @@ export class Run {
     });
     this.dispatch = new Dispatch({
       executionOf: (script) => (script ? this.children.open.get(script)?.execution : this.root),
-      requests: new Requests(shared, record, source, this.children),
+      syncCalls: new SyncCalls(shared, record, source, this.children),
       agents: this.agents,
       record,
       manifest,

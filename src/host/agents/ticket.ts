@@ -1,8 +1,8 @@
-// An attempt's place at its provider's gate and then at the run's, and all its waiting, which an abort cuts short.
+// An attempt's claim to a place at its provider's gate and then at the run's, and all its waiting, which an abort cuts short.
 import type { Gate } from "../../protocol/gate.js";
 import type { Provider } from "./provider.js";
 
-export class Place {
+export class Ticket {
   private readonly held: Gate[] = [];
   private cancelled = false;
   private interrupt: (() => void) | undefined;

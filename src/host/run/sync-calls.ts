@@ -16,19 +16,19 @@ import type { Shared } from "../agents/shared.js";
 import type { RecordWriter } from "../evidence/record.js";
 import { ARTIFACT_OVERHEAD_BYTES, type Execution } from "./execution.js";
 import { consume, verifyInput } from "./inputs.js";
-import type { Source } from "./resume.js";
 import type { SavedChildren } from "./saved-children.js";
+import type { SourceRun } from "./source-run.js";
 
 const workspaceSchema = z.object({ label: filledText, ref: filledText });
 
-export class Requests {
+export class SyncCalls {
   private panels = 0;
   private readonly workspaces = new Map<string, number>();
 
   constructor(
     private readonly shared: Shared,
     private readonly record: RecordWriter,
-    private readonly source: Source | undefined,
+    private readonly source: SourceRun | undefined,
     private readonly children: SavedChildren,
   ) {}
 
