@@ -8,27 +8,23 @@ import { findWorkflow, listWorkflows } from "../host/source/listing.js";
 import { Refusal } from "../protocol/errors.js";
 import { EXIT } from "../protocol/outcome.js";
 import { infoText, listText, overview } from "../views/catalog.js";
+import { SHELL } from "../views/commands.js";
 import { closingLines, firstLine } from "../views/digest.js";
 import { title } from "../views/progress.js";
-import { runRows, statusText, statusWord } from "../views/status.js";
-import { COMMAND, print, printJson, printResult, tell } from "./print.js";
+import { noResultText, runsText, statusText, statusWord } from "../views/status.js";
+import { printResult, show, tell } from "./print.js";
 import { Progress } from "./progress.js";
 
 const RUNS_LISTED = { list: 10, status: 20 };
 const FOLLOW_MS = 200;
 
-export interface Options {
+interface Options {
   json?: boolean;
   follow?: boolean;
 }
 
 const project = () => findProject(process.cwd());
 const open = (typed: string) => new StoredRun(resolveRun(project().root, typed)).refresh();
-
-function show({ json }: Options, value: object, text: () => string): undefined {
-  if (json) printJson(value);
-  else print(text());
-}
 
 export function list(words: string[], options: Options): undefined {
   const query = words.join(" ");
@@ -38,9 +34,9 @@ export function list(words: string[], options: Options): undefined {
 }
 
 export function info(name: string | undefined, options: Options): undefined {
-  if (name === undefined) return show(options, { overview: overview(COMMAND) }, () => overview(COMMAND));
-  const { workflow, children } = findWorkflow(project(), name);
-  show(options, { ...workflow, children }, () => infoText(workflow, children, COMMAND));
+  if (name === undefined) return show(options, { overview: overview(SHELL) }, () => overview(SHELL));
+  const found = findWorkflow(project(), name);
+  show(options, { ...found.workflow, children: found.children }, () => infoText(found, SHELL));
 }
 
 async function follow(run: StoredRun): Promise<void> {
@@ -56,7 +52,7 @@ async function follow(run: StoredRun): Promise<void> {
 export async function status(typed: string | undefined, options: Options): Promise<number | undefined> {
   if (typed === undefined && !options.follow) {
     const runs = listRuns(project().root, RUNS_LISTED.status);
-    return show(options, { runs }, () => runRows(runs).join("\n") || "No run yet.");
+    return show(options, { runs }, () => runsText(runs));
   }
   const run = await open(typed ?? "last");
   if (options.follow && run.summary.status === "running") await follow(run);
@@ -71,23 +67,17 @@ export async function status(typed: string | undefined, options: Options): Promi
     exitCode: finished?.exitCode,
     problem,
   };
-  show(options, facts, () => statusText(run, COMMAND, Date.now()));
+  show(options, facts, () => statusText(run, SHELL, Date.now()));
   return options.follow ? (finished?.exitCode ?? EXIT.failed) : undefined;
 }
 
 /** Prints and exits as `run` did. */
 export async function result(typed: string, { json }: Options): Promise<number> {
   const { finished, summary } = await open(typed);
-  if (!finished) {
-    const next = summary.status === "running" ? "Wait for it with" : "See";
-    const command = `${COMMAND} status ${summary.runId}${summary.status === "running" ? " --follow" : ""}`;
-    const problem = `Run ${summary.runId} has no result: it is ${statusWord(summary)}.`;
-    throw new Refusal("invalid_request", `${problem} ${next}: ${command}`);
-  }
+  if (!finished) throw new Refusal("invalid_request", noResultText(summary, SHELL));
   if (finished.exitCode !== 0 || finished.rehearsal || finished.result === undefined)
-    tell([firstLine(finished), ...closingLines(finished, summary.foreign ? undefined : COMMAND)].join("\n"));
-  if (json) printJson(finished);
-  else if (!finished.error) printResult(finished.result);
+    tell(`${firstLine(finished)}\n${closingLines(finished, !summary.foreign && SHELL)}`);
+  printResult(finished, json);
   return finished.exitCode;
 }
 

@@ -1,14 +1,12 @@
 #!/usr/bin/env node
 import { readFileSync } from "node:fs";
-import { Command, CommanderError, Option } from "commander";
-import { CHECK_MODES } from "../protocol/diagnostics.js";
+import { Command, CommanderError } from "commander";
 import { codeOf, Refusal } from "../protocol/errors.js";
 import { EXIT } from "../protocol/outcome.js";
 import { inert } from "../protocol/text.js";
 import { addHelp } from "./help.js";
-import { addLaunchVerbs } from "./launch-verbs.js";
 import { printJson } from "./print.js";
-import { addStoredVerbs } from "./stored-verbs.js";
+import { addVerbs } from "./verbs.js";
 
 // A reader that has left, such as `head` or a closed terminal, must not end a run halfway.
 process.stderr.on("error", () => {});
@@ -27,45 +25,7 @@ const program = new Command("pi-workflows")
   .showHelpAfterError("Add --help to see how it is used.")
   .exitOverride();
 
-addLaunchVerbs(program);
-addStoredVerbs(program);
-
-program
-  .command("new")
-  .description("write a starter workflow in this project")
-  .argument("<name>")
-  .option("--json", "print its path as JSON")
-  .action(async (name: string, { json }) => {
-    const [{ writeStarter }, { findProject }] = await Promise.all([
-      import("../host/source/starter.js"),
-      import("../host/source/catalog.js"),
-    ]);
-    const path = writeStarter(findProject(process.cwd()).root, name);
-    if (json) return printJson({ name, path });
-    console.log(inert(path));
-    console.error(`Next: pi-workflows check ${name}, then pi-workflows run ${name} --rehearse`);
-  });
-
-program
-  .command("check")
-  .description("check scripts without running them")
-  .argument("<workflows...>", "saved names, or paths from the project root")
-  .addOption(new Option("--mode <mode>", "apply the strict grammar").choices(CHECK_MODES))
-  .option("--json", "print the diagnostics as JSON")
-  .action(async (targets: string[], options) => {
-    const { check } = await import("./check.js");
-    const code = await check(targets, options);
-    process.exitCode ||= code;
-  });
-
-program
-  .command("report")
-  .description("write a run's timeline, prompts and answers as one HTML file")
-  .argument("[run]", "an id, the end of one, or last", "last")
-  .option("--out <file>", "where to write it (default: report.html in the run's folder)")
-  .option("--json", "print its path as JSON")
-  .action(async (id: string, options) => (await import("./report/write.js")).report(id, options));
-
+addVerbs(program);
 addHelp(program);
 
 try {

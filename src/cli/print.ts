@@ -1,6 +1,5 @@
+import type { FinishedRun } from "../protocol/result.js";
 import { inert } from "../protocol/text.js";
-
-export const COMMAND = "pi-workflows";
 
 /** JSON leaves some control and reordering characters as they are; escaped, they mean the same and steer nothing. */
 export function printJson(value: unknown, indent?: number): void {
@@ -11,8 +10,10 @@ export function printJson(value: unknown, indent?: number): void {
   );
 }
 
-export function printResult(result: unknown): void {
-  if (typeof result === "string") {
+export function printResult(run: FinishedRun, json: boolean | undefined): void {
+  const result = run.error ? undefined : run.result;
+  if (json) printJson(run);
+  else if (typeof result === "string") {
     // A pipe gets the exact result; a terminal must not be steered by it.
     process.stdout.write((process.stdout.isTTY ? inert(result) : result) + (result.endsWith("\n") ? "" : "\n"));
   } else if (result !== undefined) printJson(result, 2);
@@ -43,6 +44,11 @@ export function styled(stream: NodeJS.WriteStream, text: string): string {
 /** What was asked for. */
 export function print(text: string): void {
   process.stdout.write(`${styled(process.stdout, text)}\n`);
+}
+
+export function show({ json }: { json?: boolean }, value: object, text: () => string): undefined {
+  if (json) printJson(value);
+  else print(text());
 }
 
 /** Everything else, so that a pipe gets only what was asked for. */

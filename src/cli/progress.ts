@@ -1,5 +1,6 @@
 // Live progress on stderr, folded from the journal.
-import { type JournalLine, WARNING } from "../host/evidence/journal.js";
+import type { JournalLine } from "../host/evidence/journal.js";
+import { isTold } from "../host/evidence/journal-reader.js";
 import type { RunState } from "../host/evidence/state.js";
 import { cut, oneLine } from "../protocol/text.js";
 import { callRow, progressLine } from "../views/progress.js";
@@ -41,13 +42,12 @@ export class Progress {
     if (this.watched) this.out.write(CLEAR_LINE);
   }
 
-  private row({ kind, callId = "", phase = "", message = "", source, refused }: JournalLine): string | undefined {
+  private row(line: JournalLine): string | undefined {
+    const { kind, callId = "", phase = "", message = "", refused } = line;
     const call = this.journal.state.calls.get(callId);
     if (kind === "agent_end" && call && (this.watched || call.status !== "completed")) return `  ${callRow(call)}`;
     if (kind === "agent_retry" && call) return `  … ${call.name} · trying again: ${oneLine(message, 200)}`;
     if (kind === "phase") return `▸ ${oneLine(phase, 160)}`;
-    if (refused) return `  ✗ ${oneLine(message, 400)}`;
-    const told = kind === "log" && (source === "script" || message.startsWith(WARNING));
-    return told ? `  ${oneLine(message, 400)}` : undefined;
+    return isTold(line) ? `  ${refused ? "✗ " : ""}${oneLine(message, 400)}` : undefined;
   }
 }

@@ -5,6 +5,7 @@ import { messageOf, Refusal } from "../protocol/errors.js";
 import { milliseconds } from "../protocol/flags.js";
 import { EXIT } from "../protocol/outcome.js";
 import { count, oneLine } from "../protocol/text.js";
+import { lines, section } from "../views/layout.js";
 import { runRows } from "../views/status.js";
 import { print, printJson, tell } from "./print.js";
 
@@ -25,10 +26,6 @@ function ageOf(typed: string): number {
   }
 }
 
-function section(heading: string, rows: string[]): string[] {
-  return rows.length > 0 ? [heading, ...rows.map((row) => `  ${row}`)] : [];
-}
-
 const reasons = (runs: { runId: string; reason: string }[]) =>
   runs.map(({ runId, reason }) => `${runId}  ${oneLine(reason, 400)}`);
 
@@ -38,7 +35,7 @@ export async function prune({ olderThan, yes, json }: { olderThan: string; yes?:
   const before = Date.now() - ageOf(olderThan);
   const { removable, kept } = await planPrune(root, before);
   const asks = !yes && removable.length > 0 && process.stdin.isTTY && process.stderr.isTTY;
-  const plan = [...section("Kept", reasons(kept)), ...section("To remove", runRows(removable))].join("\n");
+  const plan = lines(section("Kept", reasons(kept)), section("To remove", runRows(removable)));
   // Whoever is asked must see the list, wherever stdout goes.
   if (plan && (asks || !json)) (asks ? tell : print)(plan);
   const agreed = yes || (asks && (await confirm(`Remove ${count(removable.length, "run")} for good?`)));
@@ -48,6 +45,6 @@ export async function prune({ olderThan, yes, json }: { olderThan: string; yes?:
   if (json) printJson({ ok: failed.length === 0, removable, kept, removed, failed });
   else if (removable.length === 0) tell(`Nothing to remove among the runs older than ${olderThan}.`);
   else if (!agreed) tell(`Nothing was removed.${asks ? "" : " Add --yes to remove them."}`);
-  else tell([...section("Not removed", reasons(failed)), `Removed ${count(removed.length, "run")}.`].join("\n"));
+  else tell(lines(section("Not removed", reasons(failed)), `Removed ${count(removed.length, "run")}.`));
   return failed.length > 0 ? EXIT.failed : 0;
 }

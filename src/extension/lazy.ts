@@ -1,36 +1,40 @@
 // The part of the extension that is loaded on first use.
 import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
+import type { Pi } from "../host/pi/adapter.js";
 import type { RunHandle } from "../host/run/frontend.js";
 import { handoffTaken } from "../host/run/handoff.js";
+import { FUSION } from "./fusion/command.js";
+import { fusionTool, syncFusionTool } from "./fusion/tool.js";
 import { Background } from "./session/background.js";
 import { Runs } from "./session/runs.js";
 import { dispatch } from "./slash/dispatch.js";
+import { complete } from "./slash/menu.js";
+import type { ToolCall } from "./tools/call.js";
+import { workflowTool } from "./tools/workflow.js";
 import { Panel } from "./tui/panel.js";
 import { WORKFLOWS } from "./workflows/command.js";
 
-export { FUSION } from "./fusion/command.js";
-export { fusionTool, syncFusionTool } from "./fusion/tool.js";
-export { complete } from "./slash/menu.js";
-export { runTool } from "./tools/workflow.js";
-export { dispatch, WORKFLOWS };
+export function openSession(pi: Pi) {
+  const runs: Runs = new Runs(pi, (ctx, run) => {
+    if (ctx.hasUI) watch(ctx, run).catch((error) => runs.closing || console.error(error));
+  });
+  const background = new Background(runs);
+  const panel = new Panel(runs);
 
-/** Where a person is watching, each run has its panel, and the questions that it ends with are put to them. */
-export class WatchedRuns extends Runs {
-  readonly background = new Background(this);
-  private readonly panel = new Panel(this);
-
-  override async start(...[ctx, ...launch]: Parameters<Runs["start"]>): Promise<RunHandle> {
-    const run = await super.start(ctx, ...launch);
-    if (ctx.hasUI) void this.watch(ctx, run).catch((error) => this.closing || console.error(error));
-    return run;
-  }
-
-  private async watch(ctx: ExtensionContext, { done, folder }: RunHandle): Promise<void> {
-    this.panel.update(ctx);
+  /** Where a person is watching, each run has its panel, and the questions that it ends with are put to them. */
+  async function watch(ctx: ExtensionContext, { done, folder }: RunHandle): Promise<void> {
+    panel.update(ctx);
     const { operatorHandoff } = await done;
-    this.panel.update(ctx);
+    panel.update(ctx);
     // The model that started the run may answer it in the meantime.
-    if (operatorHandoff && (await this.untilIdle(ctx)) && !this.closing && !handoffTaken(folder))
-      await dispatch(WORKFLOWS, this, `continue ${folder.runId}`, ctx);
+    if (operatorHandoff && (await runs.untilIdle(ctx)) && !runs.closing && !handoffTaken(folder))
+      await dispatch(WORKFLOWS, runs, `continue ${folder.runId}`, ctx);
   }
+
+  const commands = { workflows: WORKFLOWS, fusion: FUSION };
+  const tools = {
+    workflows: (call: ToolCall) => workflowTool(runs, background, call),
+    fusion: (call: ToolCall) => fusionTool(runs, call),
+  };
+  return { runs, commands, tools, dispatch, complete, syncFusionTool };
 }

@@ -2,7 +2,8 @@
 import type { Listed } from "../protocol/catalog.js";
 import type { RunSummary } from "../protocol/result.js";
 import { oneLine } from "../protocol/text.js";
-import { table } from "./layout.js";
+import { type Command, word } from "./commands.js";
+import { lines, section, table } from "./layout.js";
 import { runRows } from "./status.js";
 
 export const BADGES = { project: "[P]", personal: "[U]", package: "[PKG]" };
@@ -19,50 +20,28 @@ export function indented({ name, parent }: Listed): string {
 }
 
 export function listText(workflows: Listed[], runs: RunSummary[], query: string): string {
-  const none = query ? `  Nothing matches "${oneLine(query, 80)}".` : "  None yet.";
-  const section = (name: string, rows: string[]) => [
-    name,
-    ...(rows.length > 0 ? rows.map((row) => `  ${row}`) : [none]),
-  ];
+  const none = query ? `Nothing matches "${oneLine(query, 80)}".` : "None yet.";
+  const part = (heading: string, rows: string[]) => section(heading, rows.length > 0 ? rows : none);
   const rows = table(workflows.map((each) => [indented(each), BADGES[each.source], describe(each)]));
-  return [...section("Workflows", rows), "", ...section("Recent runs", runRows(runs))].join("\n");
+  return `${part("Workflows", rows)}\n\n${part("Recent runs", runRows(runs))}`;
 }
 
-export function infoText(workflow: Listed, children: Listed[], command: string): string {
+export function infoText({ workflow, children }: { workflow: Listed; children: Listed[] }, command: Command): string {
   const { name, source, locator, meta, path, problem } = workflow;
-  const phases = meta?.phases ?? [];
-  const section = (heading: string, rows: string[][]) =>
-    rows.length > 0 ? [heading, ...table(rows).map((row) => `  ${row}`)] : [];
-  return [
+  const runnable = path && !problem;
+  const phases = (meta?.phases ?? []).slice(0, 50);
+  return lines(
     `${oneLine(name, 200)} ${BADGES[source]}`,
-    ...(problem || !path ? [describe(workflow)] : meta?.description ? [oneLine(meta.description, 1000)] : []),
+    runnable ? oneLine(meta?.description ?? "", 1000) : describe(workflow),
     `From ${SOURCES[source]}: ${oneLine(locator, 1000)}`,
-    ...(meta?.profile ? [`Profile: ${oneLine(meta.profile, 80)}`] : []),
-    ...section(
-      "Phases",
-      phases.slice(0, 50).map(({ title, detail = "" }) => [oneLine(title, 60), oneLine(detail, 96)]),
-    ),
-    ...section(
-      "Children",
-      children.map((child) => [oneLine(child.name, 200), describe(child)]),
-    ),
-    ...(path && !problem
-      ? [`Try it for free: ${command} run ${(command.startsWith("/") ? token : shellWord)(name)} --rehearse`]
-      : []),
-  ].join("\n");
+    meta?.profile && `Profile: ${oneLine(meta.profile, 80)}`,
+    section("Phases", table(phases.map(({ title, detail = "" }) => [oneLine(title, 60), oneLine(detail, 96)]))),
+    section("Children", table(children.map((child) => [oneLine(child.name, 200), describe(child)]))),
+    runnable && `Try it for free: ${command} run ${word(name, command)} --rehearse`,
+  );
 }
 
-/** A name as one word of a command. */
-export function token(name: string): string {
-  return /^[\p{L}\p{N}_./][\p{L}\p{N}_./-]*$/u.test(name) ? name : oneLine(JSON.stringify(name), 400);
-}
-
-/** A shell would still expand `$(…)` between double quotes. */
-function shellWord(name: string): string {
-  return token(name) === name ? name : `'${oneLine(name, 400).replaceAll("'", "'\\''")}'`;
-}
-
-export function overview(command: string): string {
+export function overview(command: Command): string {
   return `Workflows are JavaScript that fans work out to child agents.
 
 Where they are found (the first to have a name wins)

@@ -1,35 +1,25 @@
 // The checker's report as text.
-import type { CheckReport, Diagnostic, Span } from "../protocol/diagnostics.js";
+import type { CheckReport, Span } from "../protocol/diagnostics.js";
 import { count, inert, oneLine } from "../protocol/text.js";
+import { lines } from "./layout.js";
 
 /** How much of a long line is shown on each side of a diagnostic's start. */
 const CONTEXT_CHARS = 80;
+export const MAX_PRINTED = 100;
 
-function heading({ path, kind, errorCount, warningCount }: CheckReport): string {
+const place = ({ path }: CheckReport, { line, column }: Span) => `${oneLine(path, 1000)}:${line}:${column}`;
+
+function render({ path, kind, errorCount, warningCount }: CheckReport, rows: string[], left: number): string {
   const verdict = errorCount > 0 ? "failed:" : warningCount > 0 ? `passed with ${warningCount} warning(s):` : "passed";
-  return `${path}: ${kind} workflow source shape ${verdict}`;
+  const more = left > 0 && `… and ${count(left, "more diagnostic")}. Fix these and check again.`;
+  return inert(lines(`${oneLine(path, 1000)}: ${kind} workflow source shape ${verdict}`, rows, more));
 }
 
-function render(
-  report: CheckReport,
-  limit: number,
-  lines: (place: (at: Span) => string, each: Diagnostic) => string[],
-) {
-  const path = oneLine(report.path, 1000);
-  const shown = report.diagnostics.slice(0, limit);
-  const left = report.omitted + report.diagnostics.length - shown.length;
-  return inert(
-    [
-      heading({ ...report, path }),
-      ...shown.flatMap((each) => lines(({ line, column }) => `${path}:${line}:${column}`, each)),
-      ...(left > 0 ? [`… and ${count(left, "more diagnostic")}. Fix these and check again.`] : []),
-    ].join("\n"),
-  );
-}
-
-/** A heading, then one line for each of the first `limit` diagnostics. */
-export function diagnosticsText(report: CheckReport, limit = Number.POSITIVE_INFINITY): string {
-  return render(report, limit, (place, each) => [`${place(each)} [${each.code}] ${each.message}`]);
+/** For a model: a heading, then one line for each of the first few diagnostics. */
+export function diagnosticsText(report: CheckReport): string {
+  const { diagnostics, omitted } = report;
+  const rows = diagnostics.slice(0, MAX_PRINTED).map((each) => `${place(report, each)} [${each.code}] ${each.message}`);
+  return render(report, rows, omitted + diagnostics.length - rows.length);
 }
 
 function excerpt(text: string, { line, column, endLine, endColumn }: Span): string[] {
@@ -45,9 +35,10 @@ function excerpt(text: string, { line, column, endLine, endColumn }: Span): stri
 /** For a person: each diagnostic with its line of source and a caret. */
 export function diagnosticsWithSource(report: CheckReport): string {
   const source = report.diagnostics.length > 0 ? report.source.split("\n") : [];
-  return render(report, Number.POSITIVE_INFINITY, (place, each) => [
-    `${place(each)} [${each.code}] ${each.severity === "warning" ? "warning: " : ""}${each.message}`,
+  const rows = report.diagnostics.flatMap((each) => [
+    `${place(report, each)} [${each.code}] ${each.severity === "warning" ? "warning: " : ""}${each.message}`,
     ...excerpt(source[each.line - 1] ?? "", each),
-    ...(each.related ?? []).map((other) => `  ${place(other)} ${other.message}`),
+    ...(each.related ?? []).map((other) => `  ${place(report, other)} ${other.message}`),
   ]);
+  return render(report, rows, report.omitted);
 }

@@ -4,6 +4,7 @@ import type { BudgetAxis } from "../protocol/launch.js";
 import type { Start } from "../protocol/result.js";
 import { count, duration, oneLine, shortId } from "../protocol/text.js";
 import { dollars, spending } from "../protocol/verdict.js";
+import { dotted, lines } from "./layout.js";
 
 const MARKS: Record<string, string> = { completed: "✓", failed: "✗", blocked: "✗", cancelled: "⊘" };
 const OPEN_MARKS: Record<string, string> = { queued: "○", running: "●", waiting: "◐" };
@@ -17,7 +18,7 @@ function activity({ status, startedAt, retryAt = 0, tools }: CallState, now: num
   if (startedAt === undefined) return "queued";
   const backOff = retryAt > now ? `retry in ${duration(retryAt - now)}` : "waiting its turn";
   const doing = status === "waiting" ? backOff : tools?.join(", ");
-  return [duration(Math.max(0, now - startedAt)), doing].filter(Boolean).join(" · ");
+  return dotted(duration(Math.max(0, now - startedAt)), doing);
 }
 
 /** Give `now` for a live run. Without it, a call that has not ended has no end on record. */
@@ -25,7 +26,7 @@ export function callParts(call: CallState, now?: number): { mark: string; name: 
   const open = now !== undefined && OPEN_MARKS[call.status];
   const mark = open || (call.replayed && call.status === "completed" ? "↻" : (MARKS[call.status] ?? "■"));
   const took = call.durationMs !== undefined && duration(call.durationMs);
-  const details = [
+  const details = dotted(
     open ? activity(call, now) : call.replayed ? "[replayed]" : took,
     open && call.usage && `${call.usage.totalTokens.toLocaleString("en-US")} tok`,
     call.retries && count(call.retries, "retry", "retries"),
@@ -33,14 +34,14 @@ export function callParts(call: CallState, now?: number): { mark: string; name: 
     call.rerunReason && `run again: ${call.rerunReason}`,
     // A provider's fault often comes as its JSON body.
     call.message?.replace(/^(\d{3}:? )\{.*?"message": ?"([^"\\]+)".*/, "$1$2"),
-  ];
+  );
   const name = (call.round ?? 1) > 1 ? `${call.name} r${call.round}` : call.name;
-  return { mark, name, details: oneLine(details.filter(Boolean).join(" · "), 400) };
+  return { mark, name, details: oneLine(details, 400) };
 }
 
 export function callRow(call: CallState, now?: number): string {
   const { mark, name, details } = callParts(call, now);
-  return oneLine([`${mark} ${name}`, call.phase, details].filter(Boolean).join(" · "), 160);
+  return oneLine(dotted(`${mark} ${name}`, call.phase, details), 160);
 }
 
 export function stageLine({ title, total, completed, lost }: Tally): string {
@@ -49,20 +50,16 @@ export function stageLine({ title, total, completed, lost }: Tally): string {
 
 export function progressLine(state: RunState, now: number, withPhase = true): string {
   const { completed, running, queued, waiting, retries, lost, replayed, usage } = state.totals;
-  const counts = Object.entries({ lost, running, queued, "backing off": waiting, retried: retries, replayed }).filter(
-    ([, n]) => n > 0,
-  );
-  return [
+  const counts = Object.entries({ lost, running, queued, "backing off": waiting, retried: retries, replayed });
+  return dotted(
     state.paused && `paused: ${oneLine(state.paused, 80)}`,
     withPhase && state.phase && oneLine(state.phase, 40),
     `${completed} done`,
-    ...counts.map(([name, n]) => `${n} ${name}`),
+    counts.map(([name, n]) => n > 0 && `${n} ${name}`),
     duration(now - state.startedAt),
     usage.totalTokens > 0 && spending(usage),
     state.header.rehearsal && "rehearsal",
-  ]
-    .filter(Boolean)
-    .join(" · ");
+  );
 }
 
 const AXES: Record<BudgetAxis, string> = {
@@ -91,14 +88,13 @@ export function banner(start: Start): string {
     costUsd && `${dollars(costUsd)} (lift with --max-cost)`,
   ].filter(Boolean);
   const model = header.rehearsal ? "rehearsal (placeholder answers, nothing is spent)" : header.model;
-  return [
+  const rows = [
     `${title(start)} · started`,
-    ...(model ? [`model: ${model}`] : []),
+    model && `model: ${model}`,
     budgetLine(budget),
-    ...(holds.length > 0 ? [`asks before going past: ${holds.join(", ")}`] : []),
+    holds.length > 0 && `asks before going past: ${holds.join(", ")}`,
     `runDir: ${runDir}`,
     ...notices,
-  ]
-    .map((line) => oneLine(line, 1000))
-    .join("\n");
+  ];
+  return lines(rows.map((row) => row && oneLine(row, 1000)));
 }

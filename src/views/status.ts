@@ -1,13 +1,15 @@
 // Stored runs as plain text: a list of them, and one in full.
 import type { StoredRun } from "../host/evidence/stored-run.js";
-import type { RunSummary } from "../protocol/result.js";
+import type { FinishedRun, RunSummary } from "../protocol/result.js";
 import { count, duration, oneLine } from "../protocol/text.js";
 import { spending } from "../protocol/verdict.js";
+import { type Command, SHELL } from "./commands.js";
 import { callRows, closingLines, firstLine } from "./digest.js";
-import { table } from "./layout.js";
+import { dotted, lines, table } from "./layout.js";
 import { progressLine, stageLine, title } from "./progress.js";
 
 const MAX_STAGES = 12;
+export const UNKNOWN_END = "How it ended is not known: its result is missing, damaged, or from a later version.";
 
 export function statusWord({ status, stopping, refused, totals }: RunSummary): string {
   const word = stopping ? "stopping" : refused ? "refused" : status.replace("_", " ");
@@ -16,44 +18,53 @@ export function statusWord({ status, stopping, refused, totals }: RunSummary): s
 
 /** Calls, time and money, as far as they are known. */
 export function runFacts({ totals, durationMs, rehearsal, foreign }: RunSummary): string {
-  return [
+  return dotted(
     totals && count(totals.fresh + totals.replayed, "call"),
     totals?.replayed && `${totals.replayed} replayed`,
     durationMs !== undefined && duration(durationMs),
     rehearsal ? "rehearsal" : totals?.usage.totalTokens && spending(totals.usage),
     foreign && "by locus-pi",
-  ]
-    .filter(Boolean)
-    .join(" · ");
+  );
 }
 
 export function resultText(result: unknown): string {
   return typeof result === "string" ? result : JSON.stringify(result, null, 2);
 }
 
+export function resultFile({ resultTextPath, resultPersistence }: FinishedRun): string {
+  return resultTextPath ?? resultPersistence.path;
+}
+
 export function runRows(runs: RunSummary[]): string[] {
   return table(runs.map((run) => [run.runId, statusWord(run), oneLine(run.workflow, 40), runFacts(run)]));
 }
 
-/** Bounded, since a model may read it. `command` is what the reader would type before a verb. */
-export function statusText({ summary, state, finished, problem }: StoredRun, command: string, now: number): string {
+export function runsText(runs: RunSummary[]): string {
+  return lines(runRows(runs)) || "No run yet.";
+}
+
+export function noResultText(summary: RunSummary, command: Command): string {
+  const { runId, status } = summary;
+  const waits = status === "running" && command === SHELL;
+  const next = waits ? `Wait for it with: ${command} status ${runId} --follow` : `See: ${command} status ${runId}`;
+  return `Run ${runId} has no result: it is ${statusWord(summary)}. ${next}`;
+}
+
+/** Bounded, since a model may read it. */
+export function statusText({ summary, state, finished, problem }: StoredRun, command: Command, at: number): string {
   const { runId, status, runDir, foreign } = summary;
-  const live = status === "running";
+  const now = status === "running" ? at : undefined;
   const stages = state.stageList.slice(-MAX_STAGES);
-  const next = live
-    ? `stop: ${command} stop ${runId}`
-    : status === "interrupted" && `resume: ${command} resume ${runId}`;
-  return [
-    finished ? firstLine(finished) : `${title(state)} · ${statusWord(summary)}`,
-    !finished && progressLine(state, live ? now : state.lastAt),
-    ...(stages.some((stage) => stage.title !== "") ? stages.map((stage) => `▸ ${stageLine(stage)}`) : []),
-    ...callRows(state, live ? now : undefined),
-    ...(finished
-      ? closingLines(finished, foreign ? undefined : command)
-      : [oneLine(`evidence: ${runDir}`, 1000), next]),
-    status === "unknown" && "How it ended is not known: its result is missing, damaged, or from a later version.",
+  return lines(
+    finished
+      ? firstLine(finished)
+      : [dotted(title(state), statusWord(summary)), progressLine(state, now ?? state.lastAt)],
+    stages.some((stage) => stage.title !== "") && stages.map((stage) => `▸ ${stageLine(stage)}`),
+    callRows(state, now),
+    finished ? closingLines(finished, !foreign && command) : oneLine(`evidence: ${runDir}`, 1000),
+    status === "running" && `stop: ${command} stop ${runId}`,
+    status === "interrupted" && `resume: ${command} resume ${runId}`,
+    status === "unknown" && UNKNOWN_END,
     problem && oneLine(problem, 400),
-  ]
-    .filter(Boolean)
-    .join("\n");
+  );
 }

@@ -33,6 +33,6 @@ test(`a child checks scripts of its own tree and no others, and so does /workflo
   ]);
   expect(stdout + stderr).toMatch(/live-smoke.workflow.mjs: orchestration-only workflow source shape passed/);
   expect(stdout + stderr).toContain("draft.mjs:1:1 [WF_META_PROFILE]");
-  expect(stdout + stderr).toContain("--mode takes compatibility or orchestration-only.");
+  expect(stdout + stderr).toContain("--mode takes one of compatibility, orchestration-only");
   expect(code).toBe(1);
 });

@@ -3,11 +3,12 @@ import { modeOf } from "../../host/pi/adapter.js";
 import { Refusal } from "../../protocol/errors.js";
 import { EXIT } from "../../protocol/outcome.js";
 import { oneLine } from "../../protocol/text.js";
+import { FUSION_RESULT } from "../session/messages.js";
 import { type Command, type Invocation, inBackground, type Outcome } from "../slash/dispatch.js";
 import { menu } from "../slash/menu.js";
 import { availableModels, pickModel } from "../slash/models.js";
-import { tokensOf } from "../slash/words.js";
-import { FUSION_CONFIG, FUSION_RESULT, FUSION_TOOL } from "../tools/definitions.js";
+import { readWords } from "../slash/words.js";
+import { FUSION_CONFIG, FUSION_TOOL } from "../tools/definitions.js";
 import {
   checkLineup,
   type Lineup,
@@ -21,7 +22,7 @@ import {
 } from "./config.js";
 import { enabledLineup, startPanel, syncFusionTool, verdictOf } from "./tool.js";
 
-const SET_FLAGS = ["--mode", "--members", "--judge"];
+const SET_OPTIONS = { mode: MODES, members: "text", judge: "text" } as const;
 const UNAPPROVED = `${FUSION_CONFIG} turns on a panel that you have not enabled. If you want it, use /fusion enable.`;
 
 function status({ runs, ctx }: Invocation): string {
@@ -50,22 +51,14 @@ async function replaceLineup(invocation: Invocation, lineup: Lineup): Promise<st
 }
 
 function set(invocation: Invocation): Promise<string> {
-  const refuse = (problem: string) => new Error(`${problem}. Use /fusion set ${SET_USAGE}.`);
-  const tokens = tokensOf(invocation.rest.replace(/\s*,\s*(?!\s|--)/g, ","));
-  const given = new Map<string, string | undefined>();
-  for (let at = 0; at < tokens.length; at += 2) {
-    const [flag = "", value] = tokens.slice(at);
-    if (!SET_FLAGS.includes(flag)) throw refuse(`Unknown option ${oneLine(flag, 80)}`);
-    if (given.has(flag)) throw refuse(`${flag} is given twice`);
-    if (!value || value.startsWith("--")) throw refuse(`${flag} needs a value`);
-    given.set(flag, value);
+  const { words, options } = readWords(invocation.rest.replace(/\s*,\s*(?!\s|--)/g, ","), SET_OPTIONS);
+  const { mode, members, judge } = options;
+  const missing = Object.keys(SET_OPTIONS).find((name) => !(name in options));
+  if (!mode || !members || !judge || words[0] !== undefined) {
+    const problem = missing ? `--${missing} is missing` : `"${oneLine(words.join(" "), 80)}" belongs to no option`;
+    throw new Error(`${problem}. Use /fusion set ${SET_USAGE}.`);
   }
-  const missing = SET_FLAGS.find((flag) => !given.has(flag));
-  if (missing) throw refuse(`${missing} is missing`);
-  const mode = MODES.find((each) => each === given.get("--mode")?.toLowerCase());
-  if (!mode) throw refuse(`--mode must be ${MODES.join(" or ")}`);
-  const members = given.get("--members")?.split(",").filter(Boolean) ?? [];
-  return replaceLineup(invocation, { mode, members, judge: given.get("--judge") });
+  return replaceLineup(invocation, { mode, members: members.split(",").filter(Boolean), judge });
 }
 
 async function configure(invocation: Invocation): Promise<Outcome> {
@@ -87,11 +80,8 @@ async function configure(invocation: Invocation): Promise<Outcome> {
   const picked: string[] = [];
   while (picked.length <= size) {
     const title = picked.length < size ? `Member ${picked.length + 1} of ${size}` : "Judge";
-    const model = await pickModel(
-      ctx,
-      title,
-      models.filter((id) => !picked.includes(id)),
-    );
+    const left = models.filter((id) => !picked.includes(id));
+    const model = await pickModel(ctx, title, left);
     if (model === undefined) return undefined;
     picked.push(model);
   }

@@ -30,7 +30,7 @@ const fileSchema = z.object({
 
 export type Lineup = Pick<z.infer<typeof fileSchema>, "mode" | "members" | "judge">;
 
-export interface Config {
+interface Config {
   lineup: Lineup;
   /** In the file, and by the user. */
   enabled: boolean;

@@ -7,10 +7,9 @@ import type { FinishedRun } from "../../protocol/result.js";
 import { inert } from "../../protocol/text.js";
 import { check } from "../../protocol/validate.js";
 import { digest } from "../../views/digest.js";
-import { setToolActive } from "../active-tools.js";
 import type { Runs } from "../session/runs.js";
-import { FUSION_TOOL } from "../tools/definitions.js";
-import { follow, type Result, reply, type ToolCall } from "../tools/workflow.js";
+import { answer, follow, type Result, reply, type ToolCall } from "../tools/call.js";
+import { FUSION_TOOL, setToolActive } from "../tools/definitions.js";
 import { type Lineup, readConfig } from "./config.js";
 
 const owner = "fusion";
@@ -64,15 +63,10 @@ export function verdictOf(lineup: Lineup, { state }: RunHandle, run: FinishedRun
 
 export function fusionTool(runs: Runs, call: ToolCall): Promise<Result> {
   const { ctx, params } = call;
-  return runs.hold(ctx, async () => {
-    try {
-      const lineup = enabledLineup(ctx);
-      const run = await startPanel(runs, ctx, lineup, params);
-      const { text, details } = verdictOf(lineup, run, await follow(run, call, owner));
-      return reply(text, details);
-    } catch (error) {
-      const { code, message } = Refusal.from(error);
-      return reply(inert(message), { owner, isError: true, code, error: message });
-    }
+  return answer(runs, call, owner, async () => {
+    const lineup = enabledLineup(ctx);
+    const run = await startPanel(runs, ctx, lineup, params);
+    const { text, details } = verdictOf(lineup, run, await follow(run, call, owner));
+    return reply(text, details);
   });
 }

@@ -4,7 +4,7 @@ import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
 import { parentSession } from "../../host/pi/adapter.js";
 import type { RunHandle } from "../../host/run/frontend.js";
 import type { FinishedRun } from "../../protocol/result.js";
-import { RECEIPT } from "../tools/definitions.js";
+import { RECEIPT } from "./messages.js";
 import { isHeadless, type Runs } from "./runs.js";
 
 const POLL_MS = 50;

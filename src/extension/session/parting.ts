@@ -3,7 +3,7 @@ import type { ExtensionAPI, ExtensionContext } from "@mariozechner/pi-coding-age
 import { modeOf } from "../../host/pi/adapter.js";
 import type { FinishedRun } from "../../protocol/result.js";
 import { oneLine } from "../../protocol/text.js";
-import { RECEIPT } from "../tools/definitions.js";
+import { RECEIPT } from "./messages.js";
 
 /** A new session clears the screen, so its predecessor's last words wait here. Pi loads this module only once. */
 let waiting: string | undefined;

@@ -10,7 +10,7 @@ import type { FinishedRun, Start } from "../../protocol/result.js";
 import { inert } from "../../protocol/text.js";
 import { digest } from "../../views/digest.js";
 import { banner } from "../../views/progress.js";
-import { INFO, RECEIPT, RESULT_RECEIPT } from "../tools/definitions.js";
+import { INFO, RECEIPT, RESULT_RECEIPT } from "./messages.js";
 import type { Runs } from "./runs.js";
 
 export function startOf({ state, folder, budget, notices }: RunHandle): Start {

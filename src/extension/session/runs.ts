@@ -11,7 +11,7 @@ import { stopRun, stopText } from "../../host/run/stop.js";
 import { findProject } from "../../host/source/catalog.js";
 import { Refusal } from "../../protocol/errors.js";
 import { EXIT, type StopReason } from "../../protocol/outcome.js";
-import { CHECK_TOOL } from "../tools/check.js";
+import { CHECK_TOOL } from "../tools/definitions.js";
 
 /** After an interrupt, how long Pi has to flush its output and leave by itself. */
 const EXIT_GRACE_MS = 1000;
@@ -40,7 +40,10 @@ export class Runs {
   private readonly onTerminate = () => void this.close("session_shutdown");
   private closingSince: number | undefined;
 
-  constructor(readonly pi: Pi) {}
+  constructor(
+    readonly pi: Pi,
+    private readonly onStart?: (ctx: ExtensionContext, run: RunHandle) => void,
+  ) {}
 
   /** Keeps Pi from leaving before `work` is done: a launch, its run, and the telling of its result. */
   hold<T>(ctx: ExtensionContext, work: () => Promise<T>): Promise<T> {
@@ -71,12 +74,12 @@ export class Runs {
       throw new Refusal("session_stale", "This Pi session is closing. Start the run from the next one.");
     const connect: Frontend["connect"] = (needs) => connectToPi(this.pi, ctx, needs, [CHECK_TOOL]);
     const frontend = { cwd: ctx.cwd, headless: isHeadless(ctx), connect, signal: this.closed, ...extra };
-    const launching = launch(request, frontend).then((run) => this.track(run));
+    const launching = launch(request, frontend).then((run) => this.track(ctx, run));
     this.launches.add(launching);
     return launching.finally(() => this.launches.delete(launching));
   }
 
-  private track(run: RunHandle): RunHandle {
+  private track(ctx: ExtensionContext, run: RunHandle): RunHandle {
     const { runId } = run.folder;
     this.active.set(runId, run);
     if (this.closing) run.stop(this.closing);
@@ -87,6 +90,7 @@ export class Runs {
       this.stopping.delete(runId);
       this.settled.push(runId);
     });
+    this.onStart?.(ctx, run);
     return run;
   }
 

@@ -1,9 +1,7 @@
-// The words after `/workflows run`.
+// The words of a slash command's line.
 import { Refusal } from "../../protocol/errors.js";
-import { buildRequest, FLAG_NAMES, type Flag, RUN_FLAGS, requireValue } from "../../protocol/flags.js";
-import type { LaunchRequest } from "../../protocol/launch.js";
-import { removedName } from "../../protocol/removed.js";
 import { suggest } from "../../protocol/suggest.js";
+import { oneLine } from "../../protocol/text.js";
 
 /** A token is a run of non-whitespace, or a JSON string. `rest` keeps the whitespace that follows it. */
 export function nextToken(line: string): { token: string; rest: string } {
@@ -20,58 +18,42 @@ export function nextToken(line: string): { token: string; rest: string } {
   }
 }
 
-function flagNamed(name: string): Flag {
-  const flag = RUN_FLAGS.find((known) => known.name === name);
-  if (flag) return flag;
-  const removed = removedName("launch", [name]);
-  if (removed) throw new Refusal("launch_policy_refused", removed);
-  const [stem = ""] = name.split("=");
-  const hint = FLAG_NAMES.includes(stem) ? ` Write "${name.replace("=", " ")}".` : suggest(stem, FLAG_NAMES);
-  throw new Refusal(
-    "invalid_request",
-    `Unknown option ${name}.${hint} Input that starts with dashes goes after " -- ".`,
-  );
+export function tokensOf(line: string): string[] {
+  const tokens: string[] = [];
+  for (let rest = line; /\S/.test(rest); ) {
+    const next = nextToken(rest);
+    tokens.push(next.token);
+    rest = next.rest;
+  }
+  return tokens;
 }
 
-/** Taken as input, a `--rehearse` or a budget at the end of the line would start a paid, unbounded run. */
-function plainInput(text: string): string {
-  const input = text.trimEnd();
-  const [last, beforeLast] = input.slice(-400).split(/\s+/).reverse();
-  const late = RUN_FLAGS.find(({ name, value }) => name === (value ? beforeLast : last));
-  if (!late) return input;
-  throw new Refusal(
-    "invalid_request",
-    `Put ${late.name} before the input. If it is part of the input, start that with " -- ".`,
-  );
+export function oneOf<T extends string>(typed: string | undefined, known: readonly T[], what: string): T {
+  const found = known.find((each) => each === typed?.toLowerCase());
+  if (found) return found;
+  const wrong = typed === undefined ? "." : `, not "${oneLine(typed, 80)}".${suggest(typed, known)}`;
+  throw new Error(`${what} one of ${known.join(", ")}${wrong}`);
 }
 
-/** `onTarget` hears the target as soon as it is read, so that a later refusal can name it. */
-export function parseRun(line: string, cwd: string, onTarget: (target: string) => void): LaunchRequest {
-  let target: string | undefined;
-  let rest = line;
-  const flags: [Flag, string][] = [];
-  for (;;) {
-    const text = rest.trimStart();
-    if (/^--(\s|$)/.test(text)) return buildRequest(target, flags, text.slice(3), cwd);
-    const isFlag = text.startsWith("--");
-    if (text === "" || (!isFlag && target !== undefined)) return buildRequest(target, flags, plainInput(text), cwd);
-    const word = nextToken(text);
-    rest = word.rest;
-    if (!isFlag) {
-      target = word.token;
-      onTarget(target);
+type Given<Known> = { [Name in keyof Known]?: Known[Name] extends readonly (infer Value)[] ? Value : string };
+
+/** Takes `--name value` pairs out of a line. `known` has each option's values, or `"text"` if any will do. */
+export function readWords<const Known extends Record<string, readonly string[] | "text">>(line: string, known: Known) {
+  const flags = Object.keys(known).map((name) => `--${name}`);
+  const options: Record<string, string> = {};
+  const words: string[] = [];
+  const tokens = tokensOf(line).values();
+  for (const token of tokens) {
+    if (!token.startsWith("--")) {
+      words.push(token);
       continue;
     }
-    const flag = flagNamed(word.token);
-    const value = flag.value ? nextToken(rest) : { token: "", rest };
-    requireValue(flag, value.token);
-    flags.push([flag, value.token]);
-    rest = value.rest;
+    const name = oneOf(token, flags, "An option is").slice(2);
+    const [values = "text", { value }] = [known[name], tokens.next()];
+    if (name in options) throw new Error(`Give ${token} only once.`);
+    if (values !== "text") options[name] = oneOf(value, values, `${token} takes`);
+    else if (value && !value.startsWith("--")) options[name] = value;
+    else throw new Error(`${token} needs a value.`);
   }
-}
-
-export function tokensOf(line: string): string[] {
-  if (line.trim() === "") return [];
-  const { token, rest } = nextToken(line);
-  return [token, ...tokensOf(rest)];
+  return { words, options: options as Given<Known> };
 }

@@ -1,29 +1,24 @@
-// The `workflow_check_source` tool, for the session and its children. The checker loads on first use.
-import type { ToolDefinition } from "@mariozechner/pi-coding-agent";
-import { CHECK_MODES } from "../../protocol/diagnostics.js";
+// The `workflow_check_source` tool.
+import type { AgentToolResult } from "@mariozechner/pi-coding-agent";
+import { findProject } from "../../host/source/catalog.js";
+import { checkFile } from "../../host/source/check/file.js";
+import type { CheckMode } from "../../protocol/diagnostics.js";
+import { messageOf } from "../../protocol/errors.js";
+import { inert } from "../../protocol/text.js";
+import { diagnosticsText, MAX_PRINTED } from "../../views/diagnostics.js";
 
-const DEFINITION = {
-  name: "workflow_check_source",
-  label: "Check workflow source",
-  approval: "read",
-  description:
-    "Check a workflow script without running it. Each problem comes with its line and how to fix it. " +
-    'With no mode, a script with profile "standard" gets the compatibility grammar, and any other is checked for mistakes.',
-  parameters: {
-    type: "object",
-    additionalProperties: false,
-    required: ["path"],
-    properties: {
-      path: { type: "string", minLength: 1, maxLength: 4096, description: "The script, relative to the project" },
-      mode: { type: "string", enum: CHECK_MODES },
-    },
-  },
-};
-
-export const CHECK_TOOL: ToolDefinition = {
-  ...DEFINITION,
-  async execute(_id, params, _signal, _onUpdate, ctx) {
-    const { runCheckTool } = await import("../workflows/check.js");
-    return runCheckTool(params, ctx.cwd);
-  },
-};
+/** A child in a worktree has that tree as its project. */
+export async function checkTool(params: unknown, cwd: string): Promise<AgentToolResult<object>> {
+  const { path, mode } = params as { path: string; mode?: CheckMode };
+  const report = await checkFile(findProject(cwd).root, path, mode).catch((error) => {
+    throw new Error(`workflow_check_source: ${inert(messageOf(error))}`);
+  });
+  const { errorCount, warningCount, diagnostics, omitted, sha256 } = report;
+  const facts = { path: report.path, errorCount, warningCount, diagnostics, sha256 };
+  const outputTruncated = omitted > 0 || diagnostics.length > MAX_PRINTED;
+  const printed = diagnostics.length > 0 && { outputTruncated, outputRedacted: false };
+  return {
+    content: [{ type: "text", text: diagnosticsText(report) }],
+    details: { owner: "workflows", isError: errorCount > 0, ...facts, ...printed },
+  };
+}

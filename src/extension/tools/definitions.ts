@@ -1,14 +1,14 @@
-// What Pi must know at start-up. It is plain data, so that loading the extension loads nothing else.
-export const RECEIPT = "locus-workflow-run";
-export const RESULT_RECEIPT = "locus-workflow-result";
-export const INFO = "locus-workflow-info";
-export const FUSION_RESULT = "fusion-result";
-/** How much of a result a model is shown. */
-export const RESULT_CHARS = 8000;
+// What Pi must know of our tools at start-up. What a tool does loads on its first use.
+import type { ExtensionAPI, ToolDefinition } from "@mariozechner/pi-coding-agent";
+import { CHECK_MODES } from "../../protocol/diagnostics.js";
+import { fieldsOf } from "../../protocol/outcome.js";
+import { removedFromLaunch } from "../../protocol/removed.js";
+
 /** From the project's root. */
 export const FUSION_CONFIG = ".locus-pi/fusion/config.json";
 
 const text = (description: string) => ({ type: "string", description });
+const filled = (description: string) => ({ ...text(description), minLength: 1 });
 const closed = (properties: object) => ({ type: "object", additionalProperties: false, properties });
 const positive = { type: "integer", minimum: 1 };
 
@@ -26,11 +26,23 @@ agent(prompt, options) gives the child's text, or the value that fits options.sc
 parallel(functions) runs them at once. pipeline(items, ...stages) takes each item through the stages on its own; a stage gets (previous, item, index). A branch that throws gives null.
 Also: phase(title), log(text), args, workflow(name, args), setTimeout. Prompts must stand alone. Bound every loop. To keep a script under a name, copy it to .claude/workflows/NAME.js.`;
 
+/** Pi coerces arguments to fit their schema, and a workflow's input and items must arrive as they were sent. */
+function refuseCoercion(args: unknown): unknown {
+  const { input = "", items = [] } = fieldsOf(args);
+  if (typeof input !== "string") throw new Error("input must be a string.");
+  if (!Array.isArray(items) || items.some((item) => typeof item !== "string"))
+    throw new Error("items must be a list of strings.");
+  const removed = removedFromLaunch(args);
+  if (removed) throw new Error(removed);
+  return args;
+}
+
 export const WORKFLOW_TOOL = {
   name: "workflow",
   label: "Workflow",
   approval: "exec",
   description: WORKFLOW_GUIDE,
+  prepareArguments: refuseCoercion,
   parameters: closed({
     action: { type: "string", enum: ["run", "status", "result", "stop"], description: "Default: run" },
     runId: text("The run for status, result or stop"),
@@ -74,8 +86,6 @@ export const WORKFLOW_TOOL = {
   }),
 };
 
-const filled = (description: string) => ({ ...text(description), minLength: 1 });
-
 export const FUSION_TOOL = {
   name: "fusion",
   label: "Fusion",
@@ -92,3 +102,28 @@ export const FUSION_TOOL = {
     required: ["question"],
   },
 };
+
+/** For the session and its children. */
+export const CHECK_TOOL = {
+  name: "workflow_check_source",
+  label: "Check workflow source",
+  approval: "read",
+  description:
+    "Check a workflow script without running it. Each problem comes with its line and how to fix it. " +
+    'With no mode, a script with profile "standard" gets the compatibility grammar, and any other is checked for mistakes.',
+  parameters: {
+    ...closed({
+      path: { ...filled("The script, relative to the project"), maxLength: 4096 },
+      mode: { type: "string", enum: CHECK_MODES },
+    }),
+    required: ["path"],
+  },
+  execute: async (_id, params, _signal, _onUpdate, ctx) => (await import("./check.js")).checkTool(params, ctx.cwd),
+} as ToolDefinition;
+
+/** Leaves every other tool as it is. */
+export function setToolActive(api: ExtensionAPI, name: string, active: boolean): void {
+  const tools = api.getActiveTools();
+  if (tools.includes(name) === active) return;
+  api.setActiveTools(active ? [...tools, name] : tools.filter((tool) => tool !== name));
+}

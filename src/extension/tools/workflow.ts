@@ -1,31 +1,22 @@
-// The `workflow` tool. What it returns enters the model's context, so all of it is bounded.
-import type { AgentToolResult, AgentToolUpdateCallback, ExtensionContext } from "@mariozechner/pi-coding-agent";
+// The `workflow` tool: starting a run, and asking about one.
 import { resolveRun } from "../../host/evidence/history.js";
 import type { JournalLine } from "../../host/evidence/journal.js";
-import type { RunState } from "../../host/evidence/state.js";
 import { StoredRun } from "../../host/evidence/stored-run.js";
-import type { RunHandle } from "../../host/run/frontend.js";
 import { findProject } from "../../host/source/catalog.js";
 import { Refusal } from "../../protocol/errors.js";
 import { nonBlank } from "../../protocol/outcome.js";
-import type { FinishedRun } from "../../protocol/result.js";
-import { cut, inert } from "../../protocol/text.js";
+import { cut } from "../../protocol/text.js";
+import { SLASH } from "../../views/commands.js";
 import { digest } from "../../views/digest.js";
-import { progressLine, title } from "../../views/progress.js";
+import { lines } from "../../views/layout.js";
 import { statusText } from "../../views/status.js";
 import type { Background } from "../session/background.js";
 import type { Runs } from "../session/runs.js";
-import { RESULT_CHARS } from "./definitions.js";
+import { answer, follow, type Result, reply, type ToolCall } from "./call.js";
+import { finalReply, textForModel } from "./finished.js";
 
-const UPDATE_MS = 500;
+const OWNER = "workflows";
 const JOURNAL_LINES = 50;
-const AGENT_ROWS = 20;
-
-export type Result = AgentToolResult<Record<string, unknown>>;
-
-export function reply(text: string, details: Record<string, unknown>): Result {
-  return { content: [{ type: "text", text }], details: { owner: "workflows", ...details } };
-}
 
 function toRequest({ name, scriptPath, script, ...rest }: Record<string, unknown>): object {
   const targets = [name, scriptPath, script].filter((target) => target !== undefined);
@@ -35,113 +26,6 @@ function toRequest({ name, scriptPath, script, ...rest }: Record<string, unknown
     return { source: script, ...rest };
   const targetKind = name !== undefined ? "name" : scriptPath !== undefined ? "scriptPath" : undefined;
   return { ...rest, target: targets[0], targetKind };
-}
-
-function textForModel(run: FinishedRun, summary: string): string {
-  const { result, scriptIdentity, artifactRefs = [] } = run;
-  const whole = nonBlank(result) ?? JSON.stringify(result);
-  const facts = {
-    runDir: run.runDir,
-    workspaceDir: run.workspaceDir,
-    outputsDir: run.outputsDir,
-    result: run.resultTextPath ?? (result !== undefined && run.resultPersistence.path),
-    "primary output": run.primaryOutputPath,
-    "script to edit or keep": run.target?.path.includes(run.storageRootRunId) && run.target.path,
-    script: scriptIdentity && `sha256 ${scriptIdentity.scriptSha256} (${scriptIdentity.identityCoverage})`,
-  };
-  const lost = run.totals.lost > 0 ? ` · lost calls: ${run.totals.lost}` : "";
-  return inert(
-    [
-      `workflow ${run.runId} · ${run.disposition.status}${lost}`,
-      ...Object.entries(facts).flatMap(([name, value]) => (value ? [`${name}: ${value}`] : [])),
-      ...(artifactRefs.length > 0
-        ? ["artifactRefs:", ...artifactRefs.map((ref) => cut(JSON.stringify(ref), 600))]
-        : []),
-      "",
-      summary,
-      ...(whole && !run.error
-        ? ["", whole.length > RESULT_CHARS ? "The start of the result:" : "Result:", cut(whole, RESULT_CHARS)]
-        : []),
-    ].join("\n"),
-  );
-}
-
-function finalReply(state: RunState, run: FinishedRun, journal: JournalLine[]): Result {
-  const { scriptIdentity: identity, target } = run;
-  const summary = digest(run, state);
-  // Pi stores these as JSON, and a stage leads back to its calls.
-  const agentRows = [];
-  for (const { stage: _stage, group: _group, ...row } of state.calls.values())
-    if (agentRows.push(row) === AGENT_ROWS) break;
-  return reply(textForModel(run, summary), {
-    isError: !run.ok,
-    workflowName: run.workflow,
-    status: run.disposition.status,
-    summary: run.summary,
-    disposition: run.disposition,
-    runId: run.runId,
-    runDir: run.runDir,
-    resultPath: run.resultPersistence.path,
-    resultPersistence: run.resultPersistence,
-    target: target ? { kind: target.kind, ref: target.ref, source: target.source } : null,
-    journal,
-    agentRows,
-    transcript: { surface: "tool", eventKind: "workflow_end", lineCount: summary.split("\n").length },
-    workspaceDir: run.workspaceDir,
-    resultTextPath: run.resultTextPath,
-    primaryOutputPath: run.primaryOutputPath,
-    artifactRefs: run.artifactRefs,
-    artifactRefsOmitted: run.artifactRefsOmitted,
-    lineage: run.lineage,
-    resultDiagnostic: run.resultDiagnostic,
-    resumeFromRunId: run.resumeFromRunId,
-    childRuns: run.childRuns,
-    continuation: run.continuation,
-    scriptIdentity: identity && {
-      sourceRef: target?.ref,
-      snapshot: identity.snapshotPath.split("/").at(-1),
-      scriptSha256: identity.scriptSha256,
-      identityCoverage: identity.identityCoverage,
-      executionSource: identity.executionSource,
-      nodeVersion: identity.nodeVersion,
-      builtinImportCount: identity.builtinImports.length,
-      unboundDependencyCount: identity.unboundDependencies.length,
-    },
-    result: run.ok || JSON.stringify(run.result ?? null).length > RESULT_CHARS ? undefined : run.result,
-    error: run.error && cut(run.error, RESULT_CHARS),
-  });
-}
-
-export interface ToolCall {
-  params: Record<string, unknown>;
-  signal: AbortSignal | undefined;
-  onUpdate: AgentToolUpdateCallback<Record<string, unknown>> | undefined;
-  ctx: ExtensionContext;
-}
-
-/** Waits for a tool call's run, reporting its progress and passing on an abort. */
-export async function follow(
-  run: RunHandle,
-  { signal, onUpdate }: ToolCall,
-  owner = "workflows",
-): Promise<FinishedRun> {
-  const stop = () => run.stop("aborted");
-  if (signal?.aborted) stop();
-  signal?.addEventListener("abort", stop);
-  const update = () =>
-    onUpdate?.(
-      reply(`${title(run.state)} · ${progressLine(run.state, Date.now())}`, {
-        owner,
-        status: "running",
-        runId: run.folder.runId,
-      }),
-    );
-  const timer = setInterval(update, UPDATE_MS);
-  update();
-  const finished = await run.done;
-  clearInterval(timer);
-  signal?.removeEventListener("abort", stop);
-  return finished;
 }
 
 async function start(runs: Runs, background: Background, call: ToolCall): Promise<Result> {
@@ -157,12 +41,13 @@ async function start(runs: Runs, background: Background, call: ToolCall): Promis
   };
   const run = await runs.start(call.ctx, toRequest(params), { byModel: true, onLine });
   // A script that was refused has no controls, and the model should hear of that now.
-  if (!detach || !run.controls || call.signal?.aborted) return finalReply(run.state, await follow(run, call), journal);
+  if (!detach || !run.controls || call.signal?.aborted)
+    return finalReply(run.state, await follow(run, call, OWNER), journal);
   background.add(call.ctx, run, (finished) => textForModel(finished, digest(finished, run.state)));
   const { runId, dir: runDir } = run.folder;
   const next = "You will be told when it ends. Go on with other work, or end your turn.";
-  const text = [`workflow ${runId} · running in the background`, `runDir: ${runDir}`, ...run.notices, next].join("\n");
-  return reply(inert(text), { status: "running", workflowName: run.workflow, runId, runDir });
+  const text = lines(`workflow ${runId} · running in the background`, `runDir: ${runDir}`, run.notices, next);
+  return reply(text, { status: "running", workflowName: run.workflow, runId, runDir });
 }
 
 /** Asking about a run that failed is not itself a failure, unless its result was wanted. */
@@ -175,7 +60,7 @@ async function ask(runs: Runs, background: Background, { params: { action, runId
   const folder = resolveRun(findProject(ctx.cwd).root, own || (typed ?? "last"));
   const { runId } = folder;
   const active = runs.active.get(runId);
-  const stopped = action === "stop" ? [await runs.stop(runId, ctx.cwd)] : [];
+  const stopped = action === "stop" && (await runs.stop(runId, ctx.cwd));
   if (action === "stop" && active) {
     background.seen(runId);
     await active.done;
@@ -186,18 +71,12 @@ async function ask(runs: Runs, background: Background, { params: { action, runId
     return finalReply(run.state, run.finished, []);
   }
   const { status, workflow: workflowName, runDir } = run.summary;
-  const text = [`workflow ${runId} · ${status}`, ...(active ? [] : stopped), statusText(run, "/workflows", Date.now())];
+  const text = lines(`workflow ${runId} · ${status}`, !active && stopped, statusText(run, SLASH, Date.now()));
   const isError = action === "result" && status !== "running";
-  return reply(inert(text.join("\n")), { isError, status, workflowName, runId, runDir });
+  return reply(text, { isError, status, workflowName, runId, runDir });
 }
 
-export function runTool(runs: Runs, background: Background, call: ToolCall): Promise<Result> {
+export function workflowTool(runs: Runs, background: Background, call: ToolCall): Promise<Result> {
   const act = (call.params.action ?? "run") === "run" ? start : ask;
-  return runs.hold(call.ctx, () =>
-    act(runs, background, call).catch((error) => {
-      const refusal = Refusal.from(error);
-      const message = cut(refusal.message, RESULT_CHARS);
-      return reply(inert(message), { isError: true, status: "failed", code: refusal.code, error: message });
-    }),
-  );
+  return answer(runs, call, OWNER, () => act(runs, background, call));
 }

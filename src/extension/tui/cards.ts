@@ -16,7 +16,7 @@ export function receiptCard({ tui }: Pi, { content, details }: { content: unknow
   return new tui.Text(inert(shown + rest), 1, 0);
 }
 
-export function card({ tui }: Pi): Pick<ToolDefinition, "renderCall" | "renderResult"> {
+export function toolCard({ tui }: Pi): Pick<ToolDefinition, "renderCall" | "renderResult"> {
   return {
     renderCall(args, theme) {
       const { action, runId, name, scriptPath, script, source, resumeFromRunId, input } = fieldsOf(args);

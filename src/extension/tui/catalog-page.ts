@@ -7,7 +7,7 @@ import { listWorkflows } from "../../host/source/listing.js";
 import type { Listed } from "../../protocol/catalog.js";
 import { oneLine } from "../../protocol/text.js";
 import { BADGES, describe, indented } from "../../views/catalog.js";
-import { listPage } from "./pages.js";
+import { listPage, sideways } from "./pages.js";
 import { runList } from "./run-pages.js";
 import type { Page, Screen } from "./screen.js";
 import { snapshotPage, workflowPage } from "./source-page.js";
@@ -32,11 +32,9 @@ export function catalogPage(screen: Screen, project: Project, query: string): Pa
     );
   };
   read();
-  let tab = Math.max(
-    0,
-    contents.findIndex((items) => items.length > 0),
-  );
-  const turn = (by: number) => () => {
+  const firstFilled = contents.findIndex((items) => items.length > 0);
+  let tab = Math.max(0, firstFilled);
+  const turn = (by: number) => {
     tab = (tab + by + TABS.length) % TABS.length;
     page.rewind();
   };
@@ -63,10 +61,7 @@ export function catalogPage(screen: Screen, project: Project, query: string): Pa
           ? snapshotPage(screen, new StoredRun(item))
           : workflowPage(screen, project, item, read),
       ),
-    actions: () => [
-      { keys: ["tab", "right"], hint: "←/→ tab", run: turn(1) },
-      { keys: ["shift+tab", "left"], run: turn(-1) },
-    ],
+    actions: () => sideways("tab", turn),
   });
   return page;
 }

@@ -7,12 +7,12 @@ import type { Filed, StoredRun } from "../../host/evidence/stored-run.js";
 import { messageOf } from "../../protocol/errors.js";
 import { count, cut, oneLine, shortId } from "../../protocol/text.js";
 import { spending } from "../../protocol/verdict.js";
+import { dotted } from "../../views/layout.js";
 import { readBackwards, type Said, saidIn } from "../../views/transcript.js";
-import { linesOf, listPage, textPage } from "./pages.js";
+import { boundedLines, CONTENT_CHARS, linesOf, listPage, textPage } from "./pages.js";
 import { callCells, type Paint } from "./paint.js";
 import type { Page, Screen } from "./screen.js";
 
-const CONTENT_CHARS = 524_288;
 const TOOL_CHARS = 4000;
 /** The end of a message that is still arriving, which is laid out again at every redraw. */
 const STREAMING_CHARS = 16_384;
@@ -26,11 +26,6 @@ const VOICES: Record<Said["kind"], ThemeColor> = {
   error: "error",
   summary: "muted",
 };
-
-export function boundedLines(text: string, path: string): string[] {
-  const rest = text.length > CONTENT_CHARS ? `\n\nThe rest is in ${path}` : "";
-  return linesOf(cut(text, CONTENT_CHARS) + rest);
-}
 
 function saidLines(paint: Paint, { kind, name, text }: Said): string[] {
   const body = linesOf(text).map((line) => (kind === "prompt" || kind === "answer" ? line : paint("muted", line)));
@@ -124,7 +119,7 @@ export function callPage(screen: Screen, run: StoredRun, call: CallState, action
   const { paint, runs } = screen;
   const isOpen = () => run.summary.status === "running" && ["queued", "running", "waiting"].includes(call.status);
   const head = () => {
-    const facts = [call.callId, call.model, call.usage && spending(call.usage)].filter(Boolean).join(" · ");
+    const facts = dotted(call.callId, call.model, call.usage && spending(call.usage));
     return [callCells(paint, call, isOpen() ? Date.now() : undefined).join("  "), paint("dim", oneLine(facts, 200))];
   };
   if (!isOpen()) return filesPage(screen, call.name, run, () => run.filesOf(call), head);

@@ -1,9 +1,10 @@
 // The two kinds of page. Each draws only what is in view, so its cost does not grow with what it holds.
-import { inert } from "../../protocol/text.js";
+import { cut, inert } from "../../protocol/text.js";
 import type { Action, Page, Screen } from "./screen.js";
 
 /** A longer line is broken up before it is wrapped. */
 const LINE_CHARS = 2000;
+export const CONTENT_CHARS = 524_288;
 
 type Extras = Pick<Page, "title" | "head" | "refresh">;
 
@@ -15,6 +16,14 @@ function scrolling(move: (rows: number) => void, pageRows: number): Action[] {
     { keys: ["pageDown", "space"], run: () => move(pageRows) },
     { keys: ["home"], run: () => move(Number.NEGATIVE_INFINITY) },
     { keys: ["end"], run: () => move(Number.POSITIVE_INFINITY) },
+  ];
+}
+
+/** Left and Right, or Tab, among a page's tabs or buttons. */
+export function sideways(what: string, turn: (by: number) => void): Action[] {
+  return [
+    { keys: ["tab", "right"], hint: `←/→ ${what}`, run: () => turn(1) },
+    { keys: ["shift+tab", "left"], run: () => turn(-1) },
   ];
 }
 
@@ -73,6 +82,11 @@ export function listPage<T>({ runs, paint }: Screen, list: List<T>): Page & { re
 export function linesOf(text: string): string[] {
   const piece = new RegExp(`[^\\n]{1,${LINE_CHARS}}\\n?|\\n`, "gu");
   return (inert(text).replaceAll("\t", "  ").match(piece) ?? []).map((line) => line.replace("\n", ""));
+}
+
+export function boundedLines(text: string, path: string): string[] {
+  const rest = text.length > CONTENT_CHARS ? `\n\nThe rest is in ${path}` : "";
+  return linesOf(cut(text, CONTENT_CHARS) + rest);
 }
 
 interface Text extends Extras {

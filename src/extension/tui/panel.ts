@@ -1,10 +1,11 @@
 // The live panel below the editor. It takes no keys, and its size does not depend on a run's.
-import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
+import type { ExtensionContext, Theme } from "@mariozechner/pi-coding-agent";
 import type * as Tui from "@mariozechner/pi-tui";
 import type { CallState, RunState, Stage } from "../../host/evidence/state.js";
 import { modeOf } from "../../host/pi/adapter.js";
 import type { RunHandle } from "../../host/run/frontend.js";
 import { count, oneLine, shortId } from "../../protocol/text.js";
+import { dotted } from "../../views/layout.js";
 import { progressLine, stageLine, title } from "../../views/progress.js";
 import type { Runs } from "../session/runs.js";
 import { callCells, type Paint, unbroken } from "./paint.js";
@@ -62,12 +63,12 @@ function runLines({ state }: RunHandle, stopping: boolean, room: number, canvas:
   const { tui, paint, width } = canvas;
   const { workflow, follows } = state.header;
   const name = `${paint("accent", oneLine(workflow, 80))} ${paint("muted", shortId(state.runId))}`;
-  const facts = [
+  const facts = dotted(
     follows && `after ${shortId(follows)}`,
     stopping && "stopping",
     progressLine(state, Date.now(), false),
-  ];
-  const painted = unbroken(facts.filter(Boolean).join(" · "))
+  );
+  const painted = unbroken(facts)
     .split(" ")
     .map((fact) => paint(/^(stopping|paused)|\d\s(lost|backing)/.test(fact) ? "warning" : "muted", fact));
   const head = tui.wrapTextWithAnsi(`${name}  ${painted.join(" ")}`, Math.max(1, width - 2));
@@ -113,19 +114,15 @@ export class Panel {
     this.timer = undefined;
     if (!wanted) ctx.ui.setWidget(WIDGET, undefined);
     else if (modeOf(ctx) === "rpc") this.timer = sendLines(runs, ctx);
-    else
-      ctx.ui.setWidget(
-        WIDGET,
-        (screen, theme) => {
-          this.timer = setInterval(() => screen.requestRender(), REDRAW_MS);
-          const paint: Paint = (color, text) => theme.fg(color, text);
-          const render = (width: number) =>
-            screenWasDrawn()
-              ? []
-              : panelLines(runs, screen.terminal.rows, { tui: runs.pi.tui, paint, width: width - 1 });
-          return { render, invalidate() {} };
-        },
-        { placement: "belowEditor" },
-      );
+    else ctx.ui.setWidget(WIDGET, this.widget, { placement: "belowEditor" });
   }
+
+  private readonly widget = (screen: Tui.TUI, theme: Theme): Tui.Component => {
+    const { runs } = this;
+    this.timer = setInterval(() => screen.requestRender(), REDRAW_MS);
+    const paint: Paint = (color, text) => theme.fg(color, text);
+    const render = (width: number) =>
+      screenWasDrawn() ? [] : panelLines(runs, screen.terminal.rows, { tui: runs.pi.tui, paint, width: width - 1 });
+    return { render, invalidate() {} };
+  };
 }

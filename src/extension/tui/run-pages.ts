@@ -1,16 +1,18 @@
 // The run viewer: runs, then a run's stages, then its calls. It reads the evidence, so it sees any process's runs.
 import { recentRuns, summaryOf } from "../../host/evidence/history.js";
-import { type JournalLine, WARNING } from "../../host/evidence/journal.js";
+import { isTold } from "../../host/evidence/journal-reader.js";
 import { allRunIds, type RunFolder } from "../../host/evidence/layout.js";
 import type { CallState, Stage } from "../../host/evidence/state.js";
 import { StoredRun } from "../../host/evidence/stored-run.js";
-import type { RunSummary } from "../../protocol/result.js";
+import type { FinishedRun, RunSummary } from "../../protocol/result.js";
 import { count, oneLine, shortId } from "../../protocol/text.js";
 import { headline, spent } from "../../protocol/verdict.js";
+import { SLASH } from "../../views/commands.js";
+import { firstLine, isResumable } from "../../views/digest.js";
 import { progressLine, stageLine } from "../../views/progress.js";
-import { resultText, runFacts, statusText, statusWord } from "../../views/status.js";
-import { boundedLines, callPage, filesPage } from "./evidence-pages.js";
-import { listPage, plainPage, textPage } from "./pages.js";
+import { resultFile, resultText, runFacts, statusText, statusWord } from "../../views/status.js";
+import { callPage, filesPage } from "./evidence-pages.js";
+import { boundedLines, listPage, plainPage, textPage } from "./pages.js";
 import { callCells, colorOf, unbroken } from "./paint.js";
 import type { Action, Page, Screen } from "./screen.js";
 import { snapshotPage } from "./source-page.js";
@@ -52,12 +54,17 @@ export function runsPage(screen: Screen, projectRoot: string): Page {
   return listPage(screen, { title: "Runs", ...runList(screen, projectRoot), open });
 }
 
+export function resultPage(screen: Screen, run: FinishedRun): Page {
+  const lines = boundedLines(resultText(run.result), resultFile(run));
+  return textPage(screen, { title: "result", head: () => [screen.paint("muted", firstLine(run))], lines: () => lines });
+}
+
 function runActions(screen: Screen, { summary, state, finished }: StoredRun): ReturnType<Page["actions"]> {
-  const { runId, status, foreign, refused } = summary;
+  const { runId, status, foreign } = summary;
   const handle = screen.runs.active.get(runId);
   const controls = handle?.controls;
   const concurrency = state.concurrency ?? Number(handle?.budget.concurrency);
-  const resumable = status === "interrupted" || (finished && (!finished.ok || finished.totals.lost > 0));
+  const resumable = !foreign && (finished ? isResumable(finished) : status === "interrupted");
   const command = (line: string) => () => screen.close(() => screen.perform(line));
   const widen = (by: number) => () => {
     state.concurrency = Math.max(1, concurrency + by);
@@ -77,14 +84,12 @@ function runActions(screen: Screen, { summary, state, finished }: StoredRun): Re
       confirm: `Stop run ${shortId(runId)}? It can be resumed.`,
       run: () => screen.perform(`stop ${runId}`),
     },
-    resumable &&
-      !foreign &&
-      !refused && {
-        keys: ["r"],
-        hint: "r resume",
-        confirm: `Resume run ${shortId(runId)}, paying for what is left?`,
-        run: command(`resume ${runId}`),
-      },
+    resumable && {
+      keys: ["r"],
+      hint: "r resume",
+      confirm: `Resume run ${shortId(runId)}, paying for what is left?`,
+      run: command(`resume ${runId}`),
+    },
     finished?.operatorHandoff && !foreign && { keys: ["a"], hint: "a answer", run: command(`continue ${runId}`) },
   ];
 }
@@ -106,10 +111,9 @@ function callActions({ runs }: Screen, run: StoredRun, call: CallState | undefin
 export function runPage(screen: Screen, folder: RunFolder): Page {
   const { paint } = screen;
   const log: string[] = [];
-  const run = new StoredRun(folder, ({ kind, source, message = "", refused, ts }: JournalLine) => {
-    const told = refused || (kind === "log" && (source === "script" || message.startsWith(WARNING)));
-    if (told && log.push(oneLine(`${new Date(ts).toTimeString().slice(0, 8)} ${message}`, 1000)) > 2 * LOG_LINES)
-      log.splice(0, LOG_LINES);
+  const run = new StoredRun(folder, (line) => {
+    if (isTold(line)) log.push(oneLine(`${new Date(line.ts).toTimeString().slice(0, 8)} ${line.message ?? ""}`, 1000));
+    if (log.length > 2 * LOG_LINES) log.splice(0, LOG_LINES);
   });
   const { state } = run;
   const refresh = () => run.finished ?? run.refresh();
@@ -159,23 +163,13 @@ export function runPage(screen: Screen, folder: RunFolder): Page {
   };
   const rows = () => {
     const { finished } = run;
-    const result = (): Page => {
-      const lines = boundedLines(resultText(finished?.result), finished?.resultTextPath ?? folder.resultPath);
-      return textPage(screen, { title: "result", lines: () => lines });
-    };
+    const summary = () => plainPage(screen, "summary", statusText(run, SLASH, Date.now()));
+    const logPage = () => textPage(screen, { title: "log", refresh, follow: true, lines: () => log });
     const others: (Row | false)[] = [
-      finished?.result !== undefined && ["result", "what the script returned", result],
-      [
-        "summary",
-        "files, commands and what went wrong",
-        () => plainPage(screen, "summary", statusText(run, "/workflows", Date.now())),
-      ],
+      finished?.result !== undefined && ["result", "what the script returned", () => resultPage(screen, finished)],
+      ["summary", "files, commands and what went wrong", summary],
       ["documents", "what the script published", () => filesPage(screen, "documents", run, () => run.documents())],
-      log.length > 0 && [
-        "log",
-        count(log.length, "line"),
-        () => textPage(screen, { title: "log", refresh, follow: true, lines: () => log }),
-      ],
+      log.length > 0 && ["log", count(log.length, "line"), logPage],
       ["script", "as it was run", () => snapshotPage(screen, run)],
     ];
     const rest = others.flatMap((row): Row[] => (row ? [[`  ${row[0]}`, row[1], row[2]]] : []));

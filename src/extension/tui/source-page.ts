@@ -7,9 +7,9 @@ import type { Listed } from "../../protocol/catalog.js";
 import { messageOf } from "../../protocol/errors.js";
 import { decodeText, sha256 } from "../../protocol/files.js";
 import { oneLine, shortId } from "../../protocol/text.js";
-import { describe, infoText, token } from "../../views/catalog.js";
-import { boundedLines } from "./evidence-pages.js";
-import { plainPage, textPage } from "./pages.js";
+import { describe, infoText } from "../../views/catalog.js";
+import { SLASH, word } from "../../views/commands.js";
+import { boundedLines, plainPage, sideways, textPage } from "./pages.js";
 import type { Page, Screen } from "./screen.js";
 
 /** Colouring is done in one step on Pi's thread. */
@@ -39,7 +39,7 @@ function sourcePage(screen: Screen, { title, read, note, choices }: Source): Pag
   }
   const all = Object.entries({ Back: screen.back, ...choices });
   let focus = 0;
-  const turn = (by: number) => () => {
+  const turn = (by: number) => {
     focus = (focus + by + all.length) % all.length;
   };
   const button = ([name]: [string, unknown], n: number) =>
@@ -49,8 +49,7 @@ function sourcePage(screen: Screen, { title, read, note, choices }: Source): Pag
     head: () => [...(note ? [paint("muted", note)] : []), all.map(button).join("  ")],
     lines: () => lines,
     actions: () => [
-      { keys: ["tab", "right"], hint: "←/→ choose", run: turn(1) },
-      { keys: ["shift+tab", "left"], run: turn(-1) },
+      ...sideways("choose", turn),
       { keys: ["enter"], hint: `enter ${all[focus]?.[0]}`, run: () => all[focus]?.[1]() },
       { keys: ["i"], hint: "i identity", run: () => screen.push(plainPage(screen, "identity", identity)) },
     ],
@@ -68,16 +67,13 @@ function request(screen: Screen, task: string): () => void {
 export function workflowPage(screen: Screen, project: Project, workflow: Listed, onCopy: () => void): Page {
   const { name, path, locator, source, problem, shadowedBy } = workflow;
   const choices: Source["choices"] = {};
-  if (path && !problem && !shadowedBy) choices.Start = prefill(screen, `/workflows run ${token(name)} `);
+  if (path && !problem && !shadowedBy) choices.Start = prefill(screen, `/workflows run ${word(name)} `);
   const where = source === "package" ? (path ?? locator) : locator;
   if (source !== "package") choices.Edit = request(screen, `Edit the workflow ${name} at ${where}`);
   choices.Review = request(screen, `Review the workflow ${name} at ${where}`);
-  for (const [to, label] of [
-    ["project", "Project"],
-    ["personal", "User"],
-  ] as const) {
+  for (const to of ["project", "personal"] as const) {
     if (source === to || problem) continue;
-    choices[`Copy to ${label}`] = () => {
+    choices[`Copy to ${to === "project" ? "Project" : "User"}`] = () => {
       screen.tell(`Copied to ${copyWorkflow(project, workflow, to)}`);
       onCopy();
     };
@@ -89,7 +85,7 @@ export function workflowPage(screen: Screen, project: Project, workflow: Listed,
     return {
       path,
       text: decodeText(bytes),
-      identity: `${infoText(workflow, [], "/workflows")}\nsha256 ${sha256(bytes)}`,
+      identity: `${infoText({ workflow, children: [] }, SLASH)}\nsha256 ${sha256(bytes)}`,
     };
   };
   return sourcePage(screen, { title: name, note: path ? describe(workflow) : "", read, choices });

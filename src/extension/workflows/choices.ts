@@ -5,7 +5,8 @@ import { findProject } from "../../host/source/catalog.js";
 import { listWorkflows } from "../../host/source/listing.js";
 import type { RunSummary } from "../../protocol/result.js";
 import { oneLine } from "../../protocol/text.js";
-import { BADGES, describe, token } from "../../views/catalog.js";
+import { BADGES, describe } from "../../views/catalog.js";
+import { word } from "../../views/commands.js";
 import { statusWord } from "../../views/status.js";
 import type { Choice, Choices } from "../slash/dispatch.js";
 
@@ -14,7 +15,7 @@ const RUNS_OFFERED = 20;
 export const workflowNames: Choices = (cwd) =>
   listWorkflows(findProject(cwd))
     .filter(({ path, problem, shadowedBy }) => path && !problem && !shadowedBy)
-    .map((each) => ({ value: token(each.name), description: `${BADGES[each.source]} ${describe(each)}` }));
+    .map((each) => ({ value: word(each.name), description: `${BADGES[each.source]} ${describe(each)}` }));
 
 export function runIds(wanted: (run: RunSummary) => unknown = () => true): Choices {
   return (cwd) => {
@@ -23,13 +24,8 @@ export function runIds(wanted: (run: RunSummary) => unknown = () => true): Choic
       value,
       description: `${run.workflow} · ${statusWord(run)}`,
     });
-    return [
-      ...runs
-        .slice(0, 1)
-        .filter(wanted)
-        .map((run) => choice(run, "last")),
-      ...runs.filter(wanted).map((run) => choice(run)),
-    ];
+    const last = runs.slice(0, 1).filter(wanted);
+    return [...last.map((run) => choice(run, "last")), ...runs.filter(wanted).map((run) => choice(run))];
   };
 }
 

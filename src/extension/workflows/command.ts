@@ -1,14 +1,14 @@
 // The verbs of `/workflows`. `/workflow-stop` is its `stop`.
 import { RUN_FLAGS } from "../../protocol/flags.js";
 import { table } from "../../views/layout.js";
-import { type Command, inBackground } from "../slash/dispatch.js";
+import type { Command } from "../slash/dispatch.js";
 import { menu } from "../slash/menu.js";
 import { check } from "./check.js";
 import { handoffIds, runIds, workflowNames } from "./choices.js";
 import { continueRequest } from "./continue.js";
 import { info, list, result, status } from "./look.js";
 import { roles } from "./roles.js";
-import { resumeRequest, runRequest, runToEnd } from "./run.js";
+import { launching, resumeRequest, runRequest } from "./run.js";
 import { skills } from "./skills.js";
 
 const flags = RUN_FLAGS.map(({ name, help }) => ({ value: name, description: help }));
@@ -24,7 +24,7 @@ export const WORKFLOWS: Command = {
       choices: workflowNames,
       flags,
       fromMenu: "prefill",
-      handler: (invocation) => inBackground(invocation, () => runToEnd(invocation, runRequest)),
+      handler: launching(runRequest),
     },
     { verb: "list", usage: "[query]", description: "Browse the workflows and their source", handler: list },
     {
@@ -58,7 +58,7 @@ export const WORKFLOWS: Command = {
       choices: runIds(({ status, foreign, refused }) => status !== "running" && !foreign && !refused),
       flags,
       fromMenu: "prefill",
-      handler: (invocation) => inBackground(invocation, () => runToEnd(invocation, resumeRequest)),
+      handler: launching(resumeRequest),
     },
     {
       verb: "continue",
@@ -66,7 +66,7 @@ export const WORKFLOWS: Command = {
       description: "Answer the questions that a run ended with",
       choices: handoffIds,
       fromMenu: "pick",
-      handler: (invocation) => inBackground(invocation, () => runToEnd(invocation, continueRequest)),
+      handler: launching(continueRequest),
     },
     {
       verb: "stop",

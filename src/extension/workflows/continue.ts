@@ -10,8 +10,8 @@ import { sha256 } from "../../protocol/files.js";
 import type { LaunchRequest } from "../../protocol/launch.js";
 import { shortId } from "../../protocol/text.js";
 import type { Invocation } from "../slash/dispatch.js";
-import { parseRun } from "../slash/words.js";
 import { refuseBusy } from "./run.js";
+import { parseRun } from "./run-line.js";
 
 const ANSWER = /\s--answer(?=\s|$)/;
 

@@ -5,26 +5,24 @@ import { modeOf } from "../../host/pi/adapter.js";
 import { findProject } from "../../host/source/catalog.js";
 import { findWorkflow, listWorkflows } from "../../host/source/listing.js";
 import { Refusal } from "../../protocol/errors.js";
-import { cut, shortId } from "../../protocol/text.js";
+import { cut } from "../../protocol/text.js";
 import { infoText, listText, overview } from "../../views/catalog.js";
+import { SLASH } from "../../views/commands.js";
 import { firstLine } from "../../views/digest.js";
-import { resultText, runRows, statusText, statusWord } from "../../views/status.js";
+import { noResultText, resultFile, resultText, runsText, statusText } from "../../views/status.js";
 import type { Invocation, Outcome } from "../slash/dispatch.js";
 import { nextToken } from "../slash/words.js";
 import { catalogPage } from "../tui/catalog-page.js";
-import { boundedLines } from "../tui/evidence-pages.js";
-import { plainPage, textPage } from "../tui/pages.js";
-import { runPage, runsPage } from "../tui/run-pages.js";
-import { type Page, Screen } from "../tui/screen.js";
+import { plainPage } from "../tui/pages.js";
+import { resultPage, runPage, runsPage } from "../tui/run-pages.js";
+import { Screen } from "../tui/screen.js";
 
-const COMMAND = "/workflows";
 const RUNS_LISTED = 10;
 const RESULT = { lines: 40, chars: 8000 };
 
-function show(invocation: Invocation, page: (screen: Screen) => Page, text: () => Promise<string> | string) {
-  if (modeOf(invocation.ctx) !== "tui") return text();
-  const screen = new Screen(invocation);
-  return screen.open(page(screen));
+/** Only the TUI has one. */
+function screenFor(invocation: Invocation): Screen | undefined {
+  return modeOf(invocation.ctx) === "tui" ? new Screen(invocation) : undefined;
 }
 
 /** The one word after the verb, which may be quoted. */
@@ -32,70 +30,41 @@ function argument({ rest }: Invocation): string {
   return rest.trim().startsWith('"') ? nextToken(rest).token : rest.trim();
 }
 
-export function list(invocation: Invocation): Promise<Outcome> | Outcome {
+export function list(invocation: Invocation): Outcome {
   const project = findProject(invocation.ctx.cwd);
   const query = invocation.rest.trim();
-  return show(
-    invocation,
-    (screen) => catalogPage(screen, project, query),
-    () => listText(listWorkflows(project, query), listRuns(project.root, RUNS_LISTED, query), query),
-  );
+  const screen = screenFor(invocation);
+  if (screen) return screen.open(catalogPage(screen, project, query));
+  return listText(listWorkflows(project, query), listRuns(project.root, RUNS_LISTED, query), query);
 }
 
-export function info(invocation: Invocation): Promise<Outcome> | Outcome {
+export function info(invocation: Invocation): Outcome {
   const name = argument(invocation);
-  const found = name && findWorkflow(findProject(invocation.ctx.cwd), name);
-  const text = found ? infoText(found.workflow, found.children, COMMAND) : overview(COMMAND);
-  return show(
-    invocation,
-    (screen) => plainPage(screen, name || "About workflows", text),
-    () => text,
-  );
+  const text = name ? infoText(findWorkflow(findProject(invocation.ctx.cwd), name), SLASH) : overview(SLASH);
+  const screen = screenFor(invocation);
+  return screen ? screen.open(plainPage(screen, name || "About workflows", text)) : text;
 }
 
-export function status(invocation: Invocation): Promise<Outcome> | Outcome {
+export async function status(invocation: Invocation): Promise<Outcome> {
   const { root } = findProject(invocation.ctx.cwd);
   const typed = argument(invocation);
   const folder = typed && resolveRun(root, typed);
-  return show(
-    invocation,
-    (screen) => {
-      if (!folder) return runsPage(screen, root);
-      screen.push(runsPage(screen, root));
-      return runPage(screen, folder);
-    },
-    async () =>
-      folder
-        ? statusText(await new StoredRun(folder).refresh(), COMMAND, Date.now())
-        : runRows(listRuns(root, RUNS_LISTED)).join("\n") || "No run yet.",
-  );
+  const screen = screenFor(invocation);
+  if (!folder) return screen ? screen.open(runsPage(screen, root)) : runsText(listRuns(root, RUNS_LISTED));
+  if (!screen) return statusText(await new StoredRun(folder).refresh(), SLASH, Date.now());
+  screen.push(runsPage(screen, root));
+  return screen.open(runPage(screen, folder));
 }
 
 export async function result(invocation: Invocation): Promise<Outcome> {
   const folder = resolveRun(findProject(invocation.ctx.cwd).root, argument(invocation) || "last");
   const { finished, summary } = await new StoredRun(folder).refresh();
-  if (finished?.result === undefined) {
-    const see = `See ${COMMAND} status ${folder.runId}`;
-    throw new Refusal(
-      "invalid_request",
-      `Run ${shortId(folder.runId)} has no result: it is ${statusWord(summary)}. ${see}`,
-    );
-  }
+  if (finished?.result === undefined) throw new Refusal("invalid_request", noResultText(summary, SLASH));
+  const screen = screenFor(invocation);
+  if (screen) return screen.open(resultPage(screen, finished));
   const text = resultText(finished.result);
-  const path = finished.resultTextPath ?? folder.resultPath;
-  return show(
-    invocation,
-    (screen) => {
-      const lines = boundedLines(text, path);
-      return textPage(screen, {
-        title: "result",
-        head: () => [screen.paint("muted", firstLine(finished))],
-        lines: () => lines,
-      });
-    },
-    () => {
-      const shown = cut(text, RESULT.chars).split("\n", RESULT.lines).join("\n");
-      return [firstLine(finished), shown, `${shown === text ? "Saved in" : "The rest is in"} ${path}`].join("\n");
-    },
+  const shown = cut(text, RESULT.chars).split("\n", RESULT.lines).join("\n");
+  return [firstLine(finished), shown, `${shown === text ? "Saved in" : "The rest is in"} ${resultFile(finished)}`].join(
+    "\n",
   );
 }

@@ -6,8 +6,8 @@ import { Refusal } from "../../protocol/errors.js";
 import type { LaunchRequest } from "../../protocol/launch.js";
 import { EXIT } from "../../protocol/outcome.js";
 import { resumePlanText } from "../../views/resume-plan.js";
-import type { Invocation } from "../slash/dispatch.js";
-import { parseRun } from "../slash/words.js";
+import { type Invocation, inBackground, type Verb } from "../slash/dispatch.js";
+import { parseRun } from "./run-line.js";
 
 type Reader = (invocation: Invocation, onTarget: (target: string) => void) => LaunchRequest | Promise<LaunchRequest>;
 
@@ -26,8 +26,12 @@ export async function refuseBusy({ ctx, receipts }: Invocation): Promise<never> 
   throw new Refusal("session_busy", busy);
 }
 
+export function launching(read: Reader): Verb["handler"] {
+  return (invocation) => inBackground(invocation, () => runToEnd(invocation, read));
+}
+
 /** Resolves to the exit code. */
-export async function runToEnd(invocation: Invocation, read: Reader): Promise<number> {
+async function runToEnd(invocation: Invocation, read: Reader): Promise<number> {
   const { runs, ctx, receipts } = invocation;
   let target = "";
   let run: RunHandle;

@@ -18,7 +18,7 @@ const Owned = z.object({
   links: z.array(z.string().regex(/^[a-z0-9][a-z0-9-]*$/)),
 });
 
-export type State = "absent" | "current" | "stale" | "conflict";
+type State = "absent" | "current" | "stale" | "conflict";
 
 export interface Link {
   name: string;
@@ -29,7 +29,7 @@ export interface Link {
   source?: string;
 }
 
-export interface Folder {
+interface Folder {
   dir: string;
   links: Link[];
   /** Why nothing here may be changed, with the fix. */

@@ -1,7 +1,12 @@
-import type { JournalLine } from "./journal.js";
+import { type JournalLine, WARNING } from "./journal.js";
 import { readableLine } from "./readable.js";
 import { RunState } from "./state.js";
 import { Tail } from "./tail.js";
+
+/** Whether its message is for a person: a script's log, a warning, or a refused call. */
+export function isTold({ kind, source, message = "", refused }: JournalLine): boolean {
+  return !!refused || (kind === "log" && (source === "script" || message.startsWith(WARNING)));
+}
 
 /** Follows a journal, live or stored. */
 export class JournalReader {

@@ -8,7 +8,7 @@ import type { Usage } from "../../protocol/result.js";
 import { count, cut, duration, oneLine } from "../../protocol/text.js";
 import { dollars, spending, verdictLine } from "../../protocol/verdict.js";
 import { callParts } from "../progress.js";
-import { resultText, statusWord } from "../status.js";
+import { resultText, statusWord, UNKNOWN_END } from "../status.js";
 import { excerpt, type Head, MOST_CHARS, type Outcome, type Row } from "./data.js";
 
 const SLICES = 1000;
@@ -120,7 +120,7 @@ export class Timeline {
       this.live && "The run was still going when this report was made. Make it again to see more.",
       this.live && paused && `Paused: ${paused}`,
       status === "interrupted" && `Its process ended without a result. Go on with: pi-workflows resume ${folder.runId}`,
-      status === "unknown" && "How it ended is not known: its result is missing, damaged, or from a later version.",
+      status === "unknown" && UNKNOWN_END,
       resumeFromRunId && `It resumes ${resumeFromRunId}.`,
       finished?.allAttempts && `With the earlier attempts: ${spending(finished.allAttempts)}.`,
       ...[...rerunReasons].slice(0, 5).map(([reason, n]) => `${count(n, "call")} ran again: ${reason}`),

@@ -1,11 +1,20 @@
+// `new` and `check`.
 import { findProject } from "../host/source/catalog.js";
 import { checkTarget } from "../host/source/check/file.js";
+import { writeStarter } from "../host/source/starter.js";
 import type { CheckMode } from "../protocol/diagnostics.js";
 import { Refusal } from "../protocol/errors.js";
 import { EXIT } from "../protocol/outcome.js";
 import { inert } from "../protocol/text.js";
 import { diagnosticsWithSource } from "../views/diagnostics.js";
 import { printJson } from "./print.js";
+
+export function create(name: string, { json }: { json?: boolean }): void {
+  const path = writeStarter(findProject(process.cwd()).root, name);
+  if (json) return printJson({ name, path });
+  console.log(inert(path));
+  console.error(`Next: pi-workflows check ${name}, then pi-workflows run ${name} --rehearse`);
+}
 
 /** Checks every target, also after one that cannot be read. Resolves to the exit code. */
 export async function check(targets: string[], { mode, json }: { mode?: CheckMode; json?: boolean }): Promise<number> {

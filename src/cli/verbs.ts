@@ -1,0 +1,93 @@
+// Each verb's arguments and options. What it does loads only when it is used.
+import { type Command, Option } from "commander";
+import { CHECK_MODES } from "../protocol/diagnostics.js";
+import { type Flag, RUN_FLAGS } from "../protocol/flags.js";
+
+const RUN_ID = "its id, the end of its id, or last";
+const TARGET = "a saved name, or a script's path from the project root";
+
+const RESUME_ONLY = ["--plan", "--keep-failures", "--allow-drift"];
+/** A resume or a continuation takes these from the earlier run. */
+const FIRST_LAUNCH_ONLY = ["--resume", "--rehearse", "--input-file", "--items-file", "--run-name", "--workspace-dir"];
+
+/** Takes the verb's arguments, then its options. It gives an exit code, or nothing for 0. */
+type Handler = (...args: never[]) => unknown;
+
+export function addVerbs(program: Command): void {
+  const verb = (name: string, description: string, load: () => Promise<Handler>) =>
+    program
+      .command(name)
+      .description(description)
+      .option("--json", "print JSON")
+      .action(async (...args) => {
+        const code = await (await load())(...(args as never[]));
+        if (typeof code === "number") process.exitCode ||= code;
+      });
+
+  const launching = (name: "run" | "resume" | "continue", description: string, except: string[]) => {
+    const given: [Flag, string][] = [];
+    const command = verb(name, description, async () => (await import("./launch.js")).VERBS[name])
+      .option("--model <model>", "the model for children, as pi takes it")
+      .option("--detach", "print the run's id and return; the run goes on by itself")
+      .setOptionValue("given", given);
+    for (const flag of RUN_FLAGS.filter(({ name }) => !except.includes(name))) {
+      command.option(flag.value ? `${flag.name} <${flag.value}>` : flag.name, flag.help);
+      command.on(`option:${flag.name.slice(2)}`, (value = "") => given.push([flag, value]));
+    }
+    return command;
+  };
+
+  const look = () => import("./look.js");
+  const authoring = () => import("./authoring.js");
+  const collect = (text: string, all: string[] = []) => [...all, text];
+
+  launching("run", "run a workflow through your own pi", [])
+    .argument("[workflow]", TARGET)
+    .argument("[input...]", "the script's input, or - to read it from standard input");
+
+  launching("resume", "go on with a run, reusing its answers", FIRST_LAUNCH_ONLY).argument("<run>", RUN_ID);
+
+  launching("continue", "answer the questions that a run ended with", [...FIRST_LAUNCH_ONLY, ...RESUME_ONLY])
+    .argument("<run>", RUN_ID)
+    .option("--answer <text>", "the answer; for several questions, repeat it as id=answer", collect);
+
+  verb("stop", "ask a run to stop, in whatever process it is", async () => (await look()).stop).argument(
+    "<run>",
+    RUN_ID,
+  );
+
+  verb("list", "list the workflows, and the recent runs", async () => (await look()).list).argument(
+    "[query...]",
+    "part of a name or a description",
+  );
+
+  verb("info", "describe a workflow, or how workflows work", async () => (await look()).info).argument(
+    "[workflow]",
+    TARGET,
+  );
+
+  verb("status", "show a run, or list the recent ones", async () => (await look()).status)
+    .argument("[run]", RUN_ID)
+    .option("-f, --follow", "show its progress until it ends, and exit as it does");
+
+  verb("result", "print a run's result, and exit as it did", async () => (await look()).result).argument(
+    "[run]",
+    RUN_ID,
+    "last",
+  );
+
+  verb("prune", "remove old finished runs, after showing which", async () => (await import("./prune.js")).prune)
+    .option("--older-than <time>", "how long ago a run must have ended, such as 12h", "30d")
+    .option("-y, --yes", "remove without asking");
+
+  verb("new", "write a starter workflow in this project", async () => (await authoring()).create).argument("<name>");
+
+  verb("check", "check scripts without running them", async () => (await authoring()).check)
+    .argument("<workflows...>", "saved names, or paths from the project root")
+    .addOption(new Option("--mode <mode>", "apply the strict grammar").choices(CHECK_MODES));
+
+  const report = async () => (await import("./report/write.js")).report;
+  verb("report", "write a run's timeline, prompts and answers as one HTML file", report)
+    .argument("[run]", RUN_ID, "last")
+    .option("--out <file>", "where to write it (default: report.html in the run's folder)");
+}

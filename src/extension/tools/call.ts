@@ -1,0 +1,50 @@
+// What the tools that start a run share.
+import type { AgentToolResult, AgentToolUpdateCallback, ExtensionContext } from "@mariozechner/pi-coding-agent";
+import type { RunHandle } from "../../host/run/frontend.js";
+import { Refusal } from "../../protocol/errors.js";
+import type { FinishedRun } from "../../protocol/result.js";
+import { cut, inert } from "../../protocol/text.js";
+import { progressLine, title } from "../../views/progress.js";
+import { RESULT_CHARS } from "../session/messages.js";
+import type { Runs } from "../session/runs.js";
+
+const UPDATE_MS = 500;
+
+export interface ToolCall {
+  params: Record<string, unknown>;
+  signal: AbortSignal | undefined;
+  onUpdate: AgentToolUpdateCallback<Record<string, unknown>> | undefined;
+  ctx: ExtensionContext;
+}
+
+export type Result = AgentToolResult<Record<string, unknown>>;
+
+export function reply(text: string, details: Record<string, unknown>): Result {
+  return { content: [{ type: "text", text: inert(text) }], details: { owner: "workflows", ...details } };
+}
+
+/** Keeps Pi from leaving during `work`, and makes a tool error of what it throws. */
+export function answer(runs: Runs, { ctx }: ToolCall, owner: string, work: () => Promise<Result>): Promise<Result> {
+  return runs.hold(ctx, () =>
+    work().catch((error) => {
+      const refusal = Refusal.from(error);
+      const message = cut(refusal.message, RESULT_CHARS);
+      return reply(message, { owner, isError: true, status: "failed", code: refusal.code, error: message });
+    }),
+  );
+}
+
+/** Waits for a tool call's run, reporting its progress and passing on an abort. */
+export async function follow(run: RunHandle, { signal, onUpdate }: ToolCall, owner: string): Promise<FinishedRun> {
+  const stop = () => run.stop("aborted");
+  if (signal?.aborted) stop();
+  signal?.addEventListener("abort", stop);
+  const details = { owner, status: "running", runId: run.folder.runId };
+  const update = () => onUpdate?.(reply(`${title(run.state)} · ${progressLine(run.state, Date.now())}`, details));
+  const timer = setInterval(update, UPDATE_MS);
+  update();
+  const finished = await run.done;
+  clearInterval(timer);
+  signal?.removeEventListener("abort", stop);
+  return finished;
+}
