@@ -48,6 +48,27 @@ describe("every way out", () => {
     expect(run.runner.prompts).toEqual([]);
   });
 
+  it("starts no child when the stop comes from the line that announces it", async () => {
+    const stop = new AbortController();
+    const run = await runBody(`return agent("a");`, {
+      signal: stop.signal,
+      onLine: ({ kind }) => kind === "agent_start" && stop.abort(),
+    });
+    expect(run).toMatchObject({ exitCode: 130, totals: { completed: 0, cancelled: 1 }, runner: { prompts: [] } });
+  });
+
+  it("goes on when a pause is lifted from the line that announces it", async () => {
+    let controls;
+    const run = await runBody(`return agent("a");`, {
+      onLine: ({ paused }) => paused && controls.goOn(),
+      onStart(given) {
+        controls = given;
+        controls.pause();
+      },
+    });
+    expect(run.result).toBe("re: a");
+  });
+
   it("goes on without a child that ignores its abort, and takes nothing more from it", async () => {
     let deaf;
     const run = await runBody(`await agent("deaf", { timeoutMs: 1 }).catch(() => {}); return agent("next");`, {

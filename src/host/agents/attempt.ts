@@ -129,6 +129,8 @@ export class Attempt {
       requireModelRole: options.requireModelRole,
     });
     this.child = child;
+    // Whoever heard of that line may have stopped the run, or skipped the call.
+    if (this.failure) child.abort(this.failure);
     const startedAt = performance.now();
     const result = await child.run();
     const { contract } = child;

@@ -86,7 +86,8 @@ export class Child implements ChildHost {
     try {
       const given = await new Promise<unknown>((resolve, reject) => {
         this.abandon = () => resolve({ warnings: ["The child did not stop when it was aborted."] });
-        Promise.resolve(runner.run(this.request, this.controller.signal, this)).then(resolve, reject);
+        if (this.failure) resolve({});
+        else Promise.resolve(runner.run(this.request, this.controller.signal, this)).then(resolve, reject);
       });
       const result = check(
         resultSchema,

@@ -51,8 +51,9 @@ export class Traffic {
   private apply(): void {
     const { paused, concurrency } = this;
     this.clock.freeze(paused);
-    this.onChange({ kind: "control", concurrency, paused: paused ? [...this.reasons].join("; ") : undefined });
     this.gate.limit = paused ? 0 : concurrency;
     if (!paused) for (const wake of this.waiting) wake();
+    // Last, since a listener may answer with a change of its own.
+    this.onChange({ kind: "control", concurrency, paused: paused ? [...this.reasons].join("; ") : undefined });
   }
 }
