@@ -1,8 +1,10 @@
 import { describe, expect, test } from "vitest";
+import { IDS, LOCUS_PI_RUNS } from "../cli/locus-pi-runs.js";
 import { workflow } from "../support/library.js";
 import { PI, piProject } from "../support/pi.js";
 
 const files = {
+  ...LOCUS_PI_RUNS,
   "ask.mjs": workflow('return JSON.stringify([input, items(), await agent("hello", { label: "greet" })]);'),
   "throws.mjs": workflow('throw new Error("no \\x1b[2J good");'),
   "long.mjs": workflow('return "x".repeat(1e6);'),
@@ -21,6 +23,8 @@ describe(PI.name, () => {
       [{ script: "ask.mjs", name: "fan-out" }, true, /only one of/],
       [{ script: "ask.mjs", outputDir: "x" }, true, /workspaceDir/],
       [{ script: "ask.mjs", budget: { concurrency: 0 } }, true, /concurrency/],
+      [{ script: "long.mjs", title: "Ignored", description: "As in Claude Code" }, false, /· completed/],
+      [{ action: "result", runId: IDS.failed }, true, /^workflow \S+ · failed(?![\s\S]*resume)/],
       [{}, true, /Name the workflow/],
     ];
     const script = ({ prompt, turn }) =>

@@ -27,14 +27,16 @@ parallel(functions) runs them at once. pipeline(items, ...stages) takes each ite
 Also: phase(title), log(text), args, workflow(name, args), setTimeout. Prompts must stand alone. Bound every loop. To keep a script under a name, copy it to .claude/workflows/NAME.js.`;
 
 /** Pi coerces arguments to fit their schema, and a workflow's input and items must arrive as they were sent. */
-function refuseCoercion(args: unknown): unknown {
-  const { input = "", items = [] } = fieldsOf(args);
+function prepareArguments(args: unknown): unknown {
+  // Claude Code's tool of this name takes these two, and ignores them.
+  const { title: _title, description: _description, ...rest } = fieldsOf(args);
+  const { input = "", items = [] } = rest;
   if (typeof input !== "string") throw new Error("input must be a string.");
   if (!Array.isArray(items) || items.some((item) => typeof item !== "string"))
     throw new Error("items must be a list of strings.");
   const removed = removedFromLaunch(args);
   if (removed) throw new Error(removed);
-  return args;
+  return rest;
 }
 
 export const WORKFLOW_TOOL = {
@@ -42,7 +44,7 @@ export const WORKFLOW_TOOL = {
   label: "Workflow",
   approval: "exec",
   description: WORKFLOW_GUIDE,
-  prepareArguments: refuseCoercion,
+  prepareArguments,
   parameters: closed({
     action: { type: "string", enum: ["run", "status", "result", "stop"], description: "Default: run" },
     runId: text("The run for status, result or stop"),

@@ -68,7 +68,7 @@ async function ask(runs: Runs, background: Background, { params: { action, runId
   const run = await new StoredRun(folder).refresh();
   if (action === "result" && run.finished) {
     background.seen(runId);
-    return finalReply(run.state, run.finished, []);
+    return finalReply(run.state, run.finished, [], run.summary.foreign);
   }
   const { status, workflow: workflowName, runDir } = run.summary;
   const text = lines(`workflow ${runId} · ${status}`, !active && stopped, statusText(run, SLASH, Date.now()));
