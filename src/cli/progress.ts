@@ -6,7 +6,7 @@ import { cut, oneLine } from "../protocol/text.js";
 import { callRow, progressLine } from "../views/progress.js";
 import { styled } from "./print.js";
 
-/** A run can finish calls faster than anyone reads; the counts stay true. */
+/** A run can answer calls faster than anyone reads; the counts stay true. No other row is left out. */
 const ROWS_PER_POLL = 40;
 const CLEAR_LINE = "\r\x1b[2K";
 
@@ -26,7 +26,7 @@ export class Progress {
     const rows: string[] = [];
     await this.journal
       .read((line) => {
-        const row = rows.length < ROWS_PER_POLL && this.row(line);
+        const row = this.row(line, this.watched && rows.length < ROWS_PER_POLL);
         if (row) rows.push(`${row}\n`);
       })
       // The run finds out for itself that its folder is gone or damaged, and its result says so.
@@ -42,10 +42,10 @@ export class Progress {
     if (this.watched) this.out.write(CLEAR_LINE);
   }
 
-  private row(line: JournalLine): string | undefined {
+  private row(line: JournalLine, withAnswered: boolean): string | undefined {
     const { kind, callId = "", phase = "", message = "", refused } = line;
     const call = this.journal.state.calls.get(callId);
-    if (kind === "agent_end" && call && (this.watched || call.status !== "completed")) return `  ${callRow(call)}`;
+    if (kind === "agent_end" && call && (withAnswered || call.status !== "completed")) return `  ${callRow(call)}`;
     if (kind === "agent_retry" && call) return `  … ${call.name} · trying again: ${oneLine(message, 200)}`;
     if (kind === "phase") return `▸ ${oneLine(phase, 160)}`;
     return isTold(line) ? `  ${refused ? "✗ " : ""}${oneLine(message, 400)}` : undefined;

@@ -1,5 +1,5 @@
 // What a reader would type, in Pi or in a shell.
-import { oneLine } from "../protocol/text.js";
+import { cut, inert } from "../protocol/text.js";
 
 export const SLASH = "/workflows";
 export const SHELL = "pi-workflows";
@@ -8,5 +8,6 @@ export type Command = typeof SLASH | typeof SHELL;
 /** A name as one word of a command. A shell would still expand `$(…)` between double quotes. */
 export function word(name: string, command: Command = SLASH): string {
   if (/^[\p{L}\p{N}_./][\p{L}\p{N}_./-]*$/u.test(name)) return name;
-  return command === SLASH ? oneLine(JSON.stringify(name), 400) : `'${oneLine(name, 400).replaceAll("'", "'\\''")}'`;
+  const shown = cut(inert(name).replace(/[\n\t]/g, " "), 400);
+  return command === SLASH ? JSON.stringify(shown) : `'${shown.replaceAll("'", "'\\''")}'`;
 }

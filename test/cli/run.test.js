@@ -35,6 +35,14 @@ test("--json prints the whole run, and files are read as people save them", asyn
   ]);
 });
 
+test("a burst of logs and failures is shown whole", async () => {
+  const body =
+    'for (let n = 1; n <= 100; n++) { log("line " + n); await agent("x", { attempts: -1 }).catch(() => {}); }';
+  const project = await piProject({ files: { "burst.mjs": workflow(body) } });
+  const { stderr } = await project.cli(["run", "burst.mjs"]);
+  expect([/^ {2}line \d+$/gm, /^ {2}✗ /gm].map((row) => stderr.match(row).length)).toEqual([100, 100]);
+});
+
 test("a failed run exits with 1, and its JSON cannot steer a terminal", async () => {
   const project = await piProject({ files });
   const { code, stdout, stderr, events } = await project.cli(["run", "throws.mjs", "--json"]);

@@ -34,13 +34,13 @@ test("list and info show the catalog, a broken workflow with its problem, and a 
     [`${SHELF}/review/style.workflow.mjs`]: workflow(""),
     [`${SHELF}/twin.workflow.mjs`]: workflow(""),
     [`${SHELF}/twin/twin.workflow.mjs`]: workflow(""),
-    [`${SHELF}/it's $(echo x).workflow.mjs`]: workflow(""),
+    [`${SHELF}/it's  $(echo x).workflow.mjs`]: workflow(""),
   });
   const [list, found, info, odd, unknown] = await Promise.all([
     cli(cwd, "list"),
     cliJson(cwd, "list", "CAFE\u0301"),
     cli(cwd, "info", "review"),
-    cli(cwd, "info", "it's $(echo x)"),
+    cli(cwd, "info", "it's  $(echo x)"),
     cli(cwd, "info", "reveiw", "--json"),
   ]);
   expect(list.stdout).toMatch(
@@ -49,7 +49,7 @@ test("list and info show the catalog, a broken workflow with its problem, and a 
   expect(found).toMatchObject({ workflows: [{ name: "review" }], runs: [] });
   expect(info.stdout).toMatch(/Children\n {2}review\/style\nTry it for free: pi-workflows run review --rehearse/);
   const [, word] = odd.stdout.match(/ run (.*) --rehearse/);
-  expect((await execute(cwd, "sh", ["-c", `printf %s ${word}`])).stdout).toBe("it's $(echo x)");
+  expect((await execute(cwd, "sh", ["-c", `printf %s ${word}`])).stdout).toBe("it's  $(echo x)");
   expect(unknown.code).toBe(2);
   expect(JSON.parse(unknown.stdout)).toMatchObject({ refused: true, error: expect.stringContaining("review") });
 });

@@ -1,10 +1,11 @@
 // The menu, the catalog, completions, questions and the tool's card, in real Pi.
-import { readFileSync, rmSync, writeFileSync } from "node:fs";
+import { readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { runWorkflow } from "pi-workflow-host";
 import { describe, expect } from "vitest";
 import { fakeRunner, runBody, untilAborted, workflow } from "../support/library.js";
 import { PI, piProject, until } from "../support/pi.js";
+import { scratch } from "../support/scratch.js";
 import { TMUX } from "../support/tmux.js";
 import { ESCAPE, INERT, leave, play } from "./session.js";
 
@@ -142,6 +143,17 @@ const flows = (stage) => ({
     rmSync(scriptIdentity.snapshotPath);
     writeFileSync(scriptIdentity.snapshotPath, "// forged");
     expect(await tty.after("Enter", /was\s+changed/)).not.toContain("forged");
+    await leave(tty);
+  },
+
+  async "the list of runs shows a new run that takes a removed one's place"(tty, { cwd }) {
+    const [removed, kept] = [await runBody("return 1;", { cwd }), await runBody("return 2;", { cwd: scratch() })];
+    await tty.command("/workflows status");
+    await tty.sees(removed.runId);
+    rmSync(join(removed.runDir, "../.ids", removed.runId));
+    renameSync(kept.runDir, join(removed.runDir, "..", kept.runId));
+    rmSync(removed.runDir, { recursive: true });
+    await tty.sees(kept.runId);
     await leave(tty);
   },
 

@@ -24,12 +24,12 @@ const LOG_LINES = 2000;
 export function runList({ paint }: Screen, projectRoot: string) {
   const ended = new Map<string, RunSummary>();
   let folders: RunFolder[] = [];
-  let stored: number | undefined;
+  let listed: readonly string[] | undefined;
   return {
     refresh() {
-      const { length } = allRunIds(projectRoot);
-      if (length === stored) return;
-      stored = length;
+      const ids = allRunIds(projectRoot);
+      if (ids === listed) return;
+      listed = ids;
       folders = [];
       for (const folder of recentRuns(projectRoot)) if (folders.push(folder) === MAX_RUNS) break;
     },
