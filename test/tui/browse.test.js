@@ -157,6 +157,19 @@ const flows = (stage) => ({
     await leave(tty);
   },
 
+  async "a page that damaged evidence keeps from being drawn says so, and Pi goes on"(tty, { cwd }) {
+    const { runId, runDir } = await runBody('return agent("x", { label: "only" });', { cwd });
+    const index = join(runDir, "runtime/artifacts/index.json");
+    writeFileSync(index, readFileSync(index, "utf8").replace('"kind":"answer"', '"kind":77'));
+    await tty.command(`/workflows status ${runId}`);
+    await tty.sees("▸ calls");
+    await tty.after("Enter", "✓ only");
+    await tty.after("Enter", "→ 77");
+    await tty.after("Enter", "This page cannot be drawn");
+    await tty.after("Escape", "→ 77");
+    await leave(tty);
+  },
+
   async "verbs, names, flags and ids are completed"(tty, { cwd }) {
     const complete = async (typed, offered, line) => {
       await tty.type(typed);

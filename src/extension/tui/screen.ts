@@ -71,7 +71,7 @@ export class Screen implements Component {
   /** Returns at once: while a command's handler is awaited, Pi takes no other command. */
   open(page: Page): undefined {
     this.push(page);
-    void this.show().catch((error) => this.runs.closing || this.ctx.ui.notify(messageOf(error), "error"));
+    void this.show().catch((error) => this.runs.closing || this.ctx.ui.notify(oneLine(messageOf(error), 400), "error"));
   }
 
   push(page: Page): void {
@@ -149,8 +149,19 @@ export class Screen implements Component {
     void this.attempt(() => action && !this.asking && action.run());
   }
 
+  /** A throw from here ends Pi and its runs, and so does a line wider than the terminal in Pi 0.73. */
   render(width: number): string[] {
-    const { truncateToWidth, visibleWidth, wrapTextWithAnsi } = this.runs.pi.tui;
+    let lines: string[];
+    try {
+      lines = this.frame(width);
+    } catch (error) {
+      lines = [this.paint("error", oneLine(`This page cannot be drawn (esc goes back): ${messageOf(error)}`, 400))];
+    }
+    return lines.map((line) => this.runs.pi.tui.truncateToWidth(line, width, "…"));
+  }
+
+  private frame(width: number): string[] {
+    const { visibleWidth, wrapTextWithAnsi } = this.runs.pi.tui;
     const { paint, theme, asking, notice } = this;
     const page = this.pages.at(-1) as Page;
     drawn = true;
@@ -177,12 +188,11 @@ export class Screen implements Component {
     while (trail.length > 1 && visibleWidth(trail.join(" › ")) > width - 4) trail.shift();
     const indent = (line: string) => ` ${line}`;
     const position = page.position();
-    // A line wider than the terminal crashes Pi 0.73.
     return [
       rule(` ${theme.bold(paint("accent", trail.join(" › ")))} `),
       ...[...head, ...body, ...Array(Math.max(0, height - body.length)).fill("")].map(indent),
       rule(position && paint("muted", ` ${position} `)),
       ...foot.map(indent),
-    ].map((line) => truncateToWidth(line, width, "…"));
+    ];
   }
 }
