@@ -32,7 +32,7 @@ export class Runs {
   /** Takes down the dialogs that no run owns. */
   readonly closed = this.closer.signal;
   private readonly stopping = new Set<string>();
-  private readonly settled: string[] = [];
+  private lastSettled: string | undefined;
   private readonly cutOff: { runId: string; workflow: string; at: number }[] = [];
   private readonly work = new Set<Promise<unknown>>();
   private readonly launches = new Set<Promise<unknown>>();
@@ -88,7 +88,7 @@ export class Runs {
         this.cutOff.push({ runId, workflow, at: Date.now() });
       this.active.delete(runId);
       this.stopping.delete(runId);
-      this.settled.push(runId);
+      this.lastSettled = runId;
     });
     this.onStart?.(ctx, run);
     return run;
@@ -109,8 +109,8 @@ export class Runs {
     return this.stopping.has(runId) || (run !== undefined && stopRequested(run.folder));
   }
 
-  /** Returns what to tell the user. With `cwd`, an id also reaches the runs of other processes; `last` never does. */
-  async stop(typed: string, cwd?: string): Promise<string> {
+  /** Returns what to tell the user. An id also reaches the runs of other processes; `last` never does. */
+  async stop(typed: string, cwd: string): Promise<string> {
     // A stop right behind its run must not find nothing and let the run go on.
     await Promise.allSettled(this.launches);
     const last = /^(last|latest)?$/i.test(typed);
@@ -118,15 +118,15 @@ export class Runs {
       .replace(/^"(.+)"$/, "$1")
       .replace(/^#(?=.)/, "")
       .toLowerCase();
-    const matches = (ids: string[]) => (last ? ids.slice(-1) : ids.filter((id) => id.endsWith(suffix)));
-    const found = matches([...this.active.keys()]);
+    const ids = [...this.active.keys()];
+    const found = last ? ids.slice(-1) : ids.filter((id) => id.endsWith(suffix));
     const [runId] = found;
     if (runId === undefined) {
-      const [ended] = matches(this.settled);
-      if (ended) return stopText({ runId: ended, outcome: "already_settled" });
-      if (last) return "No run is active in this session.";
-      if (cwd === undefined) return `Run ${typed} is unknown to this session.`;
-      return stopText(stopRun(resolveRun(findProject(cwd).root, suffix)));
+      if (!last) return stopText(stopRun(resolveRun(findProject(cwd).root, suffix)));
+      const { lastSettled } = this;
+      return lastSettled
+        ? stopText({ runId: lastSettled, outcome: "already_settled" })
+        : "No run is active in this session.";
     }
     if (found.length > 1) return `${found.length} runs match ${typed}: ${found.join(", ")}. Give the whole id.`;
     const outcome = this.isStopping(runId) ? "already_requested" : "requested";

@@ -1,5 +1,4 @@
 // The verbs that start a run.
-
 import type { RunHandle } from "../../host/run/frontend.js";
 import { planResume } from "../../host/run/launch.js";
 import { Refusal } from "../../protocol/errors.js";
