@@ -1,6 +1,6 @@
 import { execFile } from "node:child_process";
 import { createHash } from "node:crypto";
-import { readdirSync, readFileSync, rmSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, renameSync, rmSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { chromium } from "playwright-core";
@@ -56,6 +56,15 @@ test("a path that cannot take a report is refused with its cause, and nothing is
   }
   expect(readdirSync(dir)).toEqual(["link.html", "mine.html"]);
   expect(readFileSync(join(dir, "link.html"), "utf8")).toBe("<!doctype html>\nmine");
+});
+
+test("a text is not read through a linked folder", async () => {
+  const { cwd, runDir } = await runBody('await agent("a"); await agent("b");');
+  const folder = join(runDir, "runtime/artifacts/transcripts/call-0002");
+  renameSync(folder, join(cwd, "moved"));
+  symlinkSync(join(cwd, "moved"), folder);
+  const html = readFileSync((await report(cwd)).stdout.trim(), "utf8");
+  expect(html).toMatch(/"prompt":\{"text":"a"\}.*"prompt":\{"problem":"Not shown: \S+ is reached through a symbolic/);
 });
 
 describe("in Chromium", () => {
