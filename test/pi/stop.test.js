@@ -5,6 +5,7 @@ import { journalOf, storedResult, workflow } from "../support/library.js";
 import { HANG, hanging, PI, piProject, until } from "../support/pi.js";
 
 const files = {
+  "race.mjs": workflow('return Promise.race([agent("bash"), agent("silent"), agent("wins")]);'),
   "idle.mjs": workflow('await agent("silent");'),
   "hang.mjs": workflow(`agent("bash"); agent("silent"); for (;;) await agent("silent").catch(() => {});`),
 };
@@ -30,7 +31,7 @@ function onlyRun({ cwd }) {
 }
 
 describe(PI.name, () => {
-  test("a stop, and then closing stdin, each cancel a run once and end its tools", async () => {
+  test("a stop, a won race and closing stdin each end a run once, and its tools with it", async () => {
     const project = await piProject({ files, script });
     const rpc = project.rpc();
     expect(await notice(rpc, "/workflows stop")).toMatch(/No run is active/);
@@ -53,9 +54,20 @@ describe(PI.name, () => {
     }
     expect(ends(rpc).map(({ workflowStatus }) => workflowStatus)).toEqual(Array(3).fill("cancelled"));
 
+    const loser = hanging(project);
+    project.model.script = (request) => (request.prompt === "wins" ? loser.then(() => "won") : script(request));
+    rpc.prompt("/workflows run race.mjs");
+    const won = await until(() => ends(rpc)[3]);
+    expect([won.exitCode, storedResult(won)]).toMatchObject([
+      0,
+      { result: "won", totals: { completed: 1, cancelled: 2 } },
+    ]);
+    await until(await loser);
+    await until(() => project.model.open === 0);
+
     rpc.prompt("/workflows run hang.mjs");
     const ended = await hanging(project);
-    const start = await until(() => rpc.receipts[6]);
+    const start = await until(() => rpc.receipts[9]);
     rpc.child.stdin.end();
     expect(await rpc).toMatchObject({ code: 0, stderr: "" });
     expect(storedResult(start).disposition).toEqual({ status: "cancelled", reason: "session_shutdown" });
