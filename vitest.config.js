@@ -1,4 +1,14 @@
+import { readFileSync } from "node:fs";
 import { defaultExclude, defineConfig } from "vitest/config";
+import { BaseSequencer } from "vitest/node";
+
+/** A fresh clone knows no durations, and a long file that starts last leaves a core idle. Those that drive Pi are long. */
+class PiFirst extends BaseSequencer {
+  async sort(files) {
+    const drivesPi = ({ moduleId }) => /support\/(pi|providers)\.js/.test(readFileSync(moduleId, "utf8"));
+    return (await super.sort(files)).sort((a, b) => drivesPi(b) - drivesPi(a));
+  }
+}
 
 export default defineConfig({
   test: {
@@ -7,7 +17,9 @@ export default defineConfig({
     setupFiles: ["test/support/setup.js"],
     testTimeout: 90_000,
     hookTimeout: 30_000,
-    maxWorkers: 3,
+    // Tests wait for about half of their time, so this many keep two cores busy.
+    maxWorkers: 4,
+    sequence: { sequencer: PiFirst },
     // Loading the package and warming QuickJS again for each file would be a quarter of the suite's time.
     isolate: false,
     // The built package finds its worker and WebAssembly by real paths, so Node must load it.

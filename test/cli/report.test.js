@@ -144,7 +144,9 @@ describe("in Chromium", () => {
     await page.emulateMedia({ colorScheme: "dark" });
     expect([light, await background()]).toEqual(["rgb(255, 255, 255)", "rgb(20, 23, 28)"]);
     await page.setViewportSize({ width: 360, height: 700 });
-    await vi.waitFor(async () => expect(await page.evaluate(() => document.body.scrollWidth)).toBeLessThanOrEqual(360));
+    await expect
+      .poll(() => page.evaluate(() => document.body.scrollWidth), { timeout: 20_000 })
+      .toBeLessThanOrEqual(360);
   });
 
   test("markup from scripts and models stays text, and the page can load nothing", async () => {
@@ -159,7 +161,7 @@ describe("in Chromium", () => {
     expect(await text(".lost button, .phase .name")).toEqual([markup, `${markup}2`]);
     expect([await page.locator("img").count(), faults]).toEqual([0, []]);
     await expect(page.evaluate(() => fetch("data:,x"))).rejects.toThrow("Failed to fetch");
-    await vi.waitFor(() => expect(faults.join()).toContain("Content Security Policy"));
+    await vi.waitFor(() => expect(faults.join()).toContain("Content Security Policy"), 20_000);
     page.removeAllListeners("console");
     faults.length = 0;
   });

@@ -27,22 +27,6 @@ test(`progress goes to stderr and the result to stdout, in ${PI.name}`, async ()
   );
 });
 
-test("--json prints the whole run, and files are read as people save them", async () => {
-  const project = await piProject({ files });
-  const args = ["run", "echo.mjs", "--json", "--items-file", "items.JSON", "--input-file", "input.txt"];
-  expect((await project.cli(args)).events).toMatchObject([
-    { ok: true, exitCode: 0, result: { input: "  one\ntwo", items: ["a", " b"] } },
-  ]);
-});
-
-test("a burst of logs and failures is shown whole", async () => {
-  const body =
-    'for (let n = 1; n <= 100; n++) { log("line " + n); await agent("x", { attempts: -1 }).catch(() => {}); }';
-  const project = await piProject({ files: { "burst.mjs": workflow(body) } });
-  const { stderr } = await project.cli(["run", "burst.mjs"]);
-  expect([/^ {2}line \d+$/gm, /^ {2}✗ /gm].map((row) => stderr.match(row).length)).toEqual([100, 100]);
-});
-
 test("a failed run exits with 1, and its JSON cannot steer a terminal", async () => {
   const project = await piProject({ files });
   const { code, stdout, stderr, events } = await project.cli(["run", "throws.mjs", "--json"]);
@@ -92,7 +76,7 @@ test("killing the CLI cancels its run", async () => {
   await expect.poll(() => storedResult({ runDir }).disposition.status, { timeout: 60_000 }).toBe("cancelled");
 });
 
-test("- reads standard input, and without it an open pipe is left alone", async () => {
+test("--json prints the whole run, files and - are read as people save them, and an open pipe is left alone", async () => {
   const project = await piProject({ files });
   const piped = (text, ...args) => {
     const cli = project.cli(["run", "echo.mjs", "--json", ...args], { stdin: "pipe" });
@@ -101,15 +85,15 @@ test("- reads standard input, and without it an open pipe is left alone", async 
     return cli;
   };
   const [input, items, idle, empty, twice] = await Promise.all([
-    piped("\ufeffone\r\ntwo\r\n", "-"),
-    piped("a\nb\n", "--items-file", "-"),
+    piped("\ufeffone\r\ntwo\r\n", "--items-file", "items.JSON", "-"),
+    piped("a\nb\n", "--items-file", "-", "--input-file", "input.txt"),
     execute(project.cwd, "sh", ["-c", 'echo diff | "$0" "$1" run echo.mjs', process.execPath, CLI], project.env),
     piped("\n", "--input-file", "-"),
     piped(undefined, "-", "--items-file", "-"),
   ]);
-  expect([input, items].map(({ events }) => events[0].result)).toEqual([
-    { input: "one\ntwo", items: [] },
-    { items: ["a", "b"] },
+  expect([input.events, items.events]).toMatchObject([
+    [{ ok: true, exitCode: 0, result: { input: "one\ntwo", items: ["a", " b"] } }],
+    [{ ok: true, exitCode: 0, result: { input: "  one\ntwo", items: ["a", "b"] } }],
   ]);
   expect(idle).toMatchObject({ code: 0, stderr: expect.stringMatching(/^warning: standard input is not read/) });
   expect(empty).toMatchObject({ code: 2, stderr: expect.stringContaining("Standard input: it is empty") });

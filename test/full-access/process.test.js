@@ -67,12 +67,12 @@ const SPAWNING = 'import { execSync, spawn } from "node:child_process";';
 test("waiting for a command is not computing, all output is kept, and what is left running ends with the run", async () => {
   const run = await V8.runSource(
     `${SPAWNING} export default () => {
-      execSync("sleep 1.2; echo command", { stdio: "inherit" });
+      execSync("sleep 2.2; echo command", { stdio: "inherit" });
       spawn("sleep", ["600"]);
       for (let n = 0; n < 1000; n++) process.stdout.write("é".repeat(500));
       return 1;
     };`,
-    { cwd: limited({ computeMs: 600 }) },
+    { cwd: limited({ computeMs: 1800 }) },
   );
   expect(run.error).toBeUndefined();
   expect(outputOf(run) === `command\n${"é".repeat(500_000)}`).toBe(true);

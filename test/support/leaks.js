@@ -56,7 +56,6 @@ export function leaks(root) {
     busyThreads: activePorts() - PORTS_AT_START,
     timers: [...timers.values()],
     files: linked("/proc/self/fd", (fd) => readlinkSync(fd)).filter((path) => path.startsWith(root)),
-    processes: processes(root),
   };
 }
 

@@ -69,7 +69,7 @@ export async function piProject({ files, home: extraHome, script, models, env: e
   onTestFinished(() => void model.close());
   const cwd = scratch(files);
   const home = scratch({ ...homeFiles(model.url, models), ...extraHome });
-  const env = { ...piEnvironment(PI, home), ...extraEnv };
+  const env = { ...piEnvironment(PI, home), PATH: `${import.meta.dirname}/bin:${PI.path}`, ...extraEnv };
   shareTranspiled();
   const base = ["--no-session", "-e", PACKAGE_ROOT];
   return {

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { afterEach, beforeEach, expect, vi } from "vitest";
 import { forgetTimers, leaks, processes, SYSTEM_TMP } from "./leaks.js";
 
-const NONE = { busyThreads: 0, timers: [], files: [], processes: [] };
+const NONE = { busyThreads: 0, timers: [], files: [] };
 let root;
 
 beforeEach(() => {
@@ -17,8 +17,12 @@ beforeEach(() => {
 afterEach(async () => {
   try {
     await vi.waitFor(() => expect(leaks(root)).toEqual(NONE), { timeout: 3000, interval: 20 });
-  } finally {
+    // On a busy machine Pi can take seconds to exit.
+    await vi.waitFor(() => expect(processes(root)).toEqual([]), { timeout: 15_000, interval: 20 });
+  } catch (error) {
     for (const left of processes(root)) process.kill(Number.parseInt(left, 10), "SIGKILL");
+    throw error;
+  } finally {
     forgetTimers();
     process.env.TMPDIR = SYSTEM_TMP;
     rmSync(root, { recursive: true, force: true });
