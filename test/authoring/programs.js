@@ -82,6 +82,8 @@ const LOOPS = [
     "do <loop:S> while(go()&&(E));",
   ],
   ...["for(const i of[E,E])<loop:S>", "for(const i in{a:E,b:1})<loop:S>", "for(x of closing())<loop:S>"],
+  ...["for(const[i=E]of[[],[]])<loop:S>", "for({[E]:x=E}of closing())<loop:S>", "for(o[E]in{a:1,b:2})<loop:S>"],
+  ...["for(let{i=E}in{a:1})<loop:S>", "for([x=E]of[closing(),[]])<loop:S>"],
 ];
 const ASYNC_LOOPS = [
   ...[
@@ -89,7 +91,9 @@ const ASYNC_LOOPS = [
     "for await(x of two())<loop:S>",
     "for await(o.p of closing())<loop:S>",
   ],
-  ...["for await(const[i=await later(N)]of[[],[]])<loop:S>", "for await(x of async function*(){<stream:B>}())<loop:S>"],
+  ...["for await(const[i=E]of[[],[]])<loop:S>", "for await(x of async function*(){<stream:B>}())<loop:S>"],
+  ...["for await(let{[E]:i=E}of two())<loop:S>", "for await({x=E}of two())<loop:S>", "for await(o[E]of two())<loop:S>"],
+  ...["for await(var[v]of two())<loop:S>", "for await(const{x}of[x])<loop:S>"],
 ];
 
 const FUNCTION = { jumps: [], labels: [], returns: true };

@@ -11,6 +11,13 @@ const ENGINE_FAULTS = [
   "try { throw 1 } catch ([e]) {} finally { t(2) }",
   "try { for await (x of two()) throw undefined } finally { t(2) }",
   "for await (x of async function* () { try { yield 1 } finally { await 0; throw 2 } }()) throw 3",
+  "try { for await (const [a] of two()); } finally { t(2) }",
+  "const c = 0; try { for await (c of two()); } finally { t(2) }",
+  ...[0, 1, 2].flatMap((how) =>
+    ["for await (const { a = yield 1 } of two()) t(a)", "for (o[yield 1] of closing()) t(2)"].map(
+      (loop) => `await drive(async function* () { ${loop} }(), ${how})`,
+    ),
+  ),
 ];
 
 test("a program computes the same in the sandbox as in plain Node, and the checker finds no undefined name", async () => {

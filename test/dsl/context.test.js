@@ -18,6 +18,7 @@ const FORMS = {
   "arrow that gives an object": "await (async () => ({ a: await yes(), b: mark() }))()",
   "method and field": "await new (class { f = async () => await yes()\n async m() { await this.f(); mark() } })().m()",
   "for await body": "for await (const x of [yes()]) mark()",
+  "for await head": "for await (const { a = mark() } of [yes()]);",
   "after for await": "for await (const x of two()) x\nmark()",
   "labelled for await": "a: for await (const x of two()) for await (const y of two()) continue a\nmark()",
   "for await that breaks": "for await (const x of two()) break\nmark()",

@@ -20,6 +20,9 @@ test.each([
   ["a refused call", workflow("await 1; await §agent('');"), V8],
   ["a failed group", workflow("await 1; await §parallel([() => undefined]);"), V8],
   ["a synchronous refusal", workflow("await 1; §phase('');")],
+  ["a loop's pattern", workflow("for await (const [a = await 1,\n b = §missing()] of [\n[]]) a")],
+  ["a loop's list", workflow("for (const [a,\n b] of [await 1, §missing()]) a")],
+  ["a loop's body", workflow("for (const [a,\n b] of [\n[]]) §missing()")],
   ["a timer", workflow("await new Promise(() => setTimeout(async () => { await 1; §missing(); }));")],
   ["a large script", workflow(`${"await 0;\n".repeat(5000)}await 1; §missing();`)],
 ])("an error names the author's line and column: %s", async (_name, text, ...alsoOn) => {

@@ -11,7 +11,8 @@ import { replaceFile, SLICE_CHARS, slices, storageProblem } from "../evidence/di
 import type { Evidence } from "../evidence/evidence.js";
 import { type Entry, timestamp } from "../evidence/journal.js";
 import { writeReport } from "../evidence/outputs.js";
-import { locate, type Script } from "../source/script.js";
+import { locate } from "../source/position.js";
+import type { Script } from "../source/script.js";
 import type { Failure, Outcome } from "./outcome.js";
 
 const REFS_SHOWN = 20;

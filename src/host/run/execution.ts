@@ -12,7 +12,7 @@ import { Worktrees } from "../agents/worktrees.js";
 import { refOf } from "../evidence/artifacts.js";
 import type { Evidence } from "../evidence/evidence.js";
 import { type Entry, type GroupFields, WARNING } from "../evidence/journal.js";
-import { locate } from "../source/script.js";
+import { locate } from "../source/position.js";
 import { type Closing, conclude } from "./conclude.js";
 import { sealHandoff } from "./handoff.js";
 import { faultOf, type Outcome, outcomeOf } from "./outcome.js";

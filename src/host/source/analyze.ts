@@ -7,17 +7,15 @@ import { oneLine } from "../../protocol/text.js";
 import { isNamed } from "./check/nodes.js";
 import { readMeta } from "./meta.js";
 import { parseScript } from "./parse.js";
-import { type Insertion, rewrite } from "./rewrite.js";
+import { type Rewritten, rewrite } from "./rewrite.js";
 
-export interface Analysis {
+export interface Analysis extends Rewritten {
   meta: Meta;
   dialect: Dialect;
   /** It needs Node itself. */
   fullAccess: boolean;
   /** Each import as written, such as `node:fs` or `import()`. */
   imports: string[];
-  code: string;
-  insertions: Insertion[];
 }
 
 export interface SyntaxProblem {
@@ -63,7 +61,7 @@ export function analyze({ source, path }: { source: string; path: string }): Ana
       return { problem, line, column: column + 1 };
     }
     // Node runs a full-access script as it was written.
-    const runnable = fullAccess ? { code: "", insertions: [] } : rewrite(source, program, semicolons, dialect);
+    const runnable = fullAccess ? { code: "", mappings: [] } : rewrite(source, program, semicolons, dialect);
     return { meta, dialect, imports, fullAccess, ...runnable };
   } catch (error) {
     if (error instanceof RangeError) return { problem: "The script is nested too deeply to read" };

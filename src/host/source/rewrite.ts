@@ -1,20 +1,38 @@
 // Makes a branch survive `await` in an engine without AsyncLocalStorage: each async function saves the branch on
-// entry and restores it wherever it can resume. Nothing is removed and no line is added, so lines keep their numbers.
-import type { AnyNode, BlockStatement, Function as FunctionNode, Program } from "acorn";
+// entry and restores it wherever it can resume. It also steps around what QuickJS gets wrong.
+import type { AnyNode, BlockStatement, ForOfStatement, Pattern, Program } from "acorn";
 import { fullAncestor } from "acorn-walk";
-import MagicString from "magic-string";
+import MagicString, { type SourceMapSegment } from "magic-string";
 import type { Dialect } from "../../protocol/result.js";
 import { CONTEXT, SCREEN } from "../../protocol/thread.js";
+import { isFunction } from "./check/nodes.js";
 
-/** Offset in the author's text, and how many characters went in there. */
-export type Insertion = [offset: number, length: number];
+export interface Rewritten {
+  code: string;
+  /** For each line of the code, where each stretch of the author's text in it came from. */
+  mappings: SourceMapSegment[][];
+}
 
 const SAVE = `const ${CONTEXT.saved}=${CONTEXT.get}();`;
 const RESTORE = `${CONTEXT.set}(${CONTEXT.saved});`;
 const THROWN = "__workflowThrown";
+const ITEM = "__workflowItem";
 
-export function isFunction(node: AnyNode): node is AnyNode & FunctionNode {
-  return node.type.includes("Function");
+function namesIn(pattern: Pattern | null): string[] {
+  switch (pattern?.type) {
+    case "Identifier":
+      return [pattern.name];
+    case "ArrayPattern":
+      return pattern.elements.flatMap(namesIn);
+    case "ObjectPattern":
+      return pattern.properties.flatMap((each) => namesIn(each.type === "Property" ? each.value : each));
+    case "AssignmentPattern":
+      return namesIn(pattern.left);
+    case "RestElement":
+      return namesIn(pattern.argument);
+    default:
+      return [];
+  }
 }
 
 /** The last of `ancestors`, or the outermost of its labels: nothing may come between a loop and its label. */
@@ -30,19 +48,12 @@ function innermostLabel(name: string, ancestors: AnyNode[]): string {
   return labels.slice(named).find(({ body }) => body.type !== "LabeledStatement")?.label.name ?? name;
 }
 
-export function rewrite(source: string, program: Program, semicolons: Set<number>, dialect: Dialect) {
+export function rewrite(source: string, program: Program, semicolons: Set<number>, dialect: Dialect): Rewritten {
   const code = new MagicString(source);
-  const insertions: Insertion[] = [];
   const ends = new Set<number>();
   // Children are visited first, so each later text goes outside what is already there.
-  const before = (offset: number, text: string) => {
-    code.prependRight(offset, text);
-    insertions.push([offset, text.length]);
-  };
-  const after = (offset: number, text: string) => {
-    code.appendLeft(offset, text);
-    insertions.push([offset, text.length]);
-  };
+  const before = (offset: number, text: string) => code.prependRight(offset, text);
+  const after = (offset: number, text: string) => code.appendLeft(offset, text);
   const wrap = (node: AnyNode, open: string, close: string) => {
     before(node.start, open);
     if (node.type.endsWith("Statement") && semicolons.delete(node.end)) after(node.end, ";");
@@ -50,6 +61,31 @@ export function rewrite(source: string, program: Program, semicolons: Set<number
     ends.add(node.end);
   };
   const begin = (block: BlockStatement, text: string) => after(block.start + 1, text);
+
+  function forOf({ left, body, await: waits }: ForOfStatement, loop: AnyNode): void {
+    const declaration = left.type === "VariableDeclaration" ? left : undefined;
+    const target = declaration?.declarations[0]?.id ?? null;
+    // QuickJS mishandles the iterator when the head throws or yields, so a head that could do so moves into the body.
+    const moves = target?.type !== "Identifier";
+    const wrapBody = (open: string, close: string) => {
+      before((moves ? left : body).start, open);
+      wrap(body, "", close);
+    };
+    if (moves) {
+      after(left.start, `const ${ITEM} `);
+      wrap(left, declaration ? "" : "(", declaration ? `=${ITEM};` : `=${ITEM});`);
+      code.move(left.start, left.end, body.start);
+      wrapBody("{", "}");
+    }
+    if (waits) {
+      // It waits for the iterator to close after a `break`, but not after a throw.
+      wrapBody(`{${RESTORE}try{`, `}catch(e){${THROWN}=[${SCREEN}(e)];break}}`);
+      wrap(loop, `{let ${THROWN};try{`, `}finally{${RESTORE}if(${THROWN})throw ${THROWN}[0]}}`);
+    }
+    // The head's names must still hide outer ones from the expression after `of`.
+    const names = moves && declaration?.kind !== "var" ? namesIn(target) : [];
+    if (names.length > 0) wrap(loop, "{", `let ${names}}`);
+  }
 
   fullAncestor(program, (node: AnyNode, _state, ancestors: AnyNode[]) => {
     const resumable = () => ancestors.findLast(isFunction)?.async ?? true;
@@ -70,10 +106,8 @@ export function rewrite(source: string, program: Program, semicolons: Set<number
       // A rejection skips the restore that follows its `await`.
       if (node.handler) begin(node.handler.body, RESTORE);
       if (node.finalizer) begin(node.finalizer, RESTORE);
-    } else if (node.type === "ForOfStatement" && node.await) {
-      // QuickJS waits for the iterator to close after a `break`, but not after a throw.
-      wrap(node.body, `{${RESTORE}try{`, `}catch(e){${THROWN}=[${SCREEN}(e)];break}}`);
-      wrap(withLabels(ancestors), `{let ${THROWN};try{`, `}finally{${RESTORE}if(${THROWN})throw ${THROWN}[0]}}`);
+    } else if (node.type === "ForOfStatement") {
+      forOf(node, withLabels(ancestors));
     } else if (node.type === "ForStatement" || node.type === "WhileStatement" || node.type === "DoWhileStatement") {
       // QuickJS blames an interrupted loop on the last call before it, so that call must be on the loop's own line.
       wrap(withLabels(ancestors), `{${CONTEXT.get}();`, "}");
@@ -94,5 +128,5 @@ export function rewrite(source: string, program: Program, semicolons: Set<number
     before(0, "export default async function(){");
     after(source.length, "\n}");
   }
-  return { code: code.toString(), insertions: insertions.sort(([a], [b]) => a - b) };
+  return { code: code.toString(), mappings: code.generateDecodedMap().mappings };
 }

@@ -3,7 +3,6 @@ import { messageOf, Refusal } from "../../protocol/errors.js";
 import { decodeText, sha256 } from "../../protocol/files.js";
 import { removedName } from "../../protocol/removed.js";
 import { count, oneLine } from "../../protocol/text.js";
-import { SCRIPT_FILE } from "../../protocol/thread.js";
 import { compute } from "../compute/pool.js";
 import { type Analysis, analyze, type SyntaxProblem } from "./analyze.js";
 
@@ -59,31 +58,4 @@ export async function loadScript(from: string | Buffer, shown: string, maxBytes:
     );
   }
   return { ...analysis, bytes, source, sha256: sha256(bytes) };
-}
-
-function lineStart(text: string, line: number): number {
-  return text.split("\n", line - 1).reduce((offset, each) => offset + each.length + 1, 0);
-}
-
-/** The author's own line and column for the innermost frame of the script in a stack trace. */
-export function locate(script: Script, stack: string | undefined): { line: number; column: number } | undefined {
-  // For a bad import, Node gives the line alone.
-  const frame = stack?.match(new RegExp(`${SCRIPT_FILE}:(\\d+)(?::(\\d+)|$)`, "m"));
-  if (!frame || !(frame[2] || script.fullAccess)) return undefined;
-  const line = Number(frame[1]);
-  if (script.fullAccess) {
-    // V8 also ends a line at a separator in a string, which editors do not.
-    const start = lineStart(script.source.replace(/[\u2028\u2029]/g, "\n"), line);
-    const before = script.source.slice(0, start + Number(frame[2] ?? 1) - 1).split("\n");
-    return { line: before.length, column: (before.at(-1)?.length ?? 0) + 1 };
-  }
-  const start = lineStart(script.code, line);
-  // QuickJS counts columns in bytes.
-  const bytes = Buffer.from(script.code.slice(start, start + Number(frame[2])));
-  let offset = start + bytes.subarray(0, Number(frame[2]) - 1).toString().length;
-  for (const [at, length] of script.insertions) {
-    if (at >= offset) break;
-    offset = Math.max(at, offset - length);
-  }
-  return { line, column: offset - lineStart(script.source, line) + 1 };
 }
