@@ -85,6 +85,19 @@ test("a running call can be started again, and a skipped one is lost", async () 
   expect(journalOf(done, "control")).toEqual([]);
 });
 
+test("a child that has timed out but is slow to stop can be neither skipped nor started again", async () => {
+  const taken = [];
+  const run = await steer('return agent("a", { timeoutMs: 1, attempts: 2 });', {
+    async answer(request, signal) {
+      if (taken.length > 0) return "second try";
+      await untilAborted(request, signal);
+      taken.push(run.skip(request.callId), run.retry(request.callId));
+      return {};
+    },
+  });
+  expect([(await run.done).result, taken]).toEqual(["second try", [false, false]]);
+});
+
 test("a provider's words decide whether a call is retried", async () => {
   const cases = {
     "connect ETIMEDOUT api.example.test:443": true,

@@ -96,8 +96,7 @@ export class Agents {
 
   intervene(callId: string, intervention: "retry" | "skip"): boolean {
     const attempt = this.open.get(callId);
-    if (!attempt || this.aborted || attempt.intervention || (intervention === "retry" && !attempt.started))
-      return false;
+    if (!attempt || attempt.decided || (intervention === "retry" && !attempt.started)) return false;
     attempt.intervention = intervention;
     const message =
       intervention === "skip" ? "The operator skipped this call." : "The operator started this call again.";

@@ -57,6 +57,11 @@ export class Attempt {
     this.end = { kind: "agent_end", ...fields, round: call.round, replayed: false, status: "completed" };
   }
 
+  /** How it ends is settled, though its child may still be stopping or its files being saved. */
+  get decided(): boolean {
+    return this.child?.decided ?? this.failure !== undefined;
+  }
+
   abort(failure: CallFailure): void {
     if (this.child) return this.child.abort(failure);
     this.failure ??= failure;

@@ -106,8 +106,12 @@ export class Child implements ChildHost {
     }
   }
 
+  get decided(): boolean {
+    return this.failure !== undefined || this.ended;
+  }
+
   abort(failure: CallFailure): void {
-    if (this.failure || this.ended) return;
+    if (this.decided) return;
     this.failure = failure;
     this.graceTimer = setTimeout(this.abandon, ABORT_GRACE_MS);
     this.ticket.cancel();
@@ -132,7 +136,7 @@ export class Child implements ChildHost {
   }
 
   async onFault(fault: Fault): Promise<boolean> {
-    const again = !this.request.scripted && !this.failure && !this.ended && (await this.recovery.recover(fault));
+    const again = !this.request.scripted && !this.decided && (await this.recovery.recover(fault));
     if (again) await this.beforeTurn(true);
     return again;
   }
