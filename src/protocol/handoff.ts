@@ -1,6 +1,6 @@
 // A run that ends by asking a person, and the run that goes on with their answer.
 import * as z from "zod";
-import type { Ref, ScriptIdentity, Target } from "./result.js";
+import type { ScriptIdentity, Target } from "./result.js";
 import { text } from "./validate.js";
 
 export const idSchema = text.regex(
@@ -15,6 +15,8 @@ export const refSchema = z.strictObject({
   name: text,
   sha256: text.regex(/^[0-9a-f]{64}$/, "must be a SHA-256 digest"),
 });
+
+export type Ref = z.infer<typeof refSchema>;
 
 export const sameRef = (a: Ref, b: Ref) => refSchema.keyof().options.every((key) => a[key] === b[key]);
 

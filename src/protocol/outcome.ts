@@ -10,7 +10,7 @@ export type Disposition =
   | { status: "awaiting_operator"; detail: string }
   | { status: "cancelled"; reason: StopReason };
 
-export type RunStatus = Disposition["status"] | "unknown";
+type RunStatus = Disposition["status"] | "unknown";
 export type StoredStatus = RunStatus | "running" | "interrupted";
 
 export const EXIT = {

@@ -1,15 +1,10 @@
 // The shapes that a run leaves on disk and hands to its caller. docs/evidence.md describes them for readers.
 import type { BUDGET_ERRORS, FailureCause } from "./errors.js";
-import type { Handoff } from "./handoff.js";
+import type { Handoff, Ref } from "./handoff.js";
 import type { BudgetAxis } from "./launch.js";
 import type { Disposition, StoredStatus } from "./outcome.js";
 
-export interface Ref {
-  runId: string;
-  artifactId: string;
-  name: string;
-  sha256: string;
-}
+export type { Ref };
 
 export interface Target {
   kind: "name" | "scriptPath";
@@ -67,10 +62,8 @@ export function addUsage(a: Usage, b: Usage): Usage {
   };
 }
 
-export type CallStatus = "completed" | "failed" | "blocked" | "cancelled";
-
 export interface CallFailure {
-  status: Exclude<CallStatus, "completed">;
+  status: "failed" | "blocked" | "cancelled";
   cause: FailureCause;
   message: string;
 }

@@ -1,26 +1,34 @@
 // The two things that a script waits on the host for, in either dialect.
 import type { SyncCall } from "../../protocol/messages.js";
 import type { Reply } from "../../protocol/thread.js";
-import { type Context, parse, rebuild, sync } from "./link.js";
+import { type Context, type Link, parse, rebuild, sync } from "./link.js";
+
+type Settle = (value: unknown) => void;
+
+/** Settles a call on its one event: plain text, or else the JSON of a `Reply`. */
+function onReply(link: Link, site: Error, resolve: Settle, reject: Settle, decode = (value: unknown) => value): number {
+  const id = link.listen((text: string | undefined, json: string) => {
+    link.forget(id);
+    if (text !== undefined) return resolve(text);
+    const reply: Reply = parse(json);
+    if (reply.error) reject(rebuild(reply.error, site));
+    else resolve(decode(reply.value));
+  });
+  return id;
+}
 
 /** `encode` gives the options as JSON, and may refuse them. `decode` prepares a value that is not plain text. */
 export function agentCaller(
   context: Context,
   encode: (options: unknown) => string,
-  decode: (value: unknown) => unknown,
+  decode?: (value: unknown) => unknown,
 ) {
   return (prompt: unknown, options?: unknown): Promise<unknown> => {
     const site = new Error();
     return new Promise((resolve, reject) => {
       const { link, id: branch, phase } = context.get();
       const json = options === undefined ? undefined : encode(options);
-      const id = link.listen((text: string | undefined, replyJson: string) => {
-        link.forget(id);
-        if (text !== undefined) return resolve(text);
-        const reply: Reply = parse(replyJson);
-        if (reply.error) reject(rebuild(reply.error, site));
-        else resolve(decode(reply.value));
-      });
+      const id = onReply(link, site, resolve, reject, decode);
       // The host refuses a blank prompt, with the message that suits any other bad one.
       link.bridge.ask(id, branch, typeof prompt === "string" ? prompt : "", phase, json);
     });
@@ -35,12 +43,7 @@ export function runChild(context: Context, call: SyncCall): Promise<unknown> {
     const { link, id: branch, phase } = caller;
     const { script, name, skipped } = sync(caller, call) as { script: number; name: string; skipped?: object };
     if (skipped) return resolve(skipped);
-    const id = link.listen((_: undefined, json: string) => {
-      link.forget(id);
-      const reply: Reply = parse(json);
-      if (reply.error) reject(rebuild(reply.error, site));
-      else resolve(reply.value);
-    });
+    const id = onReply(link, site, resolve, reject);
     link.send({ t: "group", id, branch, phase, kind: "child", script, keys: [name], ordinal: 0, total: 1 });
   });
 }

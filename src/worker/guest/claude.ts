@@ -2,10 +2,9 @@
 import { fieldsOf } from "../../protocol/outcome.js";
 import { oneLine } from "../../protocol/text.js";
 import { agentCaller, runChild } from "./calls.js";
-import { type Setup, setPhase } from "./dsl.js";
-import { log } from "./globals.js";
+import type { Setup } from "./dsl.js";
 import { Groups } from "./groups.js";
-import { type Context, stringify } from "./link.js";
+import { type Context, log, setPhase, stringify } from "./link.js";
 import { show } from "./values.js";
 
 /** A child that died, or that the operator skipped, gives `null`. Any other failure throws. */
@@ -13,7 +12,7 @@ const GIVES_NULL: unknown[] = ["provider-error", "empty-answer", "cancelled"];
 
 export function claudeGlobals(context: Context, { args, totalTokens }: Setup): object {
   const groups = new Groups(context, true);
-  const call = agentCaller(context, stringify, (value) => value);
+  const call = agentCaller(context, stringify);
   const spent = () => context.get().link.bridge.draw("spent");
   return {
     args,
@@ -24,8 +23,8 @@ export function claudeGlobals(context: Context, { args, totalTokens }: Setup): o
       }),
     parallel: (thunks: unknown) => groups.parallel(thunks),
     pipeline: (items: unknown, ...stages: unknown[]) => groups.pipeline(items, stages),
-    phase: (title: unknown) => setPhase(context, oneLine(show(title), 200) || "phase"),
-    log: (...values: unknown[]) => log(context, values.map(show).join(" ")),
+    phase: (title: unknown) => setPhase(context.get(), oneLine(show(title), 200) || "phase"),
+    log: (...values: unknown[]) => log(context.get(), values.map(show).join(" ")),
     workflow: (target: unknown, given?: unknown) =>
       runChild(context, { name: "invokeByName", given: { target, args: given } }).then(
         (child) => fieldsOf(child).result,

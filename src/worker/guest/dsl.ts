@@ -1,14 +1,13 @@
 // The `dsl` argument of a script. Scripts destructure it, so nothing here uses `this`.
-
 import type { SyncCall } from "../../protocol/messages.js";
 import { REMOVED, removedName } from "../../protocol/removed.js";
 import { isLabel } from "../../protocol/text.js";
 import type { ScriptSetup } from "../../protocol/thread.js";
 import { agentCaller, runChild } from "./calls.js";
 import { createFusion } from "./fusion.js";
-import { type clockAndChance, log } from "./globals.js";
+import type { clockAndChance } from "./globals.js";
 import { Groups } from "./groups.js";
-import { type Context, sync } from "./link.js";
+import { type Context, log, setPhase, sync } from "./link.js";
 import { frozen, optionsJson, refuseRemoved, show } from "./values.js";
 
 export type Setup = Omit<ScriptSetup, "code">;
@@ -26,12 +25,6 @@ const REMOVED_METHODS = Object.fromEntries(
   }),
 );
 
-export function setPhase(context: Context, phase: string): void {
-  const branch = context.get();
-  branch.phase = phase;
-  branch.link.send({ t: "phase", branch: branch.id, phase });
-}
-
 export function createDsl(context: Context, setup: Setup, chance: ReturnType<typeof clockAndChance>) {
   const groups = new Groups(context, false);
   const items = Object.freeze(setup.items);
@@ -44,17 +37,15 @@ export function createDsl(context: Context, setup: Setup, chance: ReturnType<typ
     if (typeof body !== "function") throw new TypeError("workflow() takes a function.");
     if (input !== undefined && typeof input !== "string") throw new Error("workflow(): input must be a string.");
     const branch = context.get();
-    const mark = (message: string) =>
-      branch.link.send({ t: "log", branch: branch.id, phase: branch.phase, message, source: "runtime" });
-    mark("[workflow:enter]");
+    log(branch, "[workflow:enter]", "runtime");
     const result: unknown = await body(dsl, input);
-    mark("[workflow:exit]");
+    log(branch, "[workflow:exit]", "runtime");
     return result;
   }
 
   function phase(name: unknown): void {
     if (!isLabel(name)) throw new Error("phase() takes one line of text, not blank.");
-    setPhase(context, name);
+    setPhase(context.get(), name);
   }
 
   function publish(primary: boolean, artifact: unknown, text: unknown, stage: unknown = context.get().phase): unknown {
@@ -76,7 +67,7 @@ export function createDsl(context: Context, setup: Setup, chance: ReturnType<typ
     phase,
     parallel: (thunks: unknown, options?: unknown) => groups.parallel(thunks, options),
     pipeline: (list: unknown, ...stages: unknown[]) => groups.pipeline(list, stages),
-    log: (message: unknown) => log(context, show(message)),
+    log: (message: unknown) => log(context.get(), show(message)),
     items: () => items,
     now: chance.now,
     random: chance.random,

@@ -1,5 +1,5 @@
 // The globals that a script may expect. Time, chance and timers come from the scheduler, so that they replay.
-import type { Context, Link } from "./link.js";
+import { type Context, type Link, log } from "./link.js";
 import { show } from "./values.js";
 
 /** sfc32, seeded once a turn: a million draws cost the record one number. */
@@ -62,17 +62,12 @@ export function timers(context: Context) {
   return { setTimeout: start(false), setInterval: start(true), clearTimeout: clear, clearInterval: clear };
 }
 
-export function log(context: Context, message: string): void {
-  const { link, id, phase } = context.get();
-  link.send({ t: "log", branch: id, phase, message, source: "script" });
-}
-
 const PRINTING = ["log", "info", "warn", "error", "debug", "trace", "dir", "table", "group", "groupCollapsed"];
 /** These mean nothing in a journal, but a leftover call must not fail a run. */
 const SILENT = ["groupEnd", "clear", "time", "timeLog", "timeEnd", "count", "countReset"];
 
 export function consoleOf(context: Context): Record<string, (...values: unknown[]) => void> {
-  const print = (...values: unknown[]) => log(context, values.map(show).join(" "));
+  const print = (...values: unknown[]) => log(context.get(), values.map(show).join(" "));
   return {
     ...Object.fromEntries(PRINTING.map((name) => [name, print])),
     ...Object.fromEntries(SILENT.map((name) => [name, () => {}])),

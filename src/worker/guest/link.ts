@@ -113,3 +113,12 @@ export function sync({ link, id, phase }: Branch, call: SyncCall): unknown {
   if (reply.error) throw rebuild(reply.error, new Error());
   return reply.value;
 }
+
+export function log({ link, id, phase }: Branch, message: string, source: "script" | "runtime" = "script"): void {
+  link.send({ t: "log", branch: id, phase, message, source });
+}
+
+export function setPhase(branch: Branch, phase: string): void {
+  branch.phase = phase;
+  branch.link.send({ t: "phase", branch: branch.id, phase });
+}
