@@ -30,7 +30,7 @@ export interface RunOptions extends LaunchRequest {
   cwd?: string;
   /** Aborting it ends the run as `cancelled`. */
   signal?: AbortSignal;
-  /** Called once the script has started, with the means to steer the run. */
+  /** Called once the script has started, with the means to steer the run. If it throws, the run is cancelled. */
   onStart?(run: Controls & { runId: string }): void;
   /** Called with each journal line as it is written. */
   onLine?(line: JournalLine): void;
@@ -56,8 +56,17 @@ export async function runWorkflow({
   const stop = () => run.stop("aborted");
   if (signal?.aborted) stop();
   signal?.addEventListener("abort", stop);
-  if (run.controls) onStart?.({ ...run.controls, runId: run.folder.runId });
-  return run.done.finally(() => signal?.removeEventListener("abort", stop));
+  try {
+    if (run.controls) onStart?.({ ...run.controls, runId: run.folder.runId });
+    return await run.done;
+  } catch (error) {
+    // The caller is left with no means to stop the run, so it must not go on spending.
+    stop();
+    await run.done;
+    throw error;
+  } finally {
+    signal?.removeEventListener("abort", stop);
+  }
 }
 
 /** Takes a run's id, the end of it, or `last`. A run whose process died reads as `interrupted`. */

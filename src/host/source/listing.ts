@@ -5,79 +5,77 @@ import { basename, dirname, join, relative } from "node:path";
 import type { Listed } from "../../protocol/catalog.js";
 import { messageOf, Refusal } from "../../protocol/errors.js";
 import { displayPath, isInside, STATE_DIR } from "../../protocol/files.js";
+import { resolveTarget } from "./catalog.js";
+import { peekMeta } from "./meta.js";
 import {
   claudeScripts,
+  claudeShelves,
   entries,
   isSavedName,
   namespace,
   type Project,
-  resolveTarget,
-  rootNames,
+  placesOf,
+  rootName,
   type Shelf,
   SUFFIX,
   scriptFile,
   shelves,
-  shelvesIn,
-} from "./catalog.js";
-import { peekMeta } from "./meta.js";
+} from "./shelves.js";
 
-function locate(project: Project, { source, root }: Shelf, path: string): string {
+const isClaudeShelf = (dir: string) => basename(dirname(dir)) === ".claude";
+
+function locatorOf(project: Project, { source, root }: Shelf, path: string): string {
   if (source === "package") return `examples/workflows/${relative(root, path)}`;
   return source === "personal" && isInside(homedir(), path)
     ? `~/${relative(homedir(), path)}`
     : displayPath(project.root, path);
 }
 
-export function listWorkflows(project: Project, query = ""): Listed[] {
-  const rows: Listed[] = [];
-  const owners = new Map<string, Shelf>();
-  const add = (shelf: Shelf, name: string, at: string, read: () => Partial<Listed> | undefined) => {
-    let facts: Partial<Listed> | undefined;
+function rowsOn(project: Project, shelf: Shelf): Listed[] {
+  const row = (name: string, at: string) => ({ name, source: shelf.source, locator: locatorOf(project, shelf, at) });
+  const orProblem = (name: string, at: string, read: () => Listed[]): Listed[] => {
     try {
-      facts = read();
+      return read();
     } catch (error) {
       // A row has little room, and the cause comes after the path.
       const problem = messageOf(error).replaceAll(`${shelf.dir}/`, "");
-      facts = { problem: problem.replaceAll(shelf.dir, () => locate(project, shelf, shelf.dir)) };
+      return [{ ...row(name, at), problem: problem.replaceAll(shelf.dir, () => locatorOf(project, shelf, shelf.dir)) }];
     }
-    if (!facts) return;
-    const root = facts.parent ?? name;
-    const owner = owners.get(root) ?? shelf;
-    owners.set(root, owner);
-    const shadowedBy = owner.dir === shelf.dir ? undefined : owner.source;
-    rows.push({ name, source: shelf.source, locator: locate(project, shelf, at), shadowedBy, ...facts });
   };
-  const script = (shelf: Shelf, path: string) => ({ path, meta: peekMeta(scriptFile(shelf.root, path, shelf.root)) });
+  const script = (name: string, path: string, facts?: Partial<Listed>) =>
+    orProblem(name, path, () => [{ ...row(name, path), ...facts, path, meta: peekMeta(scriptFile(shelf.root, path)) }]);
 
-  for (const shelf of shelves(project)) {
-    add(shelf, basename(shelf.dir), shelf.dir, () => {
-      const listed = new Set(entries(shelf));
-      for (const root of new Set(rootNames([...listed]))) {
-        if (root.startsWith(".") || !isSavedName(root)) continue;
-        add(shelf, root, join(shelf.dir, root), () => {
-          const scripts = namespace(shelf, root, listed);
-          const folder = listed.has(root + SUFFIX) ? undefined : join(shelf.dir, root);
-          const own = scripts?.get(root);
-          if (scripts)
-            add(shelf, root, own ?? join(shelf.dir, root), () => ({ folder, ...(own && script(shelf, own)) }));
-          for (const [name, path] of scripts ?? [])
-            if (name !== root) add(shelf, name, path, () => ({ folder, parent: root, ...script(shelf, path) }));
-          return undefined;
-        });
-      }
-      return undefined;
-    });
+  function family(root: string, listed: Set<string>): Listed[] {
+    const scripts = namespace(shelf, root, listed);
+    if (!scripts) return [];
+    const folder = listed.has(root + SUFFIX) ? undefined : join(shelf.dir, root);
+    const own = scripts.get(root);
+    scripts.delete(root);
+    return [
+      ...(own ? script(root, own, { folder }) : [{ ...row(root, join(shelf.dir, root)), folder }]),
+      ...[...scripts].flatMap(([name, path]) => script(name, path, { folder, parent: root })),
+    ];
   }
-  for (const shelf of shelvesIn(project, ".claude")) {
-    add(shelf, ".claude/workflows", shelf.dir, () => {
-      for (const {
-        names: [name = ""],
-        path,
-      } of claudeScripts(shelf))
-        add(shelf, name, path, () => script(shelf, path));
-      return undefined;
-    });
-  }
+
+  const claude = isClaudeShelf(shelf.dir);
+  return orProblem(claude ? ".claude/workflows" : basename(shelf.dir), shelf.dir, () => {
+    if (claude) return claudeScripts(shelf).flatMap(({ name, path }) => script(name, path));
+    const listed = new Set(entries(shelf));
+    return [...new Set([...listed].map(rootName))]
+      .filter((root) => !root.startsWith(".") && isSavedName(root))
+      .flatMap((root) => orProblem(root, join(shelf.dir, root), () => family(root, listed)));
+  });
+}
+
+export function listWorkflows(project: Project, query = ""): Listed[] {
+  const owners = new Map<string, Shelf>();
+  const rows = [...shelves(project), ...claudeShelves(project)].flatMap((shelf) =>
+    rowsOn(project, shelf).map((row) => {
+      const owner = owners.get(row.parent ?? row.name) ?? shelf;
+      owners.set(row.parent ?? row.name, owner);
+      return { ...row, shadowedBy: owner === shelf ? undefined : owner.source };
+    }),
+  );
   const wanted = query.normalize().toLowerCase();
   return rows.filter(({ name, meta }) =>
     `${name} ${meta?.description ?? ""}`.normalize().toLowerCase().includes(wanted),
@@ -100,10 +98,9 @@ export function findWorkflow(project: Project, ref: string): { workflow: Listed;
 export function copyWorkflow(project: Project, { folder, path = "" }: Listed, to: "project" | "personal"): string {
   const from = folder ?? path;
   const home = to === "project" ? project.root : homedir();
-  const shelf = join(home, /\.claude$/.test(dirname(dirname(from))) ? ".claude" : STATE_DIR, "workflows");
+  const shelf = join(home, isClaudeShelf(dirname(from)) ? ".claude" : STATE_DIR, "workflows");
   const target = join(shelf, basename(from));
-  const [root = ""] = rootNames([basename(from)]);
-  const taken = [target, join(shelf, root), join(shelf, root + SUFFIX)].find((each) => existsSync(each));
+  const taken = [target, ...placesOf(shelf, rootName(basename(from)))].find(existsSync);
   if (taken) throw new Refusal("invalid_request", `${taken} already exists. Rename or remove it first.`);
   mkdirSync(shelf, { recursive: true });
   if (folder) cpSync(from, target, { recursive: true, force: false, errorOnExist: true, verbatimSymlinks: true });

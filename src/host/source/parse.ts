@@ -1,7 +1,8 @@
 // Parses a script and tells its dialect.
 import { type AnyNode, type Options, Parser, type Program } from "acorn";
+import { messageOf } from "../../protocol/errors.js";
 import type { Dialect } from "../../protocol/result.js";
-import { isNamed } from "./check/nodes.js";
+import { isNamed } from "./nodes.js";
 
 /** acorn searches an array for every name declared, which is quadratic in a long script. */
 class Names extends Array<string> {
@@ -56,4 +57,22 @@ export function parseScript(
     LinearParser.parse(source, { ...options, ecmaVersion: 2025, sourceType: "module", allowReturnOutsideFunction });
   const body = path.endsWith(".workflow.mjs") ? undefined : read(true);
   return body && !entryOf(body) ? { program: body, dialect: "claude" } : { program: read(false), dialect: "module" };
+}
+
+const BODY_HINT = "A script in Claude Code's dialect exports no entry, and its file ends in .js, not .workflow.mjs";
+
+export interface SyntaxProblem {
+  problem: string;
+  offset?: number;
+}
+
+/** What to tell the author about an error from reading their script. Any other error is thrown again. */
+export function syntaxProblem(error: unknown): SyntaxProblem {
+  if (!(error instanceof SyntaxError || error instanceof RangeError)) throw error;
+  const said = messageOf(error).replace(/ \(\d+:\d+\)$/, "");
+  const problem =
+    error instanceof RangeError || /stack space/.test(said)
+      ? "The script is nested too deeply to read. Split its longest expression into several"
+      : said.replace(/^'return' outside of function$/, `$&. ${BODY_HINT}`);
+  return { problem, offset: (error as { pos?: number }).pos };
 }

@@ -5,7 +5,7 @@ import { fullAncestor } from "acorn-walk";
 import MagicString, { type SourceMapSegment } from "magic-string";
 import type { Dialect } from "../../protocol/result.js";
 import { CONTEXT, SCREEN } from "../../protocol/thread.js";
-import { isFunction } from "./check/nodes.js";
+import { isFunction } from "./nodes.js";
 
 export interface Rewritten {
   code: string;

@@ -1,6 +1,6 @@
 // The one way in which a standard script may look at its input.
 import type { AnyNode } from "acorn";
-import { type Maybe, receiverOf, stringOf, withoutDefault } from "./nodes.js";
+import { type Maybe, receiverOf, stringOf, withoutDefault } from "../nodes.js";
 import { asNode, type Tree } from "./tree.js";
 
 /** Exactly `const x = typeof input === "string" && input.trim() ? input.trim() : "a default"`. */

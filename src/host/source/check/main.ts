@@ -1,6 +1,6 @@
 // The compute thread's entry: picks the rules that a script gets, and runs them.
 import type { CheckMode, Verdict } from "../../../protocol/diagnostics.js";
-import { messageOf } from "../../../protocol/errors.js";
+import { syntaxProblem } from "../parse.js";
 import { Findings } from "./findings.js";
 import { authoringSubset, labels } from "./rules/authoring.js";
 import { assignments, bindings } from "./rules/bindings.js";
@@ -13,7 +13,7 @@ import { optionNames, optionValues, schemas, shapedCalls } from "./rules/options
 import { phases } from "./rules/phases.js";
 import { missingAwait, thunks, unawaitedLists } from "./rules/promises.js";
 import type { Rule } from "./subject.js";
-import { readTree } from "./tree.js";
+import { Tree } from "./tree.js";
 import { Values } from "./values.js";
 
 export interface Task {
@@ -35,25 +35,22 @@ const RULES: Record<Verdict["kind"], Rule[]> = {
 
 export function check({ source, path, mode }: Task): Verdict {
   let kind: Verdict["kind"] = mode === "compatibility" ? "standard" : (mode ?? "ordinary");
+  let findings = new Findings(source);
   try {
-    const tree = readTree(source, path);
+    const tree = new Tree(source, path);
     if (kind === "ordinary" && tree.meta.profile === "standard") kind = "standard";
-    const findings = new Findings(source);
     const subject = { tree, values: new Values(tree), strict: kind !== "ordinary", ...findings.reporters };
     for (const rule of RULES[kind]) rule(subject);
-    return findings.verdict(kind);
   } catch (error) {
-    if (!(error instanceof SyntaxError || error instanceof RangeError)) throw error;
-    const { pos: start = 0 } = error as { pos?: number };
-    const problem = messageOf(error).replace(/ \(\d+:\d+\)$/, "");
-    const findings = new Findings(source);
+    const { problem, offset: start = 0 } = syntaxProblem(error);
+    const fix = problem.includes(". ") ? "" : " Correct the syntax here or just before; a script is plain JavaScript.";
+    // A rule can overflow the stack after others have reported.
+    findings = new Findings(source);
     findings.reporters.error(
       "WF_SOURCE_PARSE",
       { start, end: Math.min(start + 1, source.length) },
-      error instanceof RangeError || /stack space/.test(problem)
-        ? "The script is nested too deeply to read. Split its longest expression into several."
-        : `${problem}. Correct the syntax here or just before; a script is plain JavaScript.`,
+      `${problem}.${fix}`,
     );
-    return findings.verdict(kind);
   }
+  return findings.verdict(kind);
 }

@@ -1,11 +1,13 @@
 // A parsed script with its scopes, indexed so that rules never have to search it.
 import type { AnyNode, Identifier, Program } from "acorn";
 import type { Reference, Variable } from "eslint-scope";
+import * as eslintScope from "eslint-scope";
 import type { Dialect, Meta } from "../../../protocol/result.js";
-import { literal, NOT_LITERAL, readMeta } from "../meta.js";
+import { type Import, importsOf } from "../imports.js";
+import { readMeta } from "../meta.js";
+import { type FunctionNode, isFunction, literal, type Maybe, NOT_LITERAL, type NodeOf } from "../nodes.js";
 import { entryOf, exported, parseScript } from "../parse.js";
-import { analyze } from "./libraries.js";
-import { type FunctionNode, isFunction, type Maybe, memo, type NodeOf } from "./nodes.js";
+import { memo } from "./memo.js";
 
 /** Constants may be built from constants; spelling them all out may cost this many times the script's size. */
 const EXPANSION = 16;
@@ -15,12 +17,16 @@ export const asNode = (node: unknown) => node as AnyNode;
 
 const isNode = (value: unknown): value is AnyNode => typeof (value as Maybe)?.type === "string";
 
-export function readTree(source: string, path: string): Tree {
-  const { program, dialect } = parseScript(source, path, { ranges: true });
-  return new Tree(source, program, dialect);
-}
+// eslint-scope searches an array for every name declared, which is quadratic in a long script. That only feeds
+// getDeclaredVariables(), which no rule calls.
+Object.assign((eslintScope as unknown as { Scope: typeof Object }).Scope.prototype, {
+  __addDeclaredVariablesOfNode() {},
+});
 
 export class Tree {
+  readonly program: Program;
+  readonly dialect: Dialect;
+  readonly imports: Import[];
   readonly meta: Meta;
   readonly metaNode: Maybe;
   readonly entryExport: Maybe;
@@ -31,13 +37,17 @@ export class Tree {
   private readonly byType = new Map<string, AnyNode[]>();
   private allowance: number;
 
-  constructor(
-    readonly source: string,
-    readonly program: Program,
-    readonly dialect: Dialect,
-  ) {
+  constructor(source: string, path: string) {
+    const { program, dialect } = parseScript(source, path, { ranges: true });
+    this.program = program;
+    this.dialect = dialect;
+    this.imports = importsOf(program);
     this.index(program);
-    const { scopes } = analyze(program as never, { ecmaVersion: 2025, sourceType: "module", fallback: "iteration" });
+    const { scopes } = eslintScope.analyze(program as never, {
+      ecmaVersion: 2025,
+      sourceType: "module",
+      fallback: "iteration",
+    });
     this.variables = scopes.flatMap(({ variables }) => variables).filter(({ defs }) => defs.length > 0);
     for (const { references } of scopes)
       for (const each of references) this.references.set(asNode(each.identifier), each);

@@ -1,7 +1,8 @@
 // Where the value of an expression ends up, looking through whatever only passes it on.
 import type { AnyNode, CallExpression, Property } from "acorn";
+import { keyOf, receiverOf } from "../nodes.js";
+import { memo } from "./memo.js";
 import { METHODS } from "./methods.js";
-import { keyOf, memo, receiverOf } from "./nodes.js";
 import type { Subject } from "./subject.js";
 
 /** Each use, as a message names it. */

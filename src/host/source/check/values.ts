@@ -1,10 +1,10 @@
 // The one classification of values that every rule reads: what an expression holds, and who wrote it.
 import type { AnyNode, CallExpression, MemberExpression } from "acorn";
 import type { Variable } from "eslint-scope";
-import { NOT_LITERAL } from "../meta.js";
+import { type FunctionNode, fieldsIn, isFunction, keyOf, type Maybe, NOT_LITERAL, receiverOf } from "../nodes.js";
 import { isDefaultInput } from "./default-input.js";
+import { memo } from "./memo.js";
 import { CLAUDE_METHODS, METHODS } from "./methods.js";
-import { type FunctionNode, fieldsIn, isFunction, keyOf, type Maybe, memo, receiverOf } from "./nodes.js";
 import { Shape } from "./shapes.js";
 import { asNode, type Tree } from "./tree.js";
 

@@ -1,8 +1,8 @@
 // What `orchestration-only` adds: a script that only arranges agents, each under a label of its own.
 import type { AnyNode } from "acorn";
+import { fieldsIn, stringOf } from "../../nodes.js";
 import { quote } from "../findings.js";
 import { METHODS } from "../methods.js";
-import { fieldsIn, stringOf } from "../nodes.js";
 import type { Rule } from "../subject.js";
 
 export const authoringSubset: Rule = ({ tree, values, error }) => {

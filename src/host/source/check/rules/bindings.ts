@@ -1,8 +1,8 @@
 // How a standard script names values, and the two ways in which a name may change: a counter and a carry.
 import type { AnyNode, AssignmentExpression, ForStatement, UpdateExpression } from "acorn";
 import type { Variable } from "eslint-scope";
+import { isFunction, type Maybe, receiverOf, stringOf } from "../../nodes.js";
 import { quote } from "../findings.js";
-import { isFunction, type Maybe, receiverOf, stringOf } from "../nodes.js";
 import type { Rule, Subject } from "../subject.js";
 import { asNode, type Tree } from "../tree.js";
 import { isGuarded, type Value } from "../values.js";

@@ -1,9 +1,9 @@
 // What a standard script may call, and under which names.
 import type { AnyNode, CallExpression } from "acorn";
 import type { Scope, Variable } from "eslint-scope";
+import { isFunction, isNamed, keyOf, receiverOf, withoutDefault } from "../../nodes.js";
 import { withinDefaultInput } from "../default-input.js";
 import { quote } from "../findings.js";
-import { isFunction, isNamed, keyOf, receiverOf, withoutDefault } from "../nodes.js";
 import type { Rule } from "../subject.js";
 import { asNode } from "../tree.js";
 import { sourcesIn } from "../uses.js";

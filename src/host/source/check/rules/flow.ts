@@ -1,9 +1,8 @@
 // A standard script forwards what models and the host give it, and decides only on choices and declared fields.
 import type { AnyNode } from "acorn";
-import { literal } from "../../meta.js";
+import { keyOf, literal, receiverOf } from "../../nodes.js";
 import { withinDefaultInput } from "../default-input.js";
 import { quote } from "../findings.js";
-import { keyOf, receiverOf } from "../nodes.js";
 import type { Shape } from "../shapes.js";
 import type { Rule, Subject } from "../subject.js";
 import { sourcesIn, USES, type Use, usesIn } from "../uses.js";

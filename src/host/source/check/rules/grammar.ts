@@ -1,8 +1,8 @@
 // The parts of JavaScript that the standard grammar leaves out.
 import type { AnyNode } from "acorn";
 import type { Code } from "../../../../protocol/diagnostics.js";
+import { fieldsIn, isNamed, keyOf, type Maybe } from "../../nodes.js";
 import { quote } from "../findings.js";
-import { fieldsIn, isNamed, keyOf, type Maybe } from "../nodes.js";
 import type { Rule } from "../subject.js";
 
 const NO_TRY = 'A standard script catches nothing. Let the failure end the run, or use result: "report".';

@@ -1,39 +1,19 @@
 // The outside of a script: its meta, its entry, its imports and what stands beside them.
 import type { AnyNode } from "acorn";
 import { removedName } from "../../../../protocol/removed.js";
-import { literal, NOT_LITERAL } from "../../meta.js";
+import { fieldsIn, isFunction, isNamed, literal, NOT_LITERAL } from "../../nodes.js";
 import { quote } from "../findings.js";
-import { fieldsIn, isFunction, isNamed } from "../nodes.js";
 import type { Rule } from "../subject.js";
-import type { Tree } from "../tree.js";
 
 const START = { start: 0, end: 0 };
 const ENTRY = "export default async function run(dsl, input) { … }";
 
-/** Each dependency, with the module that it names if it is static. */
-function dependencies(tree: Tree): [AnyNode, string?][] {
-  const fixed = tree.all("ImportDeclaration", "ExportAllDeclaration", "ExportNamedDeclaration");
-  const computed = [
-    ...tree.all("ImportExpression"),
-    ...tree.all("MetaProperty").filter(({ meta }) => meta.name === "import"),
-    ...tree.all("CallExpression").filter(({ callee }) => isNamed(callee, "require") && !tree.variableOf(callee)),
-  ];
-  return [
-    ...fixed.flatMap((node): [AnyNode, string][] => (node.source ? [[node, String(node.source.value)]] : [])),
-    ...computed.map((node): [AnyNode] => [node]),
-  ];
-}
-
-export function hasFullAccess(tree: Tree): boolean {
-  return tree.meta.identityCoverage === "entry-only" || dependencies(tree).length > 0;
-}
-
 export const imports: Rule = ({ tree, error, warning }) => {
-  for (const [node, name] of dependencies(tree)) {
-    const what = name === undefined ? "This" : `Importing ${quote(name)}`;
+  for (const { node, name } of tree.imports) {
+    const what = node.type.endsWith("Declaration") ? `Importing ${quote(name)}` : "This";
     if (tree.dialect === "claude") {
       error("WF_IMPORT", node, "Claude Code's dialect has no imports. Remove it, and let an agent do that work.");
-    } else if (name?.startsWith("node:") || tree.meta.identityCoverage === "entry-only") {
+    } else if (name.startsWith("node:") || tree.meta.identityCoverage === "entry-only") {
       warning("WF_IMPORT", node, `${what} needs full access. Run with --trust, or let an agent do that work.`);
     } else {
       const fix = 'Add identityCoverage: "entry-only" to meta and run with --trust, or remove it.';
@@ -43,7 +23,7 @@ export const imports: Rule = ({ tree, error, warning }) => {
 };
 
 export const noImports: Rule = ({ tree, error }) => {
-  for (const [node] of dependencies(tree)) {
+  for (const { node } of tree.imports) {
     if (node.type === "MetaProperty") continue;
     error("WF_IMPORT", node, "A standard script imports nothing. Remove it, and let an agent do that work.");
   }

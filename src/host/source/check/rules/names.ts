@@ -3,12 +3,13 @@ import type { Scope } from "eslint-scope";
 import globals from "globals";
 import { removedName } from "../../../../protocol/removed.js";
 import { suggest } from "../../../../protocol/suggest.js";
+import { needsFullAccess } from "../../imports.js";
+import { isNamed, keyOf } from "../../nodes.js";
 import { quote } from "../findings.js";
+import { memo } from "../memo.js";
 import { CLAUDE_METHODS, METHODS } from "../methods.js";
-import { isNamed, keyOf, memo } from "../nodes.js";
 import type { Rule } from "../subject.js";
 import { asNode, type Tree } from "../tree.js";
-import { hasFullAccess } from "./module.js";
 
 const SANDBOX = [
   ...Object.keys(globals.es2025).filter((name) => name !== "Intl"),
@@ -36,7 +37,7 @@ export const definedNames: Rule = ({ tree, error }) => {
   const given = [
     ...(claude ? [...CLAUDE_METHODS, "args", "budget"] : []),
     ...SANDBOX,
-    ...(hasFullAccess(tree) ? NODE : []),
+    ...(needsFullAccess(tree.imports, tree.meta) ? NODE : []),
   ];
   const known = new Set([...given, ...expected(tree)]);
   const visible: (scope: Scope | null) => string[] = memo((scope: Scope | null) => {

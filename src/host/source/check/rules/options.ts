@@ -4,10 +4,10 @@ import { agentOptionsSchema } from "../../../../protocol/options.js";
 import { removedName } from "../../../../protocol/removed.js";
 import { suggest } from "../../../../protocol/suggest.js";
 import { checkSchema } from "../../../compute/schema.js";
-import { literal, NOT_LITERAL } from "../../meta.js";
+import { fieldsIn, literal, type Maybe, NOT_LITERAL, stringOf } from "../../nodes.js";
 import { quote } from "../findings.js";
+import { memo } from "../memo.js";
 import { AGENT_OPTIONS, CLAUDE_AGENT_OPTIONS, CLOSED_OPTIONS } from "../methods.js";
-import { fieldsIn, type Maybe, memo, stringOf } from "../nodes.js";
 import type { Rule } from "../subject.js";
 
 export const optionNames: Rule = ({ tree, values, error, warning }) => {

@@ -1,6 +1,6 @@
 // Promises that are used as if they were their values, or started where a function belongs.
 import type { AnyNode } from "acorn";
-import { isNamed, keyOf, receiverOf, stringOf } from "../nodes.js";
+import { isNamed, keyOf, receiverOf, stringOf } from "../../nodes.js";
 import type { Rule, Subject } from "../subject.js";
 import { sourcesIn, type Use, usesIn } from "../uses.js";
 

@@ -1,6 +1,5 @@
 // Small questions about single nodes.
-import type { AnyNode, MemberExpression, Property } from "acorn";
-import { literal } from "../meta.js";
+import type { AnyNode, Identifier, MemberExpression, ObjectExpression, Property } from "acorn";
 
 export type Maybe = AnyNode | null | undefined;
 export type NodeOf<T extends AnyNode["type"]> = Extract<AnyNode, { type: T }>;
@@ -8,6 +7,47 @@ export type FunctionNode = NodeOf<"FunctionDeclaration" | "FunctionExpression" |
 
 export function isFunction(node: Maybe): node is FunctionNode {
   return node?.type.includes("Function") ?? false;
+}
+
+export const NOT_LITERAL = Symbol("not a literal");
+
+type Lookup = (name: Identifier) => unknown;
+
+/** Each key of an object literal, with its data or `NOT_LITERAL`. */
+export function entriesOf(node: ObjectExpression, lookup?: Lookup): [string, unknown][] {
+  return node.properties.map((property) => {
+    if (property.type !== "Property" || property.computed) return ["", NOT_LITERAL];
+    return [keyOf(property) ?? "", literal(property.value, lookup)];
+  });
+}
+
+/** The data that a node spells out. A name is data only if `lookup` says so. */
+export function literal(node: Maybe, lookup?: Lookup): unknown {
+  switch (node?.type) {
+    case "Identifier":
+      return lookup ? lookup(node) : NOT_LITERAL;
+    case "UnaryExpression": {
+      const value = node.argument.type === "Literal" && node.argument.value;
+      if (typeof value !== "number") return NOT_LITERAL;
+      return node.operator === "-" ? -value : node.operator === "+" ? value : NOT_LITERAL;
+    }
+    case "Literal":
+      return node.regex || node.bigint ? NOT_LITERAL : node.value;
+    case "TemplateLiteral":
+      return node.expressions.length === 0 ? node.quasis[0]?.value.cooked : NOT_LITERAL;
+    case "ParenthesizedExpression":
+      return literal(node.expression, lookup);
+    case "ArrayExpression": {
+      const values = node.elements.map((element) => literal(element, lookup));
+      return values.includes(NOT_LITERAL) ? NOT_LITERAL : values;
+    }
+    case "ObjectExpression": {
+      const entries = entriesOf(node, lookup);
+      return entries.some(([, value]) => value === NOT_LITERAL) ? NOT_LITERAL : Object.fromEntries(entries);
+    }
+    default:
+      return NOT_LITERAL;
+  }
 }
 
 export function stringOf(node: Maybe): string | undefined {
@@ -46,13 +86,4 @@ export function fieldsIn(node: Maybe): Map<string, Property> {
     if (key !== undefined) fields.set(key, property);
   }
   return fields;
-}
-
-/** Answers each question once, which keeps the checker linear. A question that depends on itself gets `circular`. */
-export function memo<K, V>(answer: (key: K) => V, circular: V): (key: K) => V {
-  const known = new Map<K, V>();
-  return (key) => {
-    if (!known.has(key)) known.set(key, circular).set(key, answer(key));
-    return known.get(key) as V;
-  };
 }
