@@ -2,6 +2,7 @@ import { describe, expect } from "vitest";
 import { workflow } from "../support/library.js";
 import { PI, piProject, until } from "../support/pi.js";
 import { TMUX, terminal } from "../support/tmux.js";
+import { leave } from "../tui/session.js";
 
 const files = {
   "w.mjs": workflow(`const call = (label) => () => agent(label, { label }).catch(() => "nothing");
@@ -11,8 +12,12 @@ const files = {
 describe(PI.name, () => {
   TMUX.test("retry and skip close a child's open request, and a wider run starts a queued call", async () => {
     const sent = (prompt) => project.model.requests.filter((request) => request.prompt === prompt).length;
-    // Only a second try is ever answered.
-    const project = await piProject({ files, script: ({ prompt }) => sent(prompt) > 1 && "again" });
+    // Only a second try is ever answered, and not under the viewer, which would push the receipt off the screen.
+    let release;
+    const released = new Promise((resolve) => {
+      release = resolve;
+    });
+    const project = await piProject({ files, script: ({ prompt }) => sent(prompt) > 1 && released });
     const tty = await terminal(project, { columns: 120 });
     await tty.command("/workflows run w.mjs --concurrency 1");
     await until(() => sent("first"));
@@ -37,8 +42,9 @@ describe(PI.name, () => {
     await tty.press("t");
     await tty.sees("Start first again?");
     await tty.press("y");
-    await until(() => sent("first") === 2 && project.model.open === 0);
-    await tty.press("q");
+    await until(() => sent("first") === 2 && project.model.open === 1);
+    await leave(tty);
+    release("again");
     await tty.sees("completed with 1 lost call", "again and nothing");
     await tty.press("C-d");
   });

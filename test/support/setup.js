@@ -1,4 +1,5 @@
 // Gives each test its own home and temporary folder, and fails it if it leaves anything running or open.
+import { spawnSync } from "node:child_process";
 import { mkdirSync, mkdtempSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, beforeEach, expect, vi } from "vitest";
@@ -20,7 +21,13 @@ afterEach(async () => {
     // On a busy machine Pi can take seconds to exit.
     await vi.waitFor(() => expect(processes(root)).toEqual([]), { timeout: 15_000, interval: 20 });
   } catch (error) {
-    for (const left of processes(root)) process.kill(Number.parseInt(left, 10), "SIGKILL");
+    // Not `process.kill`, which would throw for one that has just ended, and hide the error.
+    spawnSync("/bin/sh", [
+      "-c",
+      `kill -9 ${processes(root)
+        .map((left) => Number.parseInt(left, 10))
+        .join(" ")}`,
+    ]);
     throw error;
   } finally {
     forgetTimers();
