@@ -2,8 +2,8 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { git, initRepository } from "../support/git.js";
-import { journalOf, SCRIPT, storedResult, workflow } from "../support/library.js";
-import { PI, piProject } from "../support/pi.js";
+import { journalOf } from "../support/library.js";
+import { PI } from "../support/pi.js";
 import { writeFiles } from "../support/scratch.js";
 import { bash, toolProject } from "../support/tool-cases.js";
 
@@ -137,21 +137,5 @@ describe(PI.name, () => {
     expect(worktrees.map(({ path }) => existsSync(join(project.cwd, path, "mine.txt")))).toEqual(
       PI.current ? [true] : [],
     );
-  });
-
-  test("a child whose context overflows is compacted and finishes", async () => {
-    const overflow = {
-      status: 400,
-      body: { error: { message: "Your input exceeds the context window of this model" } },
-    };
-    const script = ({ tools, turn, userTexts }) => {
-      if (tools.length === 0) return "SUMMARY";
-      if (userTexts.some((text) => text.includes("SUMMARY"))) return { text: "finished", delayMs: 200 };
-      return turn < 4 ? { calls: [bash("yes words | head -c 40000 | tr '\\n' ' '")] } : overflow;
-    };
-    const project = await piProject({ files: { [SCRIPT]: workflow('return agent("work");') }, script });
-    const { end } = await project.headless(`/workflows run ${SCRIPT}`);
-    expect(storedResult(end).result, end.content).toBe("finished");
-    expect(readFileSync(journalOf(end, "agent_end")[0].childTrace.path, "utf8")).toContain('"type":"compaction"');
   });
 });

@@ -59,7 +59,7 @@ describe(`${PI.name}, headless`, () => {
     expect(done.code).toBe(75);
   });
 
-  test("tokens and cost are limits on every turn, whoever takes it", async () => {
+  test("tokens and cost are limits on every turn, whoever takes it, and a child that overflows is compacted", async () => {
     const overflow = {
       status: 400,
       body: { error: { message: "Your input exceeds the context window of this model" } },
@@ -81,7 +81,7 @@ describe(`${PI.name}, headless`, () => {
         return summaries++
           ? { text: "SUMMARY", usage: { prompt_tokens: 1000, completion_tokens: 0 } }
           : ERRORS.openai.rate;
-      if (userTexts.some((text) => text.includes("SUMMARY"))) return "finished";
+      if (userTexts.some((text) => text.includes("SUMMARY"))) return { text: "finished", delayMs: 200 };
       return turn < 4 ? { calls: [bash("yes words | head -c 40000 | tr '\\n' ' '")] } : overflow;
     };
     const panel = {
@@ -138,6 +138,7 @@ describe(`${PI.name}, headless`, () => {
 
     expect(long).toMatchObject({ result: "finished", totals: { retries: 1 } });
     expect(long.totals.usage.totalTokens).toBe(5 * 15 + (summaries - 1) * 1000);
+    expect(readFileSync(journalOf(ends[6], "agent_end")[0].childTrace.path, "utf8")).toContain('"type":"compaction"');
 
     if (!PI.current) return;
     expect(nested.result).toBe("tool-call-budget");

@@ -52,31 +52,21 @@ const runs = (project, rows) =>
     rows.map(([line]) => `/workflows run ${line}`),
   );
 
-test("the words after run become a target, options and input", async () => {
-  const rows = [
-    ["echo.mjs", { items: [] }],
-    ["echo.mjs   two  words  ", { input: "two  words", items: [] }],
-    ["echo.mjs -- --rehearse  is\n input ", { input: "--rehearse  is\n input ", items: [] }],
-    ["echo.mjs --", { items: [] }],
-    ["echo.mjs it's \"half quoted", { input: "it's \"half quoted", items: [] }],
-    ["echo.mjs\ttext --concurrency 0 more", { input: "text --concurrency 0 more", items: [] }],
-    ['"my scripts/echo.mjs" -x', { input: "-x" }],
-    ['--items-file "items.txt" echo.mjs go', { input: "go", items: ["a", "b"] }],
-    ["echo.mjs --input-file items.txt", { input: "a\nb", items: [] }],
-    ["echo.mjs --input-file absent.txt --input-file items.txt", { input: "a\nb", items: [] }],
-    ["echo.mjs --concurrency 9 --max-time 1h30m --concurrency 2 --run-name a --run-name b", { items: [] }],
-  ];
-  const project = await piProject({ files: FILES });
-  const told = await runs(project, rows);
-  expect(told.map(({ last }, i) => [rows[i][0], last.runDir ? storedResult(last).result : last.content])).toEqual(rows);
-  expect(storedResult(told.at(-1).last)).toMatchObject({
-    budget: { concurrency: 2, runtimeMs: 5_400_000 },
-    workspaceDirRelative: ".locus-pi/workspaces/b",
-  });
-});
-
 describe(PI.name, () => {
-  test("a refused launch gets one receipt that names the cause, and exit code 2", async () => {
+  test("the words after run become a target, options and input, or one receipt that names the cause and exit code 2", async () => {
+    const taken = [
+      ["echo.mjs", { items: [] }],
+      ["echo.mjs   two  words  ", { input: "two  words", items: [] }],
+      ["echo.mjs -- --rehearse  is\n input ", { input: "--rehearse  is\n input ", items: [] }],
+      ["echo.mjs --", { items: [] }],
+      ["echo.mjs it's \"half quoted", { input: "it's \"half quoted", items: [] }],
+      ["echo.mjs\ttext --concurrency 0 more", { input: "text --concurrency 0 more", items: [] }],
+      ['"my scripts/echo.mjs" -x', { input: "-x" }],
+      ['--items-file "items.txt" echo.mjs go', { input: "go", items: ["a", "b"] }],
+      ["echo.mjs --input-file items.txt", { input: "a\nb", items: [] }],
+      ["echo.mjs --input-file absent.txt --input-file items.txt", { input: "a\nb", items: [] }],
+      ["echo.mjs --concurrency 9 --max-time 1h30m --concurrency 2 --run-name a --run-name b", { items: [] }],
+    ];
     const rows = [
       ["", "invalid_request", /Name the workflow/, ""],
       ["ask.mjs --reherse", "invalid_request", /Unknown option --reherse.*--rehearse/],
@@ -104,7 +94,16 @@ describe(PI.name, () => {
       ["group", "workflow_group_only", /group\/one/, "group"],
     ];
     const project = await piProject({ files: FILES });
-    for (const [i, told] of (await runs(project, rows)).entries()) {
+    const refused = await runs(project, [...taken, ...rows]);
+    const ran = refused.splice(0, taken.length);
+    expect(ran.map(({ last }, i) => [taken[i][0], last.runDir ? storedResult(last).result : last.content])).toEqual(
+      taken,
+    );
+    expect(storedResult(ran.at(-1).last)).toMatchObject({
+      budget: { concurrency: 2, runtimeMs: 5_400_000 },
+      workspaceDirRelative: ".locus-pi/workspaces/b",
+    });
+    for (const [i, told] of refused.entries()) {
       const [, code, message, target = "ask.mjs"] = rows[i];
       const content = expect.stringMatching(message);
       expect.soft(told, told.command).toMatchObject({

@@ -74,7 +74,7 @@ describe(PI.name, () => {
     await until(ended);
   });
 
-  test("a stop reaches a run that is still launching or that the tool started, and so does a new session", async () => {
+  test("a stop or a new session reaches a run that is launching or the tool's, and none starts while Pi answers", async () => {
     const project = await piProject({
       files,
       script: (request) => (request.turn > 0 ? "ok" : script(request)),
@@ -99,8 +99,20 @@ describe(PI.name, () => {
     await until(ended);
     rpc.prompt("/workflows run fan-out --rehearse");
     await until(() => ends(rpc).at(-1).workflowStatus === "completed");
+
+    const answer = await new Promise((asked) => {
+      project.model.script = () => new Promise(asked);
+      rpc.prompt("think");
+    });
+    const [receipts, requests] = [rpc.receipts.length, project.model.requests.length];
+    expect(await notice(rpc, "/workflows run hang.mjs")).toMatch(/still answering/);
+    expect(rpc.receipts).toHaveLength(receipts);
+    answer("thought");
+    await until(() => rpc.receipts.length > receipts);
     rpc.child.stdin.end();
     expect(await rpc).toMatchObject({ code: 0, stderr: "" });
+    expect(rpc.receipts.slice(receipts)).toMatchObject([{ eventKind: "workflow_rejected", code: "session_busy" }]);
+    expect(project.model.requests).toHaveLength(requests);
   });
 
   const starts = {
@@ -124,26 +136,5 @@ describe(PI.name, () => {
       if (way === "CLI") expect(exit.stderr).toMatch(/cancelled[\s\S]*pi-workflows resume/);
       await until(ended);
     });
-  });
-
-  test("a launch is refused while Pi is answering, and its receipt waits for the answer", async () => {
-    let answer;
-    const project = await piProject({
-      files,
-      script: () =>
-        new Promise((resolve) => {
-          answer = resolve;
-        }),
-    });
-    const rpc = project.rpc();
-    rpc.prompt("think");
-    await until(() => answer);
-    expect(await notice(rpc, "/workflows run hang.mjs")).toMatch(/still answering/);
-    expect(rpc.receipts).toEqual([]);
-    answer("thought");
-    await until(() => rpc.receipts.length > 0);
-    rpc.child.stdin.end();
-    expect((await rpc).receipts).toMatchObject([{ eventKind: "workflow_rejected", code: "session_busy" }]);
-    expect(project.model.requests).toHaveLength(1);
   });
 });

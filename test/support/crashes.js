@@ -7,10 +7,13 @@ import { createInterface } from "node:readline";
 import { runStatus } from "pi-workflow-host";
 import { repository } from "./git.js";
 
+/** Optimising QuickJS would be most of the life of such a process. */
+const UNOPTIMISED = ["--liftoff-only", "--no-opt"];
+
 /** Starts host-process.js. `next(name)` gives the first event of that name, or nothing if the process ends without one. */
 export function startHost(cwd, onEvent = () => {}) {
   const program = join(import.meta.dirname, "host-process.js");
-  const child = spawn(process.execPath, [program], { cwd, stdio: ["pipe", "pipe", "inherit"] });
+  const child = spawn(process.execPath, [...UNOPTIMISED, program], { cwd, stdio: ["pipe", "pipe", "inherit"] });
   const lines = createInterface({ input: child.stdout });
   const events = [];
   lines.on("line", (line) => {

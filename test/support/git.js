@@ -1,4 +1,6 @@
 import { execFileSync } from "node:child_process";
+import { appendFileSync } from "node:fs";
+import { join } from "node:path";
 import { scratch } from "./scratch.js";
 
 export function git(cwd, ...args) {
@@ -15,8 +17,7 @@ export function commitAll(cwd, message = "Change") {
 /** Makes an existing folder a repository with its files in one commit, and returns the folder. */
 export function initRepository(cwd) {
   git(cwd, "init", "--quiet", "--initial-branch=main");
-  git(cwd, "config", "user.name", "Test");
-  git(cwd, "config", "user.email", "test@example.invalid");
+  appendFileSync(join(cwd, ".git/config"), "[user]\nname = Test\nemail = test@example.invalid\n");
   commitAll(cwd, "Start");
   return cwd;
 }
