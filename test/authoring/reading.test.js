@@ -28,10 +28,18 @@ test("a run and the checker say the same of a syntax error, at the same place", 
   expect((await runSource(source)).error).toBe(`test.workflow.mjs:${line}:${column}: ${message}`);
 });
 
+function cli(cwd, ...args) {
+  const options = { cwd, encoding: "utf8", env: { HOME: scratch() } };
+  return spawnSync(process.execPath, [join(PACKAGE_ROOT, "dist/cli.js"), ...args], options);
+}
+
 test("a saved child is checked by name although a file in the project has its root's name", () => {
-  const args = [join(PACKAGE_ROOT, "dist/cli.js"), "check", "task/draft"];
-  const options = { cwd: scratch({ task: "" }), encoding: "utf8", env: { HOME: scratch() } };
-  expect(spawnSync(process.execPath, args, options)).toMatchObject({ status: 0, stderr: "" });
+  expect(cli(scratch({ task: "" }), "check", "task/draft")).toMatchObject({ status: 0, stderr: "" });
+});
+
+test("workflows are listed in the order of their names, not of their files'", () => {
+  const { workflows } = JSON.parse(cli(scratch(), "list", "task/plan", "--json").stdout);
+  expect(workflows.map(({ name }) => name).slice(-2)).toEqual(["task/plan", "task/plan-light"]);
 });
 
 test("one unreadable script of Claude Code's does not hide those beside it", async () => {

@@ -62,6 +62,7 @@ function rowsOn(project: Project, shelf: Shelf): Listed[] {
     if (claude) return claudeScripts(shelf).flatMap(({ name, path }) => script(name, path));
     const listed = new Set(entries(shelf));
     return [...new Set([...listed].map(rootName))]
+      .sort()
       .filter((root) => !root.startsWith(".") && isSavedName(root))
       .flatMap((root) => orProblem(root, join(shelf.dir, root), () => family(root, listed)));
   });

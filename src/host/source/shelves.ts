@@ -92,8 +92,8 @@ export function namespace(shelf: Shelf, root: string, listed: Set<string>): Map<
   if (!folder) return flat ? new Map([[root, dir + SUFFIX]]) : undefined;
   const files = entries(shelf, dir).filter((file) => file.endsWith(SUFFIX));
   if (files.length === 0) throw new Error(`${dir} holds no workflow. Add ${root}${SUFFIX} or remove the folder.`);
-  const name = (file: string) => (file === root + SUFFIX ? root : `${root}/${rootName(file)}`);
-  return new Map(files.map((file) => [name(file), join(dir, file)]));
+  const stems = files.map(rootName).sort();
+  return new Map(stems.map((stem) => [stem === root ? root : `${root}/${stem}`, join(dir, stem + SUFFIX)]));
 }
 
 export const rootName = (entry: string) => (entry.endsWith(SUFFIX) ? entry.slice(0, -SUFFIX.length) : entry);
