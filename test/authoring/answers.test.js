@@ -41,7 +41,7 @@ test("the guide's answers walk a script without Pi, as a rehearsal", async () =>
 
 test("the guide's test passes on the guide's script", async () => {
   const [script, example] = blocks("js");
-  const cwd = scratch({ ".locus-pi/workflows/review.workflow.mjs": script });
+  const cwd = scratch({ ".locus-pi/workflows/ship.workflow.mjs": script });
   const bodies = [];
   const define = new Function("runWorkflow", "expect", "test", example.replace(/^import .*/gm, ""));
   define(
