@@ -72,14 +72,15 @@ function compile(json: string): SchemaReport & { validate: ValidateFunction } {
   if (error) throw new Error(describe(error));
   try {
     unknown.clear();
-    compiled.set(json, { validate: ajv.compile(schema), ignored: ignoredBy(ajv) });
+    const made = { validate: ajv.compile(schema), ignored: ignoredBy(ajv) };
+    compiled.set(json, made);
+    return made;
   } catch (cause) {
     throw new Error(`/: ${messageOf(cause)}`);
   } finally {
     // One call's `$id` must neither clash with another's nor be found by it.
     ajv.removeSchema();
   }
-  return compile(json);
 }
 
 export function checkSchema(json: string): SchemaReport {

@@ -1,7 +1,7 @@
 // Makes a branch survive `await` in an engine without AsyncLocalStorage: each async function saves the branch on
 // entry and restores it wherever it can resume. It also steps around what QuickJS gets wrong.
-import type { AnyNode, BlockStatement, ForOfStatement, Pattern, Program } from "acorn";
-import { fullAncestor } from "acorn-walk";
+import type { AnyNode, BlockStatement, ForOfStatement, Identifier, Pattern, Program } from "acorn";
+import { fullAncestor, recursive } from "acorn-walk";
 import MagicString, { type SourceMapSegment } from "magic-string";
 import type { Dialect } from "../../protocol/result.js";
 import { CONTEXT, SCREEN } from "../../protocol/thread.js";
@@ -18,21 +18,12 @@ const RESTORE = `${CONTEXT.set}(${CONTEXT.saved});`;
 const THROWN = "__workflowThrown";
 const ITEM = "__workflowItem";
 
-function namesIn(pattern: Pattern | null): string[] {
-  switch (pattern?.type) {
-    case "Identifier":
-      return [pattern.name];
-    case "ArrayPattern":
-      return pattern.elements.flatMap(namesIn);
-    case "ObjectPattern":
-      return pattern.properties.flatMap((each) => namesIn(each.type === "Property" ? each.value : each));
-    case "AssignmentPattern":
-      return namesIn(pattern.left);
-    case "RestElement":
-      return namesIn(pattern.argument);
-    default:
-      return [];
-  }
+/** The names that a pattern binds. */
+function namesIn(pattern: Pattern): string[] {
+  const names: string[] = [];
+  const visitors = { Expression() {}, VariablePattern: ({ name }: Identifier) => names.push(name) };
+  recursive(pattern, undefined, visitors);
+  return names;
 }
 
 /** The last of `ancestors`, or the outermost of its labels: nothing may come between a loop and its label. */
@@ -64,7 +55,7 @@ export function rewrite(source: string, program: Program, semicolons: Set<number
 
   function forOf({ left, body, await: waits }: ForOfStatement, loop: AnyNode): void {
     const declaration = left.type === "VariableDeclaration" ? left : undefined;
-    const target = declaration?.declarations[0]?.id ?? null;
+    const target = declaration?.declarations[0]?.id;
     // QuickJS mishandles the iterator when the head throws or yields, so a head that could do so moves into the body.
     const moves = target?.type !== "Identifier";
     const wrapBody = (open: string, close: string) => {
@@ -83,7 +74,7 @@ export function rewrite(source: string, program: Program, semicolons: Set<number
       wrap(loop, `{let ${THROWN};try{`, `}finally{${RESTORE}if(${THROWN})throw ${THROWN}[0]}}`);
     }
     // The head's names must still hide outer ones from the expression after `of`.
-    const names = moves && declaration?.kind !== "var" ? namesIn(target) : [];
+    const names = moves && target && declaration?.kind !== "var" ? namesIn(target) : [];
     if (names.length > 0) wrap(loop, "{", `let ${names}}`);
   }
 

@@ -14,6 +14,7 @@ import { phases } from "./rules/phases.js";
 import { missingAwait, thunks, unawaitedLists } from "./rules/promises.js";
 import type { Rule } from "./subject.js";
 import { Tree } from "./tree.js";
+import { sourcesIn, usesIn } from "./uses.js";
 import { Values } from "./values.js";
 
 export interface Task {
@@ -39,8 +40,9 @@ export function check({ source, path, mode }: Task): Verdict {
   try {
     const tree = new Tree(source, path);
     if (kind === "ordinary" && tree.meta.profile === "standard") kind = "standard";
-    const subject = { tree, values: new Values(tree), strict: kind !== "ordinary", ...findings.reporters };
-    for (const rule of RULES[kind]) rule(subject);
+    const values = new Values(tree);
+    const facts = { tree, values, sources: sourcesIn(tree), useOf: usesIn(tree, values), strict: kind !== "ordinary" };
+    for (const rule of RULES[kind]) rule({ ...facts, ...findings.reporters });
   } catch (error) {
     const { problem, offset: start = 0 } = syntaxProblem(error);
     const fix = problem.includes(". ") ? "" : " Correct the syntax here or just before; a script is plain JavaScript.";

@@ -1,4 +1,5 @@
 // The DSL, as far as the checker needs to know it.
+import { declarationSchema } from "../../../protocol/handoff.js";
 import { AGENT_OPTION_NAMES, fusionSchema } from "../../../protocol/options.js";
 import type { Kind } from "./values.js";
 
@@ -45,5 +46,5 @@ export const CLOSED_OPTIONS = new Map<string, [position: number, names: string[]
   ["parallel", [1, ["concurrency", "title", "keys"]]],
   ["fusion", [1, Object.keys(fusionSchema.shape).filter((name) => name !== "question")]],
   ["invokeWorkflow", [0, ["child", "name", "scriptPath", "packageName", "input", "items", "key", "keys"]]],
-  ["awaitOperator", [0, ["reason", "operatorHandoff"]]],
+  ["awaitOperator", [0, Object.keys(declarationSchema.shape)]],
 ]);

@@ -1,5 +1,7 @@
+import type { AnyNode } from "acorn";
 import type { Code } from "../../../protocol/diagnostics.js";
 import type { Tree } from "./tree.js";
+import type { Use } from "./uses.js";
 import type { Values } from "./values.js";
 
 export interface Extent {
@@ -14,6 +16,9 @@ export type Report = (code: Code, at: Extent, message: string, first?: Extent) =
 export interface Subject {
   tree: Tree;
   values: Values;
+  /** Every expression that yields a value of its own, rather than passing on those of its parts. */
+  sources: AnyNode[];
+  useOf(node: AnyNode): Use;
   /** Whether the standard grammar applies. */
   strict: boolean;
   error: Report;

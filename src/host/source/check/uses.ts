@@ -3,7 +3,8 @@ import type { AnyNode, CallExpression, Property } from "acorn";
 import { keyOf, receiverOf } from "../nodes.js";
 import { memo } from "./memo.js";
 import { METHODS } from "./methods.js";
-import type { Subject } from "./subject.js";
+import type { Tree } from "./tree.js";
+import type { Values } from "./values.js";
 
 /** Each use, as a message names it. */
 export const USES = {
@@ -32,7 +33,7 @@ const CHILD_FIELDS = ["input", "item", "items", "key", "keys"];
 const COMPARISONS = ["===", "!==", "==", "!=", "<", "<=", ">", ">="];
 const THROUGH_WRAPPERS: Use[] = ["discarded", "bound", "returned", "forwarded", "message"];
 
-export function usesIn({ tree, values }: Pick<Subject, "tree" | "values">): (node: AnyNode) => Use {
+export function usesIn(tree: Tree, values: Values): (node: AnyNode) => Use {
   const callAround = tree.nearest((node) => node.type === "CallExpression");
   const wrapped = (use: Use): Use => (THROUGH_WRAPPERS.includes(use) ? use : "other");
 
@@ -135,8 +136,7 @@ export function usesIn({ tree, values }: Pick<Subject, "tree" | "values">): (nod
   return useOf;
 }
 
-/** Every expression that yields a value of its own, rather than passing on those of its parts. */
-export function sourcesIn({ tree }: Pick<Subject, "tree">): AnyNode[] {
+export function sourcesIn(tree: Tree): AnyNode[] {
   const reads = [...tree.references].filter(([, reference]) => reference.isReadOnly()).map(([node]) => node);
   return [...reads, ...tree.all("CallExpression", "MemberExpression", "AwaitExpression")].filter(
     (node) => tree.parent(node).type !== "AwaitExpression",

@@ -6,7 +6,6 @@ import { withinDefaultInput } from "../default-input.js";
 import { quote } from "../findings.js";
 import type { Rule } from "../subject.js";
 import { asNode } from "../tree.js";
-import { sourcesIn } from "../uses.js";
 
 export const calls: Rule = ({ tree, values, error }) => {
   const excused = withinDefaultInput(tree);
@@ -43,9 +42,8 @@ export const calls: Rule = ({ tree, values, error }) => {
   }
 };
 
-export const dslAliases: Rule = (subject) => {
-  const { tree, values, error } = subject;
-  for (const node of sourcesIn(subject)) {
+export const dslAliases: Rule = ({ tree, values, sources, error }) => {
+  for (const node of sources) {
     const { kind } = values.of(node);
     if (kind !== "dsl" && kind !== "method") continue;
     const parent = tree.parent(node);

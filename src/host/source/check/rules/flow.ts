@@ -5,7 +5,7 @@ import { withinDefaultInput } from "../default-input.js";
 import { quote } from "../findings.js";
 import type { Shape } from "../shapes.js";
 import type { Rule, Subject } from "../subject.js";
-import { sourcesIn, USES, type Use, usesIn } from "../uses.js";
+import { USES, type Use } from "../uses.js";
 import { isGuarded, type Value } from "../values.js";
 
 const KEPT: Use[] = ["discarded", "bound", "returned"];
@@ -88,10 +88,9 @@ function problemOf(subject: Subject, node: AnyNode, value: Value, use: Use): str
 }
 
 export const dataFlow: Rule = (subject) => {
-  const { tree, values, error } = subject;
-  const useOf = usesIn(subject);
+  const { tree, values, sources, useOf, error } = subject;
   const excused = withinDefaultInput(tree);
-  for (const node of sourcesIn(subject)) {
+  for (const node of sources) {
     if (excused(node)) continue;
     const [value, use] = [values.of(node), useOf(node)];
     if (use === "message" && isGuarded(value)) {

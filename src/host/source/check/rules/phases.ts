@@ -4,14 +4,12 @@ import { suggest } from "../../../../protocol/suggest.js";
 import { fieldsIn, keyOf, stringOf } from "../../nodes.js";
 import { quote } from "../findings.js";
 import type { Rule, Subject } from "../subject.js";
-import { sourcesIn } from "../uses.js";
 
 const MAX_CANDIDATES = 100;
 
 /** The titles that an ordinary script may enter by other ways than a literal call; `undefined` stands for any. */
-function otherWays(subject: Subject): Set<string | undefined> {
-  const { tree, values } = subject;
-  const handedOn = sourcesIn(subject).some((node) => {
+function otherWays({ tree, values, sources }: Subject): Set<string | undefined> {
+  const handedOn = sources.some((node) => {
     const { kind, method } = values.of(node);
     const parent = tree.parent(node);
     if (parent.type === "CallExpression" && parent.callee === node) {

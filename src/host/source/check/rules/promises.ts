@@ -2,7 +2,7 @@
 import type { AnyNode } from "acorn";
 import { isNamed, keyOf, receiverOf, stringOf } from "../../nodes.js";
 import type { Rule, Subject } from "../subject.js";
-import { sourcesIn, type Use, usesIn } from "../uses.js";
+import type { Use } from "../uses.js";
 
 const NEEDS_VALUE: Use[] = ["text", "group", "iterated", "tested", "spread"];
 
@@ -44,9 +44,8 @@ function needsValue({ tree, values }: Subject, node: AnyNode, use: Use): boolean
 }
 
 export const missingAwait: Rule = (subject) => {
-  const { tree, values, error } = subject;
-  const useOf = usesIn(subject);
-  for (const node of sourcesIn(subject)) {
+  const { tree, values, sources, useOf, error } = subject;
+  for (const node of sources) {
     if (!values.of(node).pending) continue;
     const use = useOf(node);
     if (!needsValue(subject, node, use)) continue;
@@ -64,13 +63,12 @@ export const missingAwait: Rule = (subject) => {
 };
 
 /** Warnings only: a script may wait for these by other means, or replace a list's promises with their values. */
-export const unawaitedLists: Rule = (subject) => {
-  const { tree, values, warning } = subject;
+export const unawaitedLists: Rule = ({ tree, values, sources, warning }) => {
   for (const call of tree.all("CallExpression")) {
     if (!receiverOf(call, "forEach") || !values.resultOf(values.of(call.arguments[0]).body).pending) continue;
     warning("WF_AWAIT_MISSING", call.callee, "forEach() waits for nothing. Use for…of with await, or parallel().");
   }
-  for (const node of sourcesIn(subject)) {
+  for (const node of sources) {
     const { element, pending } = values.of(node);
     if (!element?.pending || pending || node.type === "AwaitExpression") continue;
     const parent = tree.parent(node);
