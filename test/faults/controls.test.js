@@ -98,6 +98,25 @@ test("a child that has timed out but is slow to stop can be neither skipped nor 
   expect([(await run.done).result, taken]).toEqual(["second try", [false, false]]);
 });
 
+test("a child that is aborted in a back-off does not count as running while it stops", async () => {
+  const started = [];
+  const run = await steer(
+    'return parallel([() => agent("busy"), () => agent("a"), () => agent("b")], { concurrency: 3 });',
+    {
+      budget: { concurrency: 1 },
+      async answer({ prompt, callId }, _signal, host) {
+        if (started.push(prompt) > 1) return "ok";
+        const backOff = host.onFault({ message: "overloaded", status: 503, retryAfterMs: 0 });
+        run.retry(callId);
+        await backOff;
+        await until(() => started.includes("b"));
+        return {};
+      },
+    },
+  );
+  expect(await run.done).toMatchObject({ result: ["ok", "ok", "ok"], totals: { peakConcurrency: 1 } });
+});
+
 test("a provider's words decide whether a call is retried", async () => {
   const cases = {
     "connect ETIMEDOUT api.example.test:443": true,

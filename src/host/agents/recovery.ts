@@ -94,7 +94,8 @@ export class Recovery {
     const rested = ticket.wait((done) => shared.clock.after(Math.max(0, delayMs - 1), done));
     ticket.leave(meanwhile);
     await child.untimed(rested.then(() => ticket.enter(true)));
-    child.write({ kind: "agent_resume", provider: provider.name, concurrency: provider.limit });
+    // An aborted child has not got its place back, however long it takes to stop.
+    if (!ticket.cancelled) child.write({ kind: "agent_resume", provider: provider.name, concurrency: provider.limit });
   }
 
   private async outage(kind: FaultKind, said: string, askedMs: number | undefined): Promise<boolean> {

@@ -4,7 +4,7 @@ import type { Provider } from "./provider.js";
 
 export class Ticket {
   private readonly held: Gate[] = [];
-  private cancelled = false;
+  cancelled = false;
   private interrupt: (() => void) | undefined;
 
   constructor(
