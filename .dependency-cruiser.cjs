@@ -22,11 +22,12 @@ const PI = "@mariozechner/";
 
 module.exports = {
   forbidden: [
+    rule("common-stands-alone", { path: "^src/common/" }, { path: "^src/(?!common/)" }),
     ...Object.entries(MAY_IMPORT).map(([folder, allowed]) =>
       rule(
         `${folder.replace("/", "-")}-imports`,
         { path: `^src/${folder}/` },
-        { path: "^src/", pathNot: `^src/(${["protocol", folder, ...allowed].join("|")})/` },
+        { path: "^src/", pathNot: `^src/(${["common", "protocol", folder, ...allowed].join("|")})/` },
       ),
     ),
     rule("views-are-pure", { path: "^src/views/" }, { path: "^src/host/", ...atRunTime }),

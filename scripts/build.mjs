@@ -13,7 +13,7 @@ const built = await Promise.all([
       "report-excerpts": "src/cli/report/excerpts.ts",
       helper: "src/worker/helper.ts",
       worker: "src/worker/main.ts",
-      writer: "src/host/evidence/artifact-files.ts",
+      writer: "src/host/evidence/artifacts/artifact-files.ts",
       schema: "src/host/compute/schema.ts",
       sample: "src/host/compute/sample.ts",
       analyze: "src/host/source/analyze.ts",

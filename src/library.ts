@@ -1,24 +1,25 @@
 /// <reference types="node" preserve="true" />
+
+import { Refusal } from "./common/errors.js";
 import { rehearsalRunner } from "./host/agents/rehearsal.js";
 import type { ChildRunner } from "./host/agents/runner.js";
-import { resolveRun, summaryOf } from "./host/evidence/history.js";
 import type { JournalLine } from "./host/evidence/journal.js";
+import { resolveRun, summaryOf } from "./host/evidence/reading/history.js";
 import type { Controls } from "./host/run/controls.js";
-import { launch } from "./host/run/launch.js";
-import { findProject } from "./host/source/catalog.js";
-import { Refusal } from "./protocol/errors.js";
+import { launch } from "./host/run/launch/launch.js";
+import { findProject } from "./host/source/project.js";
 import type { LaunchRequest } from "./protocol/launch.js";
 import type { StoredStatus } from "./protocol/outcome.js";
 import type { FinishedRun } from "./protocol/result.js";
 
+export { Refusal, type RefusalCode } from "./common/errors.js";
 export type * from "./host/agents/runner.js";
 export type { JournalLine } from "./host/evidence/journal.js";
 export type { Controls } from "./host/run/controls.js";
-export { answerHandoff } from "./host/run/handoff-answers.js";
-export { planResume } from "./host/run/launch.js";
+export { planResume } from "./host/run/launch/launch.js";
+export { answerHandoff } from "./host/run/stored/handoff-answers.js";
 export { checkFile, checkSource } from "./host/source/check/file.js";
 export type { CheckMode, CheckReport, Diagnostic } from "./protocol/diagnostics.js";
-export { Refusal, type RefusalCode } from "./protocol/errors.js";
 export type { LaunchRequest } from "./protocol/launch.js";
 export { statusOf } from "./protocol/outcome.js";
 export type { FinishedRun, Ref, ResumePlan, RunResult, Usage } from "./protocol/result.js";

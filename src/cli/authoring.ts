@@ -1,11 +1,12 @@
 // `new` and `check`.
-import { findProject } from "../host/source/catalog.js";
+
+import { Refusal } from "../common/errors.js";
+import { inert } from "../common/text.js";
 import { checkTarget } from "../host/source/check/file.js";
+import { findProject } from "../host/source/project.js";
 import { writeStarter } from "../host/source/starter.js";
 import type { CheckMode } from "../protocol/diagnostics.js";
-import { Refusal } from "../protocol/errors.js";
 import { EXIT } from "../protocol/outcome.js";
-import { inert } from "../protocol/text.js";
 import { diagnosticsWithSource } from "../views/diagnostics.js";
 import { printJson } from "./print.js";
 

@@ -1,5 +1,5 @@
 // `run`, `resume` and `continue`: from what was typed to a request.
-import { Refusal } from "../protocol/errors.js";
+import { Refusal } from "../common/errors.js";
 import { buildRequest, type Flag, RUN_FLAGS } from "../protocol/flags.js";
 import type { LaunchRequest } from "../protocol/launch.js";
 import { resumePlanText } from "../views/resume-plan.js";
@@ -23,7 +23,7 @@ async function read({ given }: Options, target?: string, input?: string): Promis
 async function start(request: LaunchRequest, options: Options): Promise<number | undefined> {
   // Nobody can answer a child's question here, but a handoff can wait for a later command.
   if (!request.plan) return run({ noOperator: false, ...request }, options);
-  const plan = await (await import("../host/run/launch.js")).planResume(request);
+  const plan = await (await import("../host/run/launch/launch.js")).planResume(request);
   return show(options, plan, () => resumePlanText(plan));
 }
 
@@ -44,7 +44,7 @@ export const VERBS = {
   },
 
   async continue(runId: string, options: Options) {
-    const { answerHandoff } = await import("../host/run/handoff-answers.js");
+    const { answerHandoff } = await import("../host/run/stored/handoff-answers.js");
     return start({ ...(await read(options)), ...answerHandoff(process.cwd(), runId, options.answer ?? []) }, options);
   },
 };

@@ -1,11 +1,11 @@
 // The verbs that work on what is stored. They need no Pi. Each resolves to its exit code, if that is not 0.
 import { setTimeout } from "node:timers/promises";
-import { listRuns, resolveRun } from "../host/evidence/history.js";
-import { StoredRun } from "../host/evidence/stored-run.js";
-import { stopRun, stopText } from "../host/run/stop.js";
-import { findProject } from "../host/source/catalog.js";
+import { Refusal } from "../common/errors.js";
+import { listRuns, resolveRun } from "../host/evidence/reading/history.js";
+import { StoredRun } from "../host/evidence/reading/stored-run.js";
+import { stopRun, stopText } from "../host/run/stored/stop.js";
 import { findWorkflow, listWorkflows } from "../host/source/listing.js";
-import { Refusal } from "../protocol/errors.js";
+import { findProject } from "../host/source/project.js";
 import { EXIT } from "../protocol/outcome.js";
 import { infoText, listText, overview } from "../views/catalog.js";
 import { SHELL } from "../views/commands.js";

@@ -1,9 +1,9 @@
 #!/usr/bin/env node
 import { readFileSync } from "node:fs";
 import { Command, CommanderError } from "commander";
-import { codeOf, Refusal } from "../protocol/errors.js";
+import { codeOf, Refusal } from "../common/errors.js";
+import { inert } from "../common/text.js";
 import { EXIT } from "../protocol/outcome.js";
-import { inert } from "../protocol/text.js";
 import { addHelp } from "./help.js";
 import { printJson } from "./print.js";
 import { addVerbs } from "./verbs.js";

@@ -1,8 +1,9 @@
 // Live progress on stderr, folded from the journal.
+
+import { cut, oneLine } from "../common/text.js";
 import type { JournalLine } from "../host/evidence/journal.js";
-import { isTold } from "../host/evidence/journal-reader.js";
+import { isTold } from "../host/evidence/reading/journal-reader.js";
 import type { RunState } from "../host/evidence/state.js";
-import { cut, oneLine } from "../protocol/text.js";
 import { callRow, progressLine } from "../views/progress.js";
 import { styled } from "./print.js";
 

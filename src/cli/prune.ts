@@ -1,10 +1,10 @@
 import { createInterface } from "node:readline";
-import { planPrune, removeGroups } from "../host/run/prune.js";
-import { findProject } from "../host/source/catalog.js";
-import { messageOf, Refusal } from "../protocol/errors.js";
+import { messageOf, Refusal } from "../common/errors.js";
+import { count, oneLine } from "../common/text.js";
+import { planPrune, removeGroups } from "../host/run/stored/prune.js";
+import { findProject } from "../host/source/project.js";
 import { milliseconds } from "../protocol/flags.js";
 import { EXIT } from "../protocol/outcome.js";
-import { count, oneLine } from "../protocol/text.js";
 import { lines, section } from "../views/layout.js";
 import { runRows } from "../views/status.js";
 import { print, printJson, tell } from "./print.js";

@@ -1,5 +1,5 @@
-import { JournalReader } from "../host/evidence/journal-reader.js";
-import { Refusal } from "../protocol/errors.js";
+import { Refusal } from "../common/errors.js";
+import { JournalReader } from "../host/evidence/reading/journal-reader.js";
 import type { LaunchRequest } from "../protocol/launch.js";
 import { EXIT } from "../protocol/outcome.js";
 import { SHELL } from "../views/commands.js";

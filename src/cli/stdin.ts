@@ -1,7 +1,7 @@
 // Standard input is read only where `-` asks for it: cron, CI and agents leave a pipe open that nobody ever writes to.
 import { fstatSync } from "node:fs";
 import { buffer } from "node:stream/consumers";
-import { Refusal } from "../protocol/errors.js";
+import { Refusal } from "../common/errors.js";
 import type { Flag } from "../protocol/flags.js";
 import { tell } from "./print.js";
 

@@ -6,10 +6,10 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
-import { Tail } from "../host/evidence/tail.js";
+import { codeOf, messageOf, Refusal } from "../common/errors.js";
+import { outputInodes } from "../common/files.js";
+import { Tail } from "../host/evidence/disk/tail.js";
 import { BRIDGE, type BridgeEvent, type BridgeRequest } from "../protocol/bridge.js";
-import { codeOf, messageOf, Refusal } from "../protocol/errors.js";
-import { outputInodes } from "../protocol/files.js";
 import type { FinishedRun, Start } from "../protocol/result.js";
 
 const POLL_MS = 100;

@@ -1,9 +1,9 @@
 // What the CLI loads into the user's Pi. It registers no tool, so it cannot clash with an installed copy.
 import { appendFileSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
+import { Refusal } from "../common/errors.js";
 import type { Pi } from "../host/pi/adapter.js";
 import { BRIDGE, type BridgeEvent, type BridgeRequest } from "../protocol/bridge.js";
-import { Refusal } from "../protocol/errors.js";
 import { startOf } from "./session/receipts.js";
 import { Runs } from "./session/runs.js";
 

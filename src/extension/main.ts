@@ -2,8 +2,8 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type { ToolDefinition } from "@mariozechner/pi-coding-agent";
+import { ancestors } from "../common/files.js";
 import type { Pi } from "../host/pi/adapter.js";
-import { ancestors } from "../protocol/files.js";
 import { fieldsOf } from "../protocol/outcome.js";
 import { boundResults, FUSION_RESULT, RECEIPT, RESULT_RECEIPT } from "./session/messages.js";
 import { tellOfEarlierParting, tellOfParting } from "./session/parting.js";
@@ -14,7 +14,7 @@ export function activate(pi: Pi): void {
   const { api } = pi;
   const open = async (launching: boolean) => {
     // A run's thread takes as long to start as our code does to load, so the two overlap.
-    const seat = launching ? new (await import("../host/run/pool.js")).Seat() : undefined;
+    const seat = launching ? new (await import("../host/run/thread/pool.js")).Seat() : undefined;
     return (await import("./lazy.js").finally(() => seat?.release())).openSession(pi);
   };
   let opened: ReturnType<typeof open> | undefined;

@@ -2,8 +2,8 @@
 import { readFileSync } from "node:fs";
 import { extname, resolve } from "node:path";
 import { stripVTControlCharacters } from "node:util";
-import { codeOf, messageOf, Refusal, type RefusalCode } from "./errors.js";
-import { decodeText, parseTypedJson } from "./files.js";
+import { codeOf, messageOf, Refusal, type RefusalCode } from "../common/errors.js";
+import { decodeText, parseTypedJson } from "../common/files.js";
 import type { BudgetAxis, LaunchRequest } from "./launch.js";
 
 export interface Flag {

@@ -1,7 +1,7 @@
 // A run that ends by asking a person, and the run that goes on with their answer.
 import * as z from "zod";
+import { text } from "../common/validate.js";
 import type { ScriptIdentity, Target } from "./result.js";
-import { text } from "./validate.js";
 
 export const idSchema = text.regex(
   /^[A-Za-z0-9][A-Za-z0-9._-]{0,127}$/,

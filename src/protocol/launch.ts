@@ -1,9 +1,9 @@
 // The one launch request. The slash command, the tool, the CLI and the library all build this.
 import * as z from "zod";
-import { Refusal } from "./errors.js";
+import { Refusal } from "../common/errors.js";
+import { check, filledText, positiveAmount, positiveInt, text } from "../common/validate.js";
 import { continuationSchema } from "./handoff.js";
 import { removedFromLaunch } from "./removed.js";
-import { check, filledText, positiveAmount, positiveInt, text } from "./validate.js";
 
 export const budgetSchema = z
   .strictObject({

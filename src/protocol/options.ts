@@ -1,6 +1,6 @@
 // The options of agent() and fusion().
 import * as z from "zod";
-import { artifactName, filledText, label, positiveInt, text } from "./validate.js";
+import { artifactName, filledText, label, positiveInt, text } from "../common/validate.js";
 
 export const THINKING_LEVELS = ["off", "minimal", "low", "medium", "high", "xhigh"] as const;
 export type Thinking = (typeof THINKING_LEVELS)[number];

@@ -1,5 +1,5 @@
 // The rules that turn what a script returned into a verdict. Groups, the run and every surface share them.
-import { oneLine } from "./text.js";
+import { oneLine } from "../common/text.js";
 
 const STOP_REASONS = ["operator_stop", "session_shutdown", "aborted"] as const;
 export type StopReason = (typeof STOP_REASONS)[number];

@@ -1,5 +1,5 @@
 // The shapes that a run leaves on disk and hands to its caller. docs/evidence.md describes them for readers.
-import type { BUDGET_ERRORS, FailureCause } from "./errors.js";
+import type { BUDGET_ERRORS, FailureCause } from "../common/errors.js";
 import type { Handoff, Ref } from "./handoff.js";
 import type { BudgetAxis } from "./launch.js";
 import type { Disposition, StoredStatus } from "./outcome.js";

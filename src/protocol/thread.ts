@@ -1,6 +1,6 @@
 // How the host and a run's thread are wired together. The worker imports this file, so it stays free of zod.
 import type { MessagePort } from "node:worker_threads";
-import type { PlainError } from "./errors.js";
+import type { PlainError } from "../common/errors.js";
 import type { Consumed } from "./handoff.js";
 import type { Turn } from "./messages.js";
 import type { Dialect, Ref } from "./result.js";

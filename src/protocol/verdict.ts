@@ -1,7 +1,8 @@
 // How a finished run is named, on every surface.
+
+import { count, oneLine } from "../common/text.js";
 import { EXIT, statusOf } from "./outcome.js";
 import type { RunResult, Totals, Usage } from "./result.js";
-import { count, oneLine } from "./text.js";
 
 type Verdict = Pick<RunResult, "ok" | "disposition" | "totals" | "refused" | "stoppedBy" | "rehearsal">;
 

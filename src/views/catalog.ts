@@ -1,7 +1,8 @@
 // The catalog as plain text.
+
+import { oneLine } from "../common/text.js";
 import type { Listed } from "../protocol/catalog.js";
 import type { RunSummary } from "../protocol/result.js";
-import { oneLine } from "../protocol/text.js";
 import { type Command, word } from "./commands.js";
 import { lines, section, table } from "./layout.js";
 import { runRows } from "./status.js";

@@ -1,5 +1,5 @@
 // What a reader would type, in Pi or in a shell.
-import { cut, inert } from "../protocol/text.js";
+import { cut, inert } from "../common/text.js";
 
 export const SLASH = "/workflows";
 export const SHELL = "pi-workflows";

@@ -1,5 +1,5 @@
+import { count, oneLine } from "../common/text.js";
 import type { ResumePlan } from "../protocol/result.js";
-import { count, oneLine } from "../protocol/text.js";
 import { lines, section } from "./layout.js";
 
 const MAX_ROWS = 50;

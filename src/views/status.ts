@@ -1,7 +1,8 @@
 // Stored runs as plain text: a list of them, and one in full.
-import type { StoredRun } from "../host/evidence/stored-run.js";
+
+import { count, duration, oneLine } from "../common/text.js";
+import type { StoredRun } from "../host/evidence/reading/stored-run.js";
 import type { FinishedRun, RunSummary } from "../protocol/result.js";
-import { count, duration, oneLine } from "../protocol/text.js";
 import { spending } from "../protocol/verdict.js";
 import { type Command, SHELL } from "./commands.js";
 import { callRows, closingLines, firstLine } from "./digest.js";

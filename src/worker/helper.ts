@@ -1,9 +1,9 @@
 // The main thread of a helper process. The script runs in a worker, so that this thread can always hear the host.
 import { MessageChannel, receiveMessageOnPort } from "node:worker_threads";
-import { codeOf, messageOf } from "../protocol/errors.js";
+import { codeOf, messageOf } from "../common/errors.js";
+import { threadPool } from "../common/thread-pool.js";
 import type { FromHelper, ToHelper } from "../protocol/helper.js";
 import { Signal, STACK_MB, type ThreadSetup, type ThreadTask } from "../protocol/thread.js";
-import { threadPool } from "../protocol/thread-pool.js";
 
 const REPORT_MS = 25;
 /** Below this share of a core the thread is waiting, as in `execSync`, and not computing. */

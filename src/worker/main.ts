@@ -1,5 +1,5 @@
 // The thread's entry. One task is one root run.
-import { messageOf } from "../protocol/errors.js";
+import { messageOf } from "../common/errors.js";
 import type { Ending } from "../protocol/messages.js";
 import type { ThreadTask } from "../protocol/thread.js";
 import { Channel } from "./channel.js";

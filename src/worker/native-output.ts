@@ -1,7 +1,7 @@
 // A thread's output normally waits for its event loop, so a script that spins or crashes would lose its last words,
 // and one that prints in a loop would fill its heap.
 import { writeSync } from "node:fs";
-import { codeOf } from "../protocol/errors.js";
+import { codeOf } from "../common/errors.js";
 
 const RETRY_MS = 1;
 const never = new Int32Array(new SharedArrayBuffer(4));

@@ -1,7 +1,7 @@
 // The sandbox. A VM starts with no process, file system or network; the bridge is its only way out.
 import { readFileSync } from "node:fs";
 import { EvalFlags, JSException, type JSValueHandle, MAX_STACK_SIZE, QuickJS } from "quickjs-wasi";
-import { messageOf } from "../protocol/errors.js";
+import { messageOf } from "../common/errors.js";
 import { SCRIPT_FILE, type ScriptSetup, Signal, type ThreadTask } from "../protocol/thread.js";
 import { sandboxWasm } from "../protocol/wasm.js";
 import { type Engine, Halt } from "./engine.js";

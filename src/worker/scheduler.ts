@@ -2,7 +2,7 @@
 // the world until the record is closed.
 import { setImmediate } from "node:timers/promises";
 import Queue from "yocto-queue";
-import { Clock } from "../protocol/clock.js";
+import { Clock } from "../common/clock.js";
 import type { Turn } from "../protocol/messages.js";
 import type { Reply, Step, ThreadTask } from "../protocol/thread.js";
 import { Branching } from "./branching.js";

@@ -1,10 +1,10 @@
 // A report's rows, each with its share of its prompt and its answer.
 import { Readable } from "node:stream";
-import type { Indexed } from "../../host/evidence/indexed-file.js";
+import type { Indexed } from "../../host/evidence/artifacts/indexed-file.js";
 import type { RunFolder } from "../../host/evidence/layout.js";
+import { artifactsOf } from "../../host/evidence/reading/stored.js";
+import type { StoredRun } from "../../host/evidence/reading/stored-run.js";
 import type { CallState } from "../../host/evidence/state.js";
-import { artifactsOf } from "../../host/evidence/stored.js";
-import type { StoredRun } from "../../host/evidence/stored-run.js";
 import { MOST_CHARS, type Row } from "../../views/report/data.js";
 import type { Timeline } from "../../views/report/timeline.js";
 import readExcerpts, { notShown, type Wanted } from "./excerpts.js";
@@ -36,7 +36,7 @@ async function indexOf(folder: RunFolder): Promise<Index> {
 }
 
 async function startThreads() {
-  const { threadPool } = await import("../../protocol/thread-pool.js");
+  const { threadPool } = await import("../../common/thread-pool.js");
   return threadPool("report-excerpts", { minThreads: THREADS, maxThreads: THREADS });
 }
 

@@ -2,12 +2,12 @@
 import { lstatSync, readFileSync, realpathSync } from "node:fs";
 import { open } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
-import { replaceFile } from "../../host/evidence/disk.js";
-import { resolveRun } from "../../host/evidence/history.js";
-import { StoredRun } from "../../host/evidence/stored-run.js";
-import { findProject } from "../../host/source/catalog.js";
-import { codeOf, messageOf, Refusal } from "../../protocol/errors.js";
-import { inert } from "../../protocol/text.js";
+import { codeOf, messageOf, Refusal } from "../../common/errors.js";
+import { inert } from "../../common/text.js";
+import { replaceFile } from "../../host/evidence/disk/disk.js";
+import { resolveRun } from "../../host/evidence/reading/history.js";
+import { StoredRun } from "../../host/evidence/reading/stored-run.js";
+import { findProject } from "../../host/source/project.js";
 import { html, OPENING } from "../../views/report/html.js";
 import { Timeline } from "../../views/report/timeline.js";
 import { printJson } from "../print.js";

@@ -1,8 +1,9 @@
 // The verbs of `/fusion`.
+
+import { Refusal } from "../../common/errors.js";
+import { oneLine } from "../../common/text.js";
 import { modeOf } from "../../host/pi/adapter.js";
-import { Refusal } from "../../protocol/errors.js";
 import { EXIT } from "../../protocol/outcome.js";
-import { oneLine } from "../../protocol/text.js";
 import { FUSION_RESULT } from "../session/messages.js";
 import { type Command, type Invocation, inBackground, type Outcome } from "../slash/dispatch.js";
 import { menu } from "../slash/menu.js";

@@ -1,11 +1,11 @@
 // The `fusion` tool and `/fusion run`: an ordinary run of a script that calls dsl.fusion.
 import type { ExtensionAPI, ExtensionContext } from "@mariozechner/pi-coding-agent";
-import type { RunHandle } from "../../host/run/frontend.js";
-import { Refusal } from "../../protocol/errors.js";
+import { Refusal } from "../../common/errors.js";
+import { inert } from "../../common/text.js";
+import { check } from "../../common/validate.js";
+import type { RunHandle } from "../../host/run/launch/frontend.js";
 import { fusionSchema } from "../../protocol/options.js";
 import type { FinishedRun } from "../../protocol/result.js";
-import { inert } from "../../protocol/text.js";
-import { check } from "../../protocol/validate.js";
 import { digest } from "../../views/digest.js";
 import type { Runs } from "../session/runs.js";
 import { answer, follow, type Result, reply, type ToolCall } from "../tools/call.js";

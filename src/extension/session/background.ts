@@ -2,7 +2,7 @@
 import { setTimeout } from "node:timers/promises";
 import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
 import { parentSession } from "../../host/pi/adapter.js";
-import type { RunHandle } from "../../host/run/frontend.js";
+import type { RunHandle } from "../../host/run/launch/frontend.js";
 import type { FinishedRun } from "../../protocol/result.js";
 import { RECEIPT } from "./messages.js";
 import { isHeadless, type Runs } from "./runs.js";

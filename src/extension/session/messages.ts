@@ -1,7 +1,7 @@
 // The kinds of message that we put in Pi's transcript, and how much of one a model sees. It is loaded with Pi.
 import type { ContextEvent } from "@mariozechner/pi-coding-agent";
+import { cut } from "../../common/text.js";
 import { fieldsOf } from "../../protocol/outcome.js";
-import { cut } from "../../protocol/text.js";
 
 export const RECEIPT = "locus-workflow-run";
 export const RESULT_RECEIPT = "locus-workflow-result";

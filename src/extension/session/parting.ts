@@ -1,8 +1,8 @@
 // Telling the user which runs ended with the session, and how to go on with them.
 import type { ExtensionAPI, ExtensionContext } from "@mariozechner/pi-coding-agent";
+import { oneLine } from "../../common/text.js";
 import { modeOf } from "../../host/pi/adapter.js";
 import type { FinishedRun } from "../../protocol/result.js";
-import { oneLine } from "../../protocol/text.js";
 import { RECEIPT } from "./messages.js";
 
 /** A new session clears the screen, so its predecessor's last words wait here. Pi loads this module only once. */

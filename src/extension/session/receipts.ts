@@ -2,12 +2,12 @@
 import { writeSync } from "node:fs";
 import { setTimeout } from "node:timers/promises";
 import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
+import { codeOf, type Refusal } from "../../common/errors.js";
+import { inert } from "../../common/text.js";
 import { type Mode, modeOf } from "../../host/pi/adapter.js";
-import type { RunHandle } from "../../host/run/frontend.js";
-import { codeOf, type Refusal } from "../../protocol/errors.js";
+import type { RunHandle } from "../../host/run/launch/frontend.js";
 import { nonBlank } from "../../protocol/outcome.js";
 import type { FinishedRun, Start } from "../../protocol/result.js";
-import { inert } from "../../protocol/text.js";
 import { digest } from "../../views/digest.js";
 import { banner } from "../../views/progress.js";
 import { INFO, RECEIPT, RESULT_RECEIPT } from "./messages.js";

@@ -1,15 +1,15 @@
 // The runs of one Pi session, and what ends them from outside: a stop, an interrupt, Pi's shutdown.
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
-import { resolveRun } from "../../host/evidence/history.js";
+import { Refusal } from "../../common/errors.js";
 import { stopRequested } from "../../host/evidence/owner.js";
+import { resolveRun } from "../../host/evidence/reading/history.js";
 import { modeOf, type Pi } from "../../host/pi/adapter.js";
 import { connectToPi } from "../../host/pi/runner.js";
-import type { Frontend, RunHandle } from "../../host/run/frontend.js";
-import { launch } from "../../host/run/launch.js";
-import { stopRun, stopText } from "../../host/run/stop.js";
-import { findProject } from "../../host/source/catalog.js";
-import { Refusal } from "../../protocol/errors.js";
+import type { Frontend, RunHandle } from "../../host/run/launch/frontend.js";
+import { launch } from "../../host/run/launch/launch.js";
+import { stopRun, stopText } from "../../host/run/stored/stop.js";
+import { findProject } from "../../host/source/project.js";
 import { EXIT, type StopReason } from "../../protocol/outcome.js";
 import { CHECK_TOOL } from "../tools/definitions.js";
 

@@ -1,9 +1,9 @@
 // A slash command as a table of verbs: finding the verb, its help, and where its output and refusals go.
 import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
-import { messageOf, Refusal } from "../../protocol/errors.js";
+import { messageOf, Refusal } from "../../common/errors.js";
+import { suggest } from "../../common/suggest.js";
+import { oneLine } from "../../common/text.js";
 import { EXIT } from "../../protocol/outcome.js";
-import { suggest } from "../../protocol/suggest.js";
-import { oneLine } from "../../protocol/text.js";
 import { Receipts } from "../session/receipts.js";
 import { isHeadless, type Runs } from "../session/runs.js";
 

@@ -1,9 +1,9 @@
 // Pi's models, as a person names or picks them.
 import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
-import { route } from "../../host/agents/models.js";
+import { oneLine } from "../../common/text.js";
+import { route } from "../../host/agents/casting/models.js";
 import type { ChildRunner } from "../../host/agents/runner.js";
 import { idOf } from "../../host/pi/runner.js";
-import { oneLine } from "../../protocol/text.js";
 
 /** Pi's list dialog does not scroll. */
 const MAX_CHOICES = 15;

@@ -1,7 +1,7 @@
 // The words of a slash command's line.
-import { Refusal } from "../../protocol/errors.js";
-import { suggest } from "../../protocol/suggest.js";
-import { oneLine } from "../../protocol/text.js";
+import { Refusal } from "../../common/errors.js";
+import { suggest } from "../../common/suggest.js";
+import { oneLine } from "../../common/text.js";
 
 /** A token is a run of non-whitespace, or a JSON string. `rest` keeps the whitespace that follows it. */
 export function nextToken(line: string): { token: string; rest: string } {

@@ -1,9 +1,9 @@
 // What the tools that start a run share.
 import type { AgentToolResult, AgentToolUpdateCallback, ExtensionContext } from "@mariozechner/pi-coding-agent";
-import type { RunHandle } from "../../host/run/frontend.js";
-import { Refusal } from "../../protocol/errors.js";
+import { Refusal } from "../../common/errors.js";
+import { cut, inert } from "../../common/text.js";
+import type { RunHandle } from "../../host/run/launch/frontend.js";
 import type { FinishedRun } from "../../protocol/result.js";
-import { cut, inert } from "../../protocol/text.js";
 import { progressLine, title } from "../../views/progress.js";
 import { RESULT_CHARS } from "../session/messages.js";
 import type { Runs } from "../session/runs.js";

@@ -1,9 +1,10 @@
 // What the `workflow` tool says of a run that has ended. It enters the model's context, so all of it is bounded.
+
+import { cut, inert } from "../../common/text.js";
 import type { JournalLine } from "../../host/evidence/journal.js";
 import type { RunState } from "../../host/evidence/state.js";
 import { nonBlank } from "../../protocol/outcome.js";
 import type { FinishedRun } from "../../protocol/result.js";
-import { cut, inert } from "../../protocol/text.js";
 import { digest } from "../../views/digest.js";
 import { dotted, lines } from "../../views/layout.js";
 import { RESULT_CHARS } from "../session/messages.js";

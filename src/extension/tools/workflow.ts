@@ -1,11 +1,12 @@
 // The `workflow` tool: starting a run, and asking about one.
-import { resolveRun } from "../../host/evidence/history.js";
+
+import { Refusal } from "../../common/errors.js";
+import { cut } from "../../common/text.js";
 import type { JournalLine } from "../../host/evidence/journal.js";
-import { StoredRun } from "../../host/evidence/stored-run.js";
-import { findProject } from "../../host/source/catalog.js";
-import { Refusal } from "../../protocol/errors.js";
+import { resolveRun } from "../../host/evidence/reading/history.js";
+import { StoredRun } from "../../host/evidence/reading/stored-run.js";
+import { findProject } from "../../host/source/project.js";
 import { nonBlank } from "../../protocol/outcome.js";
-import { cut } from "../../protocol/text.js";
 import { SLASH } from "../../views/commands.js";
 import { digest } from "../../views/digest.js";
 import { lines } from "../../views/layout.js";

@@ -1,11 +1,12 @@
 // The catalog: a tab for each place that workflows come from, and one for the scripts of earlier runs.
-import { summaryOf } from "../../host/evidence/history.js";
+
+import { oneLine } from "../../common/text.js";
 import { RunFolder } from "../../host/evidence/layout.js";
-import { StoredRun } from "../../host/evidence/stored-run.js";
-import type { Project } from "../../host/source/catalog.js";
+import { summaryOf } from "../../host/evidence/reading/history.js";
+import { StoredRun } from "../../host/evidence/reading/stored-run.js";
 import { listWorkflows } from "../../host/source/listing.js";
+import type { Project } from "../../host/source/project.js";
 import type { Listed } from "../../protocol/catalog.js";
-import { oneLine } from "../../protocol/text.js";
 import { BADGES, describe, indented } from "../../views/catalog.js";
 import { listPage, sideways } from "./pages.js";
 import { runList } from "./run-pages.js";

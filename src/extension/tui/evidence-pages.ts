@@ -1,11 +1,11 @@
 // The last two levels of the viewer: a call's files, and what is in one. Nothing is shown unless its digest holds.
 import type { ThemeColor } from "@mariozechner/pi-coding-agent";
+import { messageOf } from "../../common/errors.js";
+import { count, cut, oneLine, shortId } from "../../common/text.js";
 import type { SoFar } from "../../host/agents/runner.js";
+import { readArtifact } from "../../host/evidence/reading/stored.js";
+import type { Filed, StoredRun } from "../../host/evidence/reading/stored-run.js";
 import type { CallState } from "../../host/evidence/state.js";
-import { readArtifact } from "../../host/evidence/stored.js";
-import type { Filed, StoredRun } from "../../host/evidence/stored-run.js";
-import { messageOf } from "../../protocol/errors.js";
-import { count, cut, oneLine, shortId } from "../../protocol/text.js";
 import { spending } from "../../protocol/verdict.js";
 import { dotted } from "../../views/layout.js";
 import { readBackwards, type Said, saidIn } from "../../views/transcript.js";

@@ -1,5 +1,5 @@
 // The two kinds of page. Each draws only what is in view, so its cost does not grow with what it holds.
-import { cut, inert } from "../../protocol/text.js";
+import { cut, inert } from "../../common/text.js";
 import type { Action, Page, Screen } from "./screen.js";
 
 /** A longer line is broken up before it is wrapped. */

@@ -1,10 +1,10 @@
 // The live panel below the editor. It takes no keys, and its size does not depend on a run's.
 import type { ExtensionContext, Theme } from "@mariozechner/pi-coding-agent";
 import type * as Tui from "@mariozechner/pi-tui";
+import { count, oneLine, shortId } from "../../common/text.js";
 import type { CallState, RunState, Stage } from "../../host/evidence/state.js";
 import { modeOf } from "../../host/pi/adapter.js";
-import type { RunHandle } from "../../host/run/frontend.js";
-import { count, oneLine, shortId } from "../../protocol/text.js";
+import type { RunHandle } from "../../host/run/launch/frontend.js";
 import { dotted } from "../../views/layout.js";
 import { progressLine, stageLine, title } from "../../views/progress.js";
 import type { Runs } from "../session/runs.js";

@@ -1,11 +1,12 @@
 // The run viewer: runs, then a run's stages, then its calls. It reads the evidence, so it sees any process's runs.
-import { recentRuns, summaryOf } from "../../host/evidence/history.js";
-import { isTold } from "../../host/evidence/journal-reader.js";
+
+import { count, oneLine, shortId } from "../../common/text.js";
 import { allRunIds, type RunFolder } from "../../host/evidence/layout.js";
+import { recentRuns, summaryOf } from "../../host/evidence/reading/history.js";
+import { isTold } from "../../host/evidence/reading/journal-reader.js";
+import { StoredRun } from "../../host/evidence/reading/stored-run.js";
 import type { CallState, Stage } from "../../host/evidence/state.js";
-import { StoredRun } from "../../host/evidence/stored-run.js";
 import type { FinishedRun, RunSummary } from "../../protocol/result.js";
-import { count, oneLine, shortId } from "../../protocol/text.js";
 import { headline, spent } from "../../protocol/verdict.js";
 import { SLASH } from "../../views/commands.js";
 import { firstLine, isResumable } from "../../views/digest.js";

@@ -1,9 +1,9 @@
 // A stack of pages in the editor's place: the frame, the keys and the redrawing that all our screens share.
 import type { Theme } from "@mariozechner/pi-coding-agent";
 import type { Component, KeyId, TUI } from "@mariozechner/pi-tui";
+import { messageOf } from "../../common/errors.js";
+import { oneLine } from "../../common/text.js";
 import { betweenDialogs } from "../../host/pi/dialogs.js";
-import { messageOf } from "../../protocol/errors.js";
-import { oneLine } from "../../protocol/text.js";
 import type { Invocation } from "../slash/dispatch.js";
 import { type Paint, unbroken } from "./paint.js";
 

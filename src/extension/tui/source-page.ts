@@ -1,12 +1,12 @@
 // A script's source, with what can be done with it. Nothing here runs it: the choices only fill in the editor.
 import { readFileSync, statSync } from "node:fs";
-import type { StoredRun } from "../../host/evidence/stored-run.js";
-import type { Project } from "../../host/source/catalog.js";
+import { messageOf } from "../../common/errors.js";
+import { decodeText, sha256 } from "../../common/files.js";
+import { oneLine, shortId } from "../../common/text.js";
+import type { StoredRun } from "../../host/evidence/reading/stored-run.js";
 import { copyWorkflow } from "../../host/source/listing.js";
+import type { Project } from "../../host/source/project.js";
 import type { Listed } from "../../protocol/catalog.js";
-import { messageOf } from "../../protocol/errors.js";
-import { decodeText, sha256 } from "../../protocol/files.js";
-import { oneLine, shortId } from "../../protocol/text.js";
 import { describe, infoText } from "../../views/catalog.js";
 import { SLASH, word } from "../../views/commands.js";
 import { boundedLines, plainPage, sideways, textPage } from "./pages.js";

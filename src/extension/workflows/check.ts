@@ -1,6 +1,7 @@
 // `/workflows check`.
-import { findProject } from "../../host/source/catalog.js";
+
 import { checkTarget } from "../../host/source/check/file.js";
+import { findProject } from "../../host/source/project.js";
 import { CHECK_MODES } from "../../protocol/diagnostics.js";
 import { EXIT } from "../../protocol/outcome.js";
 import { diagnosticsText } from "../../views/diagnostics.js";

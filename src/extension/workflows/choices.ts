@@ -1,10 +1,11 @@
 // What can follow a verb. The editor's completion and the menu's pickers offer the same.
-import { listRuns } from "../../host/evidence/history.js";
-import { openHandoffs } from "../../host/run/handoff.js";
-import { findProject } from "../../host/source/catalog.js";
+
+import { oneLine } from "../../common/text.js";
+import { listRuns } from "../../host/evidence/reading/history.js";
+import { openHandoffs } from "../../host/run/stored/handoff.js";
 import { listWorkflows } from "../../host/source/listing.js";
+import { findProject } from "../../host/source/project.js";
 import type { RunSummary } from "../../protocol/result.js";
-import { oneLine } from "../../protocol/text.js";
 import { BADGES, describe } from "../../views/catalog.js";
 import { word } from "../../views/commands.js";
 import { statusWord } from "../../views/status.js";

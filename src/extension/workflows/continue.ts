@@ -1,14 +1,15 @@
 // `/workflows continue`.
 import { readFile } from "node:fs/promises";
-import { resolveRun } from "../../host/evidence/history.js";
+import { Refusal } from "../../common/errors.js";
+import { sha256 } from "../../common/files.js";
+import { shortId } from "../../common/text.js";
+import { resolveRun } from "../../host/evidence/reading/history.js";
 import { operatorAt } from "../../host/pi/operator.js";
-import { assertUnchanged, openHandoff, openHandoffs } from "../../host/run/handoff.js";
-import { continuationOf, questionsOf, typedResponses } from "../../host/run/handoff-answers.js";
-import { findProject, resolveTarget } from "../../host/source/catalog.js";
-import { Refusal } from "../../protocol/errors.js";
-import { sha256 } from "../../protocol/files.js";
+import { assertUnchanged, openHandoff, openHandoffs } from "../../host/run/stored/handoff.js";
+import { continuationOf, questionsOf, typedResponses } from "../../host/run/stored/handoff-answers.js";
+import { resolveTarget } from "../../host/source/catalog.js";
+import { findProject } from "../../host/source/project.js";
 import type { LaunchRequest } from "../../protocol/launch.js";
-import { shortId } from "../../protocol/text.js";
 import type { Invocation } from "../slash/dispatch.js";
 import { refuseBusy } from "./run.js";
 import { parseRun } from "./run-line.js";

@@ -1,11 +1,12 @@
 // The verbs that only look. Each opens a screen in the TUI, and gives plain text anywhere else.
-import { listRuns, resolveRun } from "../../host/evidence/history.js";
-import { StoredRun } from "../../host/evidence/stored-run.js";
+
+import { Refusal } from "../../common/errors.js";
+import { cut } from "../../common/text.js";
+import { listRuns, resolveRun } from "../../host/evidence/reading/history.js";
+import { StoredRun } from "../../host/evidence/reading/stored-run.js";
 import { modeOf } from "../../host/pi/adapter.js";
-import { findProject } from "../../host/source/catalog.js";
 import { findWorkflow, listWorkflows } from "../../host/source/listing.js";
-import { Refusal } from "../../protocol/errors.js";
-import { cut } from "../../protocol/text.js";
+import { findProject } from "../../host/source/project.js";
 import { infoText, listText, overview } from "../../views/catalog.js";
 import { SLASH } from "../../views/commands.js";
 import { firstLine } from "../../views/digest.js";

@@ -1,11 +1,11 @@
 // `/workflows roles`.
 import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
-import { readRole, roleNames, rolesPath, writeRole } from "../../host/agents/roles.js";
+import { messageOf } from "../../common/errors.js";
+import { suggest } from "../../common/suggest.js";
+import { isLabel, oneLine } from "../../common/text.js";
+import { readRole, roleNames, rolesPath, writeRole } from "../../host/agents/casting/roles.js";
 import { modeOf } from "../../host/pi/adapter.js";
-import { messageOf } from "../../protocol/errors.js";
 import { THINKING_LEVELS } from "../../protocol/options.js";
-import { suggest } from "../../protocol/suggest.js";
-import { isLabel, oneLine } from "../../protocol/text.js";
 import { table } from "../../views/layout.js";
 import type { Invocation, Outcome } from "../slash/dispatch.js";
 import { availableModels, checkModel, pickModel } from "../slash/models.js";

@@ -1,9 +1,9 @@
 // The words after `/workflows run`.
-import { Refusal } from "../../protocol/errors.js";
+import { Refusal } from "../../common/errors.js";
+import { suggest } from "../../common/suggest.js";
 import { buildRequest, FLAG_NAMES, type Flag, RUN_FLAGS, requireValue } from "../../protocol/flags.js";
 import type { LaunchRequest } from "../../protocol/launch.js";
 import { removedName } from "../../protocol/removed.js";
-import { suggest } from "../../protocol/suggest.js";
 import { nextToken } from "../slash/words.js";
 
 function flagNamed(name: string): Flag {

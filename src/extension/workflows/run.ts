@@ -1,7 +1,8 @@
 // The verbs that start a run.
-import type { RunHandle } from "../../host/run/frontend.js";
-import { planResume } from "../../host/run/launch.js";
-import { Refusal } from "../../protocol/errors.js";
+
+import { Refusal } from "../../common/errors.js";
+import type { RunHandle } from "../../host/run/launch/frontend.js";
+import { planResume } from "../../host/run/launch/launch.js";
 import type { LaunchRequest } from "../../protocol/launch.js";
 import { EXIT } from "../../protocol/outcome.js";
 import { resumePlanText } from "../../views/resume-plan.js";

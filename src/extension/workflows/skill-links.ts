@@ -3,8 +3,8 @@ import fs from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import * as z from "zod";
-import { messageOf } from "../../protocol/errors.js";
-import { ifPresent, readText } from "../../protocol/files.js";
+import { messageOf } from "../../common/errors.js";
+import { ifPresent, readText } from "../../common/files.js";
 
 const SKILLS = fileURLToPath(new URL("../skills", import.meta.url));
 const RECORD = ".locus-pi-workflow-skills.v1.json";

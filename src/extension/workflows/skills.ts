@@ -1,7 +1,7 @@
 // `/workflows skills`.
 import { homedir } from "node:os";
 import { join } from "node:path";
-import { findProject } from "../../host/source/catalog.js";
+import { findProject } from "../../host/source/project.js";
 import type { Invocation } from "../slash/dispatch.js";
 import { oneOf, readWords } from "../slash/words.js";
 import { inspect, type Link, setLinks } from "./skill-links.js";

@@ -1,18 +1,18 @@
 // Takes calls from request to answer, under the gate and the budgets that a whole run shares.
-import { Gate } from "../../protocol/gate.js";
-import { breathe } from "../../protocol/pace.js";
+import { Gate } from "../../common/gate.js";
+import { breathe } from "../../common/pace.js";
+import { numbered } from "../../common/text.js";
 import type { CallFailure } from "../../protocol/result.js";
-import { numbered } from "../../protocol/text.js";
-import { refOf } from "../evidence/artifacts.js";
-import { answerDraft } from "../evidence/call-files.js";
+import { refOf } from "../evidence/artifacts/artifacts.js";
+import { answerDraft } from "../evidence/artifacts/call-files.js";
 import type { RecordedAnswer } from "../evidence/record.js";
 import { type Answer, answerOf } from "./answer.js";
 import { Attempt } from "./attempt.js";
 import { type Call, type Caller, raisedLimits } from "./call.js";
-import { type Cast, cast } from "./casting.js";
+import { type Cast, cast } from "./casting/casting.js";
 import { assertSchema, shapeOf } from "./contract.js";
-import type { BudgetStop } from "./ledger.js";
 import type { Shared } from "./shared.js";
+import type { BudgetStop } from "./traffic/ledger.js";
 
 /** Only silence is worth a new child; any other failure would repeat. */
 const RETRIED = ["call-timeout", "host-turn-timeout"];

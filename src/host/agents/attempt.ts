@@ -3,21 +3,21 @@ import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
 import { join, relative } from "node:path";
 import { humanId } from "human-id";
-import { messageOf } from "../../protocol/errors.js";
+import { messageOf } from "../../common/errors.js";
+import { paced } from "../../common/pace.js";
+import { oneLine } from "../../common/text.js";
 import { nonBlank } from "../../protocol/outcome.js";
-import { paced } from "../../protocol/pace.js";
 import type { CallFailure, Worktree } from "../../protocol/result.js";
-import { oneLine } from "../../protocol/text.js";
-import { saveChild } from "../evidence/call-files.js";
+import { saveChild } from "../evidence/artifacts/call-files.js";
 import { type CallFields, type Entry, timestamp } from "../evidence/journal.js";
 import type { Call } from "./call.js";
-import { allocationFailure, type Cast } from "./casting.js";
+import { allocationFailure, type Cast } from "./casting/casting.js";
+import { weighEvidence } from "./casting/tool-evidence.js";
 import { Child } from "./child.js";
 import { type Contract, instructions, shapeOf } from "./contract.js";
 import { type ChildRequest, type ChildResult, RETURN_TOOL } from "./runner.js";
 import type { Shared } from "./shared.js";
-import type { Ticket } from "./ticket.js";
-import { weighEvidence } from "./tool-evidence.js";
+import type { Ticket } from "./traffic/ticket.js";
 
 function plainTranscript(id: string, { prompt, cwd }: ChildRequest, text = ""): string {
   const now = timestamp();

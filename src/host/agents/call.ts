@@ -1,17 +1,17 @@
 // What a script asked for in one agent(), checked.
-import { DslError } from "../../protocol/errors.js";
+import { DslError } from "../../common/errors.js";
+import { suggest } from "../../common/suggest.js";
+import { oneLine, slug } from "../../common/text.js";
+import { check } from "../../common/validate.js";
 import type { Budget } from "../../protocol/launch.js";
 import { AGENT_OPTION_NAMES, type AgentOptions, agentOptionsSchema, workspaceModeOf } from "../../protocol/options.js";
 import { fieldsOf } from "../../protocol/outcome.js";
 import type { CallFailure, Dialect } from "../../protocol/result.js";
-import { suggest } from "../../protocol/suggest.js";
-import { oneLine, slug } from "../../protocol/text.js";
-import { check } from "../../protocol/validate.js";
 import type { Evidence } from "../evidence/evidence.js";
 import type { CallFields, GroupFields } from "../evidence/journal.js";
+import { translateOptions } from "./casting/claude.js";
 import type { CallLimits } from "./child.js";
-import { translateOptions } from "./claude.js";
-import type { Worktrees } from "./worktrees.js";
+import type { Worktrees } from "./worktrees/worktrees.js";
 
 /** The script that a call belongs to. */
 export interface Caller {

@@ -1,16 +1,15 @@
 // One running child: its limits, its dealings with the host, and how it ended.
 import * as z from "zod";
-import { messageOf } from "../../protocol/errors.js";
+import { messageOf } from "../../common/errors.js";
+import { count, duration } from "../../common/text.js";
+import { check, text } from "../../common/validate.js";
 import { nonBlank } from "../../protocol/outcome.js";
 import { addUsage, type CallFailure, NO_USAGE, type Usage } from "../../protocol/result.js";
-import { count, duration } from "../../protocol/text.js";
-import { check, text } from "../../protocol/validate.js";
-import { saveAsk } from "../evidence/call-files.js";
-import { storageProblem } from "../evidence/disk.js";
+import { saveAsk } from "../evidence/artifacts/call-files.js";
+import { storageProblem } from "../evidence/disk/disk.js";
 import type { Entry } from "../evidence/journal.js";
 import type { Call } from "./call.js";
 import { Contract } from "./contract.js";
-import { Recovery } from "./recovery.js";
 import type {
   ChildEvent,
   ChildHost,
@@ -23,7 +22,8 @@ import type {
   Verdict,
 } from "./runner.js";
 import type { Shared } from "./shared.js";
-import type { Ticket } from "./ticket.js";
+import { Recovery } from "./traffic/recovery.js";
+import type { Ticket } from "./traffic/ticket.js";
 
 /** How long an aborted child may take to settle before the run goes on without it. */
 const ABORT_GRACE_MS = 5000;

@@ -1,12 +1,12 @@
 // A shaped answer: what the child must submit through `workflow_return`, and the judging of what it does submit.
 import { isDeepStrictEqual } from "node:util";
-import { batched } from "../../protocol/batch.js";
+import { batched } from "../../common/batch.js";
+import { DslError, messageOf } from "../../common/errors.js";
+import { count } from "../../common/text.js";
 import { holdsTooDeep, TOO_DEEP } from "../../protocol/depth.js";
-import { DslError, messageOf } from "../../protocol/errors.js";
 import type { AgentOptions } from "../../protocol/options.js";
 import { fieldsOf, nonBlank } from "../../protocol/outcome.js";
 import type { CallFailure, Dialect } from "../../protocol/result.js";
-import { count } from "../../protocol/text.js";
 import { compute } from "../compute/pool.js";
 import type { SchemaReport, Submitted } from "../compute/schema.js";
 import { RETURN_TOOL, type Shape, type Submission, type Verdict } from "./runner.js";

@@ -1,7 +1,8 @@
 // What a rehearsal answers: whatever its author scripted for a label, or else a placeholder.
+
+import { suggest } from "../../common/suggest.js";
+import { oneLine } from "../../common/text.js";
 import { fieldsOf } from "../../protocol/outcome.js";
-import { suggest } from "../../protocol/suggest.js";
-import { oneLine } from "../../protocol/text.js";
 import { compute } from "../compute/pool.js";
 import type { ChildRequest, ChildRunner, Scripted } from "./runner.js";
 

@@ -1,10 +1,10 @@
-import type { Clock } from "../../protocol/clock.js";
-import type { Holds } from "./holds.js";
-import type { Ledger } from "./ledger.js";
-import type { Personas } from "./personas.js";
+import type { Clock } from "../../common/clock.js";
+import type { Personas } from "./casting/personas.js";
 import type { Answers } from "./rehearsal.js";
 import type { ChildRunner } from "./runner.js";
-import type { Traffic } from "./traffic.js";
+import type { Holds } from "./traffic/holds.js";
+import type { Ledger } from "./traffic/ledger.js";
+import type { Traffic } from "./traffic/traffic.js";
 
 /** What all the calls of a root run have in common. */
 export interface Shared {

@@ -1,8 +1,8 @@
 // Killable threads for work that a user's input can make slow.
 import type { Piscina } from "piscina";
-import { Gate } from "../../protocol/gate.js";
-import { duration } from "../../protocol/text.js";
-import { builtModule, threadPool } from "../../protocol/thread-pool.js";
+import { Gate } from "../../common/gate.js";
+import { duration } from "../../common/text.js";
+import { builtModule, threadPool } from "../../common/thread-pool.js";
 
 const THREADS = 2;
 /** Tasks wait here and not in the pool, so that one slow task does not use up the time of those behind it. */

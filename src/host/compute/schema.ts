@@ -2,11 +2,11 @@
 import { Ajv, type ErrorObject, type ValidateFunction } from "ajv";
 import { Ajv2019 } from "ajv/dist/2019.js";
 import { Ajv2020 } from "ajv/dist/2020.js";
+import { messageOf } from "../../common/errors.js";
+import { suggest } from "../../common/suggest.js";
+import { oneLine } from "../../common/text.js";
 import { TOO_DEEP, tooDeep } from "../../protocol/depth.js";
-import { messageOf } from "../../protocol/errors.js";
 import { fieldsOf } from "../../protocol/outcome.js";
-import { suggest } from "../../protocol/suggest.js";
-import { oneLine } from "../../protocol/text.js";
 
 const MAX_ERRORS = 10;
 const MAX_CACHED = 200;

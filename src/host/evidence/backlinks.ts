@@ -1,9 +1,9 @@
 // A workspace's list of the runs that used it.
 import { lstatSync, readFileSync } from "node:fs";
 import { join, relative } from "node:path";
-import { Refusal } from "../../protocol/errors.js";
-import { ifPresent, readText } from "../../protocol/files.js";
-import { replaceFile } from "./disk.js";
+import { Refusal } from "../../common/errors.js";
+import { ifPresent, readText } from "../../common/files.js";
+import { replaceFile } from "./disk/disk.js";
 import type { RunFolder } from "./layout.js";
 import { link } from "./outputs.js";
 

@@ -1,8 +1,8 @@
 // Saved children that have completed, so that a continuation does not run them again.
 import { join } from "node:path";
 import * as z from "zod";
-import type { Claim } from "./claim.js";
-import { makeFolder, readJson, replaceFile } from "./disk.js";
+import type { Claim } from "./disk/claim.js";
+import { makeFolder, readJson, replaceFile } from "./disk/disk.js";
 import { workspaceState } from "./layout.js";
 
 const checkpointSchema = z.object({

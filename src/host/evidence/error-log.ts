@@ -2,9 +2,9 @@
 import { randomUUID } from "node:crypto";
 import { closeSync, fstatSync, lstatSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { messageOf } from "../../protocol/errors.js";
-import { oneLine } from "../../protocol/text.js";
-import { createOnce, openForAppend, stateFolder } from "./disk.js";
+import { messageOf } from "../../common/errors.js";
+import { oneLine } from "../../common/text.js";
+import { createOnce, openForAppend, stateFolder } from "./disk/disk.js";
 import type { JournalLine } from "./journal.js";
 import type { RunFolder } from "./layout.js";
 

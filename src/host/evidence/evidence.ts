@@ -2,12 +2,12 @@
 import { readFileSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
-import { messageOf } from "../../protocol/errors.js";
-import { sha256 } from "../../protocol/files.js";
+import { messageOf } from "../../common/errors.js";
+import { sha256 } from "../../common/files.js";
 import { nonBlank } from "../../protocol/outcome.js";
-import { AppendLog } from "./append-log.js";
-import { Artifacts } from "./artifacts.js";
-import { appendFile, assertReal, createFile, replaceFile, SLICE_CHARS, slices } from "./disk.js";
+import { Artifacts } from "./artifacts/artifacts.js";
+import { AppendLog } from "./disk/append-log.js";
+import { appendFile, assertReal, createFile, replaceFile, SLICE_CHARS, slices } from "./disk/disk.js";
 import { ErrorLog } from "./error-log.js";
 import { type Entry, type JournalLine, timestamp, WARNING } from "./journal.js";
 import type { RunFolder } from "./layout.js";

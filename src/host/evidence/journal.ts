@@ -1,4 +1,4 @@
-import type { FailureCause } from "../../protocol/errors.js";
+import type { FailureCause } from "../../common/errors.js";
 import type { Continued, Ref, RunHeader, Usage } from "../../protocol/result.js";
 
 /** Starts a `log` message that the user should see. */

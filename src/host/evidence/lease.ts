@@ -1,12 +1,12 @@
 // One run at a time works in a workspace. The lease lapses by itself when that run ends or its process dies.
-import { Refusal } from "../../protocol/errors.js";
-import { sha256 } from "../../protocol/files.js";
+import { Refusal } from "../../common/errors.js";
+import { sha256 } from "../../common/files.js";
 import { statusOf } from "../../protocol/outcome.js";
-import { type Claim, claim } from "./claim.js";
-import { makeFolder, stateFolder } from "./disk.js";
+import { type Claim, claim } from "./disk/claim.js";
+import { makeFolder, stateFolder } from "./disk/disk.js";
 import { findFolder, type RunFolder } from "./layout.js";
 import { describeOwner, liveOwner } from "./owner.js";
-import { readResult } from "./stored.js";
+import { readResult } from "./reading/stored.js";
 
 export function takeLease(folder: RunFolder, workspace: string, force: boolean): Claim {
   const { projectRoot } = folder;

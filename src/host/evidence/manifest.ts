@@ -6,11 +6,11 @@ import { lstat, readdir, readlink } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { pipeline } from "node:stream/promises";
 import * as z from "zod";
-import { displayPath, ifPresent, STATE_DIR, sha256 } from "../../protocol/files.js";
-import { git, gitPaths } from "../../protocol/git.js";
+import { displayPath, ifPresent, STATE_DIR, sha256 } from "../../common/files.js";
+import { git, gitPaths } from "../../common/git.js";
 import { fieldsOf } from "../../protocol/outcome.js";
 import { BACKLINKS } from "./backlinks.js";
-import { readJson, replaceFile } from "./disk.js";
+import { readJson, replaceFile } from "./disk/disk.js";
 import type { RunFolder } from "./layout.js";
 
 const DEBOUNCE_MS = 250;

@@ -1,16 +1,16 @@
 // `outputs/` and the group's README: the part of a run's folder that is meant for people.
 import { readFileSync } from "node:fs";
 import { extname, join, relative } from "node:path";
-import { ifPresent } from "../../protocol/files.js";
+import { ifPresent } from "../../common/files.js";
+import { paced } from "../../common/pace.js";
+import { count, duration, folded, oneLine } from "../../common/text.js";
 import type { BudgetAxis } from "../../protocol/launch.js";
-import { paced } from "../../protocol/pace.js";
 import type { RunResult } from "../../protocol/result.js";
-import { count, duration, folded, oneLine } from "../../protocol/text.js";
 import { dollars, headline, spent } from "../../protocol/verdict.js";
-import type { Artifact, Artifacts } from "./artifacts.js";
-import { createFile, replaceFile } from "./disk.js";
+import type { Artifact, Artifacts } from "./artifacts/artifacts.js";
+import { createFile, replaceFile } from "./disk/disk.js";
 import type { RunFolder } from "./layout.js";
-import { readArtifact } from "./stored.js";
+import { readArtifact } from "./reading/stored.js";
 
 export const RESULT_TEXT = "workflow-result.md";
 const GROUP_MARKER = "<!-- locus-pi:workflow-run-group:v1 -->";

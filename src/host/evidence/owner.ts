@@ -3,7 +3,7 @@ import { execFileSync } from "node:child_process";
 import { existsSync, readFileSync, rmSync, statSync, utimes } from "node:fs";
 import { hostname } from "node:os";
 import * as z from "zod";
-import { assertReal, createFile, createOnce, readJson } from "./disk.js";
+import { assertReal, createFile, createOnce, readJson } from "./disk/disk.js";
 import type { RunFolder } from "./layout.js";
 
 const HEARTBEAT_MS = 5000;

@@ -1,14 +1,14 @@
 // `replay.ndjson`: what a resume reuses. Each line's checksum covers every line before it.
 import { existsSync, renameSync } from "node:fs";
 import * as z from "zod";
-import { sha256 } from "../../protocol/files.js";
+import { sha256 } from "../../common/files.js";
 import { type Turn, turnSchema } from "../../protocol/messages.js";
 import type { Worktree } from "../../protocol/result.js";
 import type { Reply, Step } from "../../protocol/thread.js";
-import { AppendLog } from "./append-log.js";
-import { assertReal } from "./disk.js";
+import { AppendLog } from "./disk/append-log.js";
+import { assertReal } from "./disk/disk.js";
+import { Tail } from "./disk/tail.js";
 import type { RunFolder } from "./layout.js";
-import { Tail } from "./tail.js";
 
 const VERSION = 1;
 const SUM_CHARS = 16;

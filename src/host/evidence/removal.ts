@@ -1,12 +1,12 @@
 // Taking a group of runs off the disk.
 import { readdirSync, renameSync, rmdirSync, rmSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { ifPresent, STATE_DIR } from "../../protocol/files.js";
+import { ifPresent, STATE_DIR } from "../../common/files.js";
 import { BACKLINKS } from "./backlinks.js";
-import { assertReal } from "./disk.js";
+import { assertReal } from "./disk/disk.js";
 import { type RunFolder, workspaceState } from "./layout.js";
+import { foldersIn } from "./reading/stored.js";
 import { IDS } from "./run-ids.js";
-import { foldersIn } from "./stored.js";
 
 const LEAVING = ".removing-";
 

@@ -1,8 +1,8 @@
 // The ids of a project's runs. Reading its folders takes time that grows with the history, so a scan is remembered.
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { join, sep } from "node:path";
-import { STATE_DIR } from "../../protocol/files.js";
-import { appendFile } from "./disk.js";
+import { STATE_DIR } from "../../common/files.js";
+import { appendFile } from "./disk/disk.js";
 
 /** One file per run id, holding the run's folder. Creating it claims the id, with no lock to go stale. */
 export const IDS = ".ids";

@@ -1,10 +1,10 @@
 // The folder where a run's agents keep their working files.
 import { existsSync, lstatSync, mkdirSync, realpathSync, statSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
-import { Refusal } from "../../protocol/errors.js";
-import { displayPath, isInside, STATE_DIR } from "../../protocol/files.js";
-import { slug } from "../../protocol/text.js";
-import { stateFolder } from "./disk.js";
+import { Refusal } from "../../common/errors.js";
+import { displayPath, isInside, STATE_DIR } from "../../common/files.js";
+import { slug } from "../../common/text.js";
+import { stateFolder } from "./disk/disk.js";
 
 const WORKSPACES = `${STATE_DIR}/workspaces`;
 const RESERVED = ["runs", "logs", "workflow-state"].map((name) => join(STATE_DIR, name)).concat(".git");

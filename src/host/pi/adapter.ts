@@ -6,7 +6,7 @@ import type { AgentMessage, StreamFn } from "@mariozechner/pi-agent-core";
 import type * as Ai from "@mariozechner/pi-ai";
 import type * as Sdk from "@mariozechner/pi-coding-agent";
 import type * as Tui from "@mariozechner/pi-tui";
-import { Refusal } from "../../protocol/errors.js";
+import { Refusal } from "../../common/errors.js";
 
 /** A little more than 0.73 waits before it goes on. */
 const RESUME_AFTER_COMPACTION_MS = 150;

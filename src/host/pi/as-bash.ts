@@ -1,6 +1,6 @@
 import type { AgentToolResult } from "@mariozechner/pi-agent-core";
 import type { AgentSession } from "@mariozechner/pi-coding-agent";
-import { messageOf } from "../../protocol/errors.js";
+import { messageOf } from "../../common/errors.js";
 import { textOf } from "./transcript.js";
 
 type Result = AgentToolResult<unknown>;

@@ -1,6 +1,6 @@
 // The person at Pi's screen, or at the other end of RPC.
 import type { ExtensionUIContext } from "@mariozechner/pi-coding-agent";
-import { cut, inert, oneLine } from "../../protocol/text.js";
+import { cut, inert, oneLine } from "../../common/text.js";
 import type { Operator, Question, Response } from "../agents/runner.js";
 import { inTurn } from "./dialogs.js";
 

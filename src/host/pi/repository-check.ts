@@ -2,9 +2,9 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type { AgentSession, ToolDefinition } from "@mariozechner/pi-coding-agent";
-import { readText } from "../../protocol/files.js";
+import { readText } from "../../common/files.js";
 import { fieldsOf } from "../../protocol/outcome.js";
-import { withScratchTree } from "../agents/scratch-tree.js";
+import { withScratchTree } from "../agents/worktrees/scratch-tree.js";
 import { runAsBash } from "./as-bash.js";
 import { REPOSITORY_CHECK } from "./lend.js";
 

@@ -1,7 +1,7 @@
 // What a child's system prompt is made from. It is loaded once a run; each child gets a view of it.
 import { join, relative } from "node:path";
 import type { Extension, ResourceLoader } from "@mariozechner/pi-coding-agent";
-import { isInside } from "../../protocol/files.js";
+import { isInside } from "../../common/files.js";
 import type { ChildRequest } from "../agents/runner.js";
 import { type Pi, rebindCodemode } from "./adapter.js";
 

@@ -1,7 +1,7 @@
 // Runs children as Pi sessions in this process, with the parent's models, tools and permission gates.
 import type { Api, Model } from "@mariozechner/pi-ai";
 import type { AgentSession, ExtensionContext, ToolDefinition } from "@mariozechner/pi-coding-agent";
-import { messageOf, Refusal } from "../../protocol/errors.js";
+import { messageOf, Refusal } from "../../common/errors.js";
 import type { ChildHost, ChildRequest, ChildResult, ChildRunner, Needs, ToolPolicy } from "../agents/runner.js";
 import {
   awaitMcp,

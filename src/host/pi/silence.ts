@@ -1,4 +1,4 @@
-import { MAX_TIMER_MS } from "../../protocol/clock.js";
+import { MAX_TIMER_MS } from "../../common/clock.js";
 
 export interface Silence {
   /** Aborts with `outer`, or when the silence has lasted too long. */

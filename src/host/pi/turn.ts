@@ -2,8 +2,8 @@
 // succeeded, so nothing that had finished repeats. Pi's own retries are switched off: this is the only layer.
 import type { StreamFn } from "@mariozechner/pi-agent-core";
 import type { Api, AssistantMessage, AssistantMessageEventStream, Model } from "@mariozechner/pi-ai";
-import { messageOf } from "../../protocol/errors.js";
-import { Gate } from "../../protocol/gate.js";
+import { messageOf } from "../../common/errors.js";
+import { Gate } from "../../common/gate.js";
 import type { Usage } from "../../protocol/result.js";
 import { type ChildHost, type Fault, RETURN_TOOL } from "../agents/runner.js";
 import type { Pi } from "./adapter.js";

@@ -1,11 +1,11 @@
 // What a script asks for when it invokes another, in either dialect.
 import * as z from "zod";
-import { DslError } from "../../protocol/errors.js";
-import { sha256 } from "../../protocol/files.js";
+import { DslError } from "../../common/errors.js";
+import { sha256 } from "../../common/files.js";
+import { slug } from "../../common/text.js";
+import { check, filledText, text } from "../../common/validate.js";
 import type { LaunchRequest } from "../../protocol/launch.js";
 import type { Target } from "../../protocol/result.js";
-import { slug } from "../../protocol/text.js";
-import { check, filledText, text } from "../../protocol/validate.js";
 
 export interface ChildCall {
   ref: string;

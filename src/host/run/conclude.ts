@@ -1,13 +1,13 @@
 // Writes the last of a run's evidence: outputs, the report, and then the result.
 import { basename, join } from "node:path";
-import { messageOf } from "../../protocol/errors.js";
-import { displayPath } from "../../protocol/files.js";
+import { messageOf } from "../../common/errors.js";
+import { displayPath } from "../../common/files.js";
+import { oneLine } from "../../common/text.js";
 import { type Disposition, isReturnedFailure, summarize } from "../../protocol/outcome.js";
 import { addUsage, type FailureDiagnostic, type FinishedRun, type RunResult } from "../../protocol/result.js";
-import { oneLine } from "../../protocol/text.js";
 import { exitCodeOf } from "../../protocol/verdict.js";
-import { refOf } from "../evidence/artifacts.js";
-import { replaceFile, SLICE_CHARS, slices, storageProblem } from "../evidence/disk.js";
+import { refOf } from "../evidence/artifacts/artifacts.js";
+import { replaceFile, SLICE_CHARS, slices, storageProblem } from "../evidence/disk/disk.js";
 import type { Evidence } from "../evidence/evidence.js";
 import { type Entry, timestamp } from "../evidence/journal.js";
 import { writeReport } from "../evidence/outputs.js";

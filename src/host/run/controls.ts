@@ -1,7 +1,7 @@
-import { Refusal } from "../../protocol/errors.js";
-import { check, positiveInt } from "../../protocol/validate.js";
+import { Refusal } from "../../common/errors.js";
+import { check, positiveInt } from "../../common/validate.js";
 import type { Agents } from "../agents/agents.js";
-import type { Traffic } from "../agents/traffic.js";
+import type { Traffic } from "../agents/traffic/traffic.js";
 
 /** Steers a run from outside. Once the run is ending, nothing here has any effect. */
 export interface Controls {

@@ -1,21 +1,21 @@
 // Acts on what the worker says: calls go to the agents, events to the record, the rest to the journal.
-import { DslError } from "../../protocol/errors.js";
+import { DslError } from "../../common/errors.js";
+import { oneLine } from "../../common/text.js";
 import type { Message, Place, SyncCall, WorkerMessage } from "../../protocol/messages.js";
 import { fieldsOf, nonBlank } from "../../protocol/outcome.js";
 import type { ResumePlan } from "../../protocol/result.js";
-import { oneLine } from "../../protocol/text.js";
 import type { Reply } from "../../protocol/thread.js";
 import type { Agents } from "../agents/agents.js";
 import type { Answer } from "../agents/answer.js";
 import { readCall, unknownOptions } from "../agents/call.js";
-import type { Holds } from "../agents/holds.js";
+import type { Holds } from "../agents/traffic/holds.js";
 import type { Manifest } from "../evidence/manifest.js";
 import type { RecordWriter } from "../evidence/record.js";
 import { Catches } from "./catches.js";
 import type { Execution } from "./execution.js";
+import type { Plan } from "./launch/plan.js";
 import { Pending } from "./pending.js";
-import type { Plan } from "./plan.js";
-import type { SourceRun } from "./source-run.js";
+import type { SourceRun } from "./stored/source-run.js";
 import type { SyncCalls } from "./sync-calls.js";
 
 export interface Wiring {

@@ -1,11 +1,11 @@
 // From how a script ended to what the run's result says about it.
-import { DslError, messageOf } from "../../protocol/errors.js";
+import { DslError, messageOf } from "../../common/errors.js";
+import { count, duration, oneLine } from "../../common/text.js";
 import type { Ending, Thrown } from "../../protocol/messages.js";
 import type { StopReason } from "../../protocol/outcome.js";
 import type { RunResult, StoppedBy } from "../../protocol/result.js";
-import { count, duration, oneLine } from "../../protocol/text.js";
-import { isStorageError, storageProblem } from "../evidence/disk.js";
-import type { Limits } from "./settings.js";
+import { isStorageError, storageProblem } from "../evidence/disk/disk.js";
+import type { Limits } from "./launch/settings.js";
 
 export interface Failure {
   origin: "script" | "runtime";

@@ -2,10 +2,10 @@
 import { readFileSync, realpathSync, statSync } from "node:fs";
 import { basename, dirname, isAbsolute, join, resolve } from "node:path";
 import * as z from "zod";
-import { DslError, messageOf } from "../../protocol/errors.js";
-import { decodeText, isInside, sha256 } from "../../protocol/files.js";
-import { check, filledText, text } from "../../protocol/validate.js";
-import { createOnce, makeFolder } from "../evidence/disk.js";
+import { DslError, messageOf } from "../../common/errors.js";
+import { decodeText, isInside, sha256 } from "../../common/files.js";
+import { check, filledText, text } from "../../common/validate.js";
+import { createOnce, makeFolder } from "../evidence/disk/disk.js";
 import type { RunFolder } from "../evidence/layout.js";
 
 const PLACEHOLDER = /\{\{([A-Z][A-Z0-9_]*)\}\}/g;

@@ -1,8 +1,8 @@
 // invokeWorkflow(): other scripts that run inside a root run. They share its thread, record, gate, budget and stop,
 // and each has evidence of its own.
 import { readFileSync } from "node:fs";
-import { DslError, messageOf } from "../../protocol/errors.js";
-import { displayPath, ifPresent, sha256 } from "../../protocol/files.js";
+import { DslError, messageOf } from "../../common/errors.js";
+import { displayPath, ifPresent, sha256 } from "../../common/files.js";
 import type { Ending } from "../../protocol/messages.js";
 import type { StopReason } from "../../protocol/outcome.js";
 import type { ChildRun, FinishedRun, Target } from "../../protocol/result.js";
@@ -13,11 +13,11 @@ import { resolveTarget } from "../source/catalog.js";
 import { loadScript, type Script } from "../source/script.js";
 import { type ChildCall, ChildCalls } from "./child-call.js";
 import type { Closing } from "./conclude.js";
-import { type Asker, requireConsent } from "./consent.js";
 import type { Execution } from "./execution.js";
-import { identityOf, openRun, runnable, workspaceFacts } from "./opening.js";
+import { type Asker, requireConsent } from "./launch/consent.js";
+import { identityOf, openRun, runnable, workspaceFacts } from "./launch/opening.js";
+import type { Plan } from "./launch/plan.js";
 import type { Outcome } from "./outcome.js";
-import type { Plan } from "./plan.js";
 
 interface Open {
   execution: Execution;

@@ -2,22 +2,22 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
-import { DslError, messageOf } from "../../protocol/errors.js";
-import { sha256 } from "../../protocol/files.js";
+import { DslError, messageOf } from "../../common/errors.js";
+import { sha256 } from "../../common/files.js";
+import { numbered } from "../../common/text.js";
+import { check, filledText } from "../../common/validate.js";
 import { type Consumed, refSchema } from "../../protocol/handoff.js";
 import type { Place, SyncCall } from "../../protocol/messages.js";
 import { fusionSchema, type Panel } from "../../protocol/options.js";
 import { fieldsOf } from "../../protocol/outcome.js";
-import { numbered } from "../../protocol/text.js";
-import { check, filledText } from "../../protocol/validate.js";
-import { cast } from "../agents/casting.js";
+import { cast } from "../agents/casting/casting.js";
 import { packetOf, planPanel } from "../agents/fusion.js";
 import type { Shared } from "../agents/shared.js";
 import type { RecordWriter } from "../evidence/record.js";
 import { ARTIFACT_OVERHEAD_BYTES, type Execution } from "./execution.js";
-import { consume, verifyInput } from "./inputs.js";
 import type { SavedChildren } from "./saved-children.js";
-import type { SourceRun } from "./source-run.js";
+import { consume, verifyInput } from "./stored/inputs.js";
+import type { SourceRun } from "./stored/source-run.js";
 
 const workspaceSchema = z.object({ label: filledText, ref: filledText });
 

@@ -1,6 +1,7 @@
 // Everything that needs a script's syntax tree. Plain data in and out, so that it can run in the compute thread.
+
+import { oneLine } from "../../common/text.js";
 import type { Dialect, Meta } from "../../protocol/result.js";
-import { oneLine } from "../../protocol/text.js";
 import { importsOf, needsFullAccess } from "./imports.js";
 import { readMeta } from "./meta.js";
 import { parseScript, type SyntaxProblem, syntaxProblem } from "./parse.js";

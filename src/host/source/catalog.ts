@@ -1,17 +1,17 @@
 // From what a user typed to a script on disk.
 import { existsSync, lstatSync, realpathSync } from "node:fs";
 import { dirname, join, relative, resolve, sep } from "node:path";
-import { messageOf, Refusal } from "../../protocol/errors.js";
-import { ancestors, displayPath, isInside, STATE_DIR } from "../../protocol/files.js";
+import { messageOf, Refusal } from "../../common/errors.js";
+import { ancestors, displayPath, isInside, STATE_DIR } from "../../common/files.js";
+import { suggest } from "../../common/suggest.js";
 import type { Target } from "../../protocol/result.js";
-import { suggest } from "../../protocol/suggest.js";
+import type { Project } from "./project.js";
 import {
   claudeScripts,
   claudeShelves,
   entries,
   isSavedName,
   namespace,
-  type Project,
   placesOf,
   rootName,
   type Shelf,
@@ -19,14 +19,6 @@ import {
   scriptFile,
   shelves,
 } from "./shelves.js";
-
-export type { Project };
-
-/** The nearest folder that holds `.git`, else the working directory. */
-export function findProject(workingDirectory: string): Project {
-  const cwd = realpathSync.native(workingDirectory);
-  return { cwd, root: ancestors(cwd).find((dir) => existsSync(join(dir, ".git"))) ?? cwd };
-}
 
 export interface Resolved {
   target: Target;

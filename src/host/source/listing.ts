@@ -2,18 +2,18 @@
 import { constants, copyFileSync, cpSync, existsSync, mkdirSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join, relative } from "node:path";
+import { messageOf, Refusal } from "../../common/errors.js";
+import { displayPath, isInside, STATE_DIR } from "../../common/files.js";
 import type { Listed } from "../../protocol/catalog.js";
-import { messageOf, Refusal } from "../../protocol/errors.js";
-import { displayPath, isInside, STATE_DIR } from "../../protocol/files.js";
 import { resolveTarget } from "./catalog.js";
 import { peekMeta } from "./meta.js";
+import type { Project } from "./project.js";
 import {
   claudeScripts,
   claudeShelves,
   entries,
   isSavedName,
   namespace,
-  type Project,
   placesOf,
   rootName,
   type Shelf,

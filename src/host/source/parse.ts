@@ -1,6 +1,6 @@
 // Parses a script and tells its dialect.
 import { type AnyNode, type Options, Parser, type Program } from "acorn";
-import { messageOf } from "../../protocol/errors.js";
+import { messageOf } from "../../common/errors.js";
 import type { Dialect } from "../../protocol/result.js";
 import { isNamed } from "./nodes.js";
 

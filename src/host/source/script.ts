@@ -1,8 +1,8 @@
 import { readFileSync, statSync } from "node:fs";
-import { messageOf, Refusal } from "../../protocol/errors.js";
-import { decodeText, sha256 } from "../../protocol/files.js";
+import { messageOf, Refusal } from "../../common/errors.js";
+import { decodeText, sha256 } from "../../common/files.js";
+import { count, oneLine } from "../../common/text.js";
 import { removedName } from "../../protocol/removed.js";
-import { count, oneLine } from "../../protocol/text.js";
 import { compute } from "../compute/pool.js";
 import { type Analysis, analyze } from "./analyze.js";
 import { placeOf } from "./position.js";

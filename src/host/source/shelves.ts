@@ -3,17 +3,13 @@ import { lstatSync, readdirSync, realpathSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { ancestors, ifPresent, isInside, STATE_DIR } from "../../protocol/files.js";
+import { ancestors, ifPresent, isInside, STATE_DIR } from "../../common/files.js";
 import type { Target } from "../../protocol/result.js";
 import { peekMeta } from "./meta.js";
+import type { Project } from "./project.js";
 
 export const SUFFIX = ".workflow.mjs";
 const PACKAGED = fileURLToPath(new URL("../examples/workflows", import.meta.url));
-
-export interface Project {
-  root: string;
-  cwd: string;
-}
 
 export interface Shelf {
   source: Target["source"];

@@ -1,7 +1,7 @@
 import { constants, copyFileSync, existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { Refusal } from "../../protocol/errors.js";
-import { STATE_DIR } from "../../protocol/files.js";
+import { Refusal } from "../../common/errors.js";
+import { STATE_DIR } from "../../common/files.js";
 
 const TYPES = new URL("../types/dsl.d.ts", import.meta.url);
 

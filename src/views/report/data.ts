@@ -1,5 +1,5 @@
 // What a report's page is given. Times are milliseconds from the start of the run.
-import { cut } from "../../protocol/text.js";
+import { cut } from "../../common/text.js";
 
 export const MOST_CHARS = 20_000;
 

@@ -1,11 +1,11 @@
 // What the run state forgets and a report needs: when each thing happened.
 
+import { displayPath } from "../../common/files.js";
+import { count, cut, duration, oneLine } from "../../common/text.js";
 import type { JournalLine } from "../../host/evidence/journal.js";
+import type { StoredRun } from "../../host/evidence/reading/stored-run.js";
 import type { CallState, RunState } from "../../host/evidence/state.js";
-import type { StoredRun } from "../../host/evidence/stored-run.js";
-import { displayPath } from "../../protocol/files.js";
 import type { Usage } from "../../protocol/result.js";
-import { count, cut, duration, oneLine } from "../../protocol/text.js";
 import { dollars, spending, verdictLine } from "../../protocol/verdict.js";
 import { callParts } from "../progress.js";
 import { resultText, statusWord, UNKNOWN_END } from "../status.js";

@@ -1,6 +1,7 @@
 // The globals of a script in Claude Code's dialect: the same calls and groups, under that dialect's rule for failure.
+
+import { oneLine } from "../../common/text.js";
 import { fieldsOf } from "../../protocol/outcome.js";
-import { oneLine } from "../../protocol/text.js";
 import { agentCaller, runChild } from "./calls.js";
 import type { Setup } from "./dsl.js";
 import { Groups } from "./groups.js";

@@ -1,6 +1,6 @@
-import { GROUP_FAILURE } from "../../protocol/errors.js";
+import { GROUP_FAILURE } from "../../common/errors.js";
+import { oneLine } from "../../common/text.js";
 import { fieldsOf, isReturnedFailure, nonBlank } from "../../protocol/outcome.js";
-import { oneLine } from "../../protocol/text.js";
 import { parse, rebuild } from "./link.js";
 import { describe, detach } from "./values.js";
 

@@ -1,7 +1,7 @@
 // parallel() and pipeline(). The scheduler says when a branch starts and when the group ends.
-import { BUDGET_ERRORS, GROUP_FAILURE } from "../../protocol/errors.js";
+import { BUDGET_ERRORS, GROUP_FAILURE } from "../../common/errors.js";
+import { isLabel } from "../../common/text.js";
 import { fieldsOf } from "../../protocol/outcome.js";
-import { isLabel } from "../../protocol/text.js";
 import { type Failure, groupFailure, type Problem, returnedProblem, thrownProblem } from "./group-failure.js";
 import type { Branch, Context, GroupOp } from "./link.js";
 import { describe, detach } from "./values.js";

@@ -1,12 +1,13 @@
 // The checker as its callers see it. The rules run in the compute thread, so that no script can stall Pi.
 import { existsSync, realpathSync, statSync } from "node:fs";
 import { resolve } from "node:path";
+import { messageOf, Refusal } from "../../../common/errors.js";
+import { displayPath } from "../../../common/files.js";
 import type { CheckMode, CheckReport, Verdict } from "../../../protocol/diagnostics.js";
-import { messageOf, Refusal } from "../../../protocol/errors.js";
-import { displayPath } from "../../../protocol/files.js";
 import type { Target } from "../../../protocol/result.js";
 import { compute } from "../../compute/pool.js";
-import { type Project, resolveTarget } from "../catalog.js";
+import { resolveTarget } from "../catalog.js";
+import type { Project } from "../project.js";
 import { ANALYSIS_LIMIT_MS, readScript } from "../script.js";
 import type { Task } from "./main.js";
 

@@ -1,6 +1,7 @@
 // Collects what the rules report, and turns it into ordered diagnostics.
+
+import { oneLine } from "../../../common/text.js";
 import type { Diagnostic, Span, Verdict } from "../../../protocol/diagnostics.js";
-import { oneLine } from "../../../protocol/text.js";
 import type { Extent, Report } from "./subject.js";
 
 /** The list crosses to Pi's thread, so it must not grow with the script. */

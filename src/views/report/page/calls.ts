@@ -1,5 +1,5 @@
 // The timeline. Only the rows in view are in the document, so its cost does not grow with the run.
-import { count, duration } from "../../../protocol/text.js";
+import { count, duration } from "../../../common/text.js";
 import { dollars } from "../../../protocol/verdict.js";
 import type { Row } from "../data.js";
 import { drawAxis, drawCharts, place, type Range } from "./charts.js";

@@ -1,4 +1,4 @@
-import { count } from "../../../protocol/text.js";
+import { count } from "../../../common/text.js";
 import { dollars } from "../../../protocol/verdict.js";
 import { el, head } from "./dom.js";
 

@@ -1,4 +1,4 @@
-import { count, duration } from "../../../protocol/text.js";
+import { count, duration } from "../../../common/text.js";
 import { dollars } from "../../../protocol/verdict.js";
 import type { Excerpt, Row } from "../data.js";
 import { clock } from "./charts.js";

@@ -1,4 +1,4 @@
-import { inert } from "../../../protocol/text.js";
+import { inert } from "../../../common/text.js";
 import type { Excerpt, Head, Row } from "../data.js";
 
 const [first, ...batches] = [...document.querySelectorAll('script[type="application/json"]')].map((script) => {

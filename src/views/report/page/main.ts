@@ -1,5 +1,5 @@
 // The report's page. It runs in the browser.
-import { count, inert, shortId } from "../../../protocol/text.js";
+import { count, inert, shortId } from "../../../common/text.js";
 import { calls, reveal, startCalls } from "./calls.js";
 import { charts } from "./charts.js";
 import { detail } from "./detail.js";

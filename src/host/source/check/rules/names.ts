@@ -1,8 +1,8 @@
 // Names that do not exist.
 import type { Scope } from "eslint-scope";
 import globals from "globals";
+import { suggest } from "../../../../common/suggest.js";
 import { removedName } from "../../../../protocol/removed.js";
-import { suggest } from "../../../../protocol/suggest.js";
 import { needsFullAccess } from "../../imports.js";
 import { isNamed, keyOf } from "../../nodes.js";
 import { quote } from "../findings.js";

@@ -1,8 +1,8 @@
 // The options of DSL calls.
 import type { Property } from "acorn";
+import { suggest } from "../../../../common/suggest.js";
 import { agentOptionsSchema } from "../../../../protocol/options.js";
 import { removedName } from "../../../../protocol/removed.js";
-import { suggest } from "../../../../protocol/suggest.js";
 import { checkSchema } from "../../../compute/schema.js";
 import { fieldsIn, literal, type Maybe, NOT_LITERAL, stringOf } from "../../nodes.js";
 import { quote } from "../findings.js";

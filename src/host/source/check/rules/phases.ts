@@ -1,6 +1,6 @@
 // Drift between `meta.phases` and the phases that a script enters.
 import type { AnyNode } from "acorn";
-import { suggest } from "../../../../protocol/suggest.js";
+import { suggest } from "../../../../common/suggest.js";
 import { fieldsIn, keyOf, stringOf } from "../../nodes.js";
 import { quote } from "../findings.js";
 import type { Rule, Subject } from "../subject.js";

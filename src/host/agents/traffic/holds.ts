@@ -1,0 +1,66 @@
+// Pauses a run to ask the person watching it whether it may go on.
+
+import { count } from "../../../common/text.js";
+import type { HoldPoints } from "../../../protocol/result.js";
+import { dollars } from "../../../protocol/verdict.js";
+import type { Operator } from "../runner.js";
+import type { Traffic } from "./traffic.js";
+
+const GO_ON = "Go on";
+
+export class Holds {
+  /** Aborted when the run ends. */
+  readonly over = new AbortController();
+  private calls = 0;
+  private foreseen = 0;
+
+  constructor(
+    private readonly points: HoldPoints,
+    private readonly operator: Operator | undefined,
+    private readonly run: { name: string; traffic: Traffic; stop(): void },
+  ) {}
+
+  /** A group starts only a few branches at a time, so its size is the earliest sign of a big spend. */
+  foresee(branches: number): void {
+    this.foreseen = Math.max(this.foreseen, this.calls + branches);
+  }
+
+  /** Call it before each fresh call queues. */
+  queueing(): void {
+    const agents = Math.max(++this.calls, this.foreseen);
+    const point = this.points.agents;
+    if (point === undefined || agents <= point) return;
+    this.points.agents = undefined;
+    this.hold(
+      `it is about to run ${agents > point + 1 ? count(agents, "agent") : `more than ${count(point, "agent")}`}`,
+    );
+  }
+
+  /** Call it before each turn, with what the run has cost. */
+  spending(costUsd: number): void {
+    if (costUsd <= (this.points.costUsd ?? Number.POSITIVE_INFINITY)) return;
+    this.points.costUsd = undefined;
+    this.hold(`it has cost ${dollars(costUsd)}`);
+  }
+
+  /** Pauses until the person has answered. `onNo` runs before anything moves again. */
+  async ask(reason: string, onNo: () => void): Promise<void> {
+    const { traffic, name } = this.run;
+    traffic.setPaused(reason, true);
+    const options = [GO_ON, "Stop; the run can be resumed later"];
+    const question = { id: "hold", question: `The run is paused: ${reason}.`, options, closed: true };
+    const responses = await this.operator?.ask([question], name, this.over.signal).catch(() => []);
+    if (this.over.signal.aborted) return;
+    if (responses?.[0]?.answer !== GO_ON) onNo();
+    traffic.setPaused(reason, false);
+  }
+
+  /** Takes down any question that is still open. */
+  close(): void {
+    this.over.abort();
+  }
+
+  private hold(reason: string): void {
+    void this.ask(reason, this.run.stop);
+  }
+}

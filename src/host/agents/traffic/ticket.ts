@@ -1,0 +1,66 @@
+// An attempt's claim to a place at its provider's gate and then at the run's, and all its waiting, which an abort cuts short.
+import type { Gate } from "../../../common/gate.js";
+import type { Provider } from "./provider.js";
+
+export class Ticket {
+  private readonly held: Gate[] = [];
+  cancelled = false;
+  private interrupt: (() => void) | undefined;
+
+  constructor(
+    readonly provider: Provider,
+    private readonly runGate: Gate,
+  ) {}
+
+  /** `begin` gets the function that ends the wait, and returns the one that calls it off. */
+  async wait(begin: (done: () => void) => () => void): Promise<void> {
+    if (this.cancelled) return;
+    await new Promise<void>((resolve) => {
+      const callOff = begin(resolve);
+      this.interrupt = () => {
+        callOff();
+        resolve();
+      };
+    });
+    this.interrupt = undefined;
+  }
+
+  get waiting(): boolean {
+    return this.interrupt !== undefined;
+  }
+
+  /** Waits until whoever owns `waiting` calls what is in it. */
+  async waitIn(waiting: Set<() => void>): Promise<void> {
+    let wake = () => {};
+    await this.wait((done) => {
+      wake = done;
+      waiting.add(done);
+      return () => {};
+    });
+    waiting.delete(wake);
+  }
+
+  /** A child that has begun its work goes before those that have not. */
+  async enter(returning: boolean): Promise<void> {
+    for (const gate of [this.provider.gate, this.runGate]) {
+      await this.wait((done) =>
+        gate.queue(() => {
+          if (this.held.push(gate) === 2) this.provider.active++;
+          done();
+        }, returning),
+      );
+    }
+  }
+
+  /** `meanwhile` runs once it no longer counts as active, but before anyone can take its place. */
+  leave(meanwhile?: () => void): void {
+    if (this.held.length === 2) this.provider.active--;
+    meanwhile?.();
+    for (const gate of this.held.splice(0)) gate.leave();
+  }
+
+  cancel(): void {
+    this.cancelled = true;
+    this.interrupt?.();
+  }
+}

@@ -1,0 +1,70 @@
+// An exclusive right that one run holds at a time, such as a workspace's lease or the answer to a handoff.
+// Claims are numbered files, and the highest is the holder. Taking one means creating the next, which only one process
+// can do. Nothing is ever unlocked, so nothing can be left locked: whether a holder still counts is read from its run.
+import { randomUUID } from "node:crypto";
+import { linkSync, readdirSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { codeOf } from "../../../common/errors.js";
+import { ifPresent } from "../../../common/files.js";
+import { idSchema } from "../../../protocol/handoff.js";
+import { fieldsOf } from "../../../protocol/outcome.js";
+import { createFile, readJson } from "./disk.js";
+
+const fileOf = (dir: string, token: number) => join(dir, `claim-${token}.json`);
+
+function tokensIn(dir: string): number[] {
+  return (ifPresent(() => readdirSync(dir)) ?? []).flatMap(
+    (name) =>
+      name
+        .match(/^claim-(\d+)\.json$/)
+        ?.slice(1)
+        .map(Number) ?? [],
+  );
+}
+
+const highest = (dir: string) => Math.max(0, ...tokensIn(dir));
+
+function holderOf(dir: string, token: number): string | undefined {
+  try {
+    return idSchema.parse(fieldsOf(readJson(fileOf(dir, token))).runId);
+  } catch {
+    // A claim appears whole, so one that cannot be read was torn by a power cut, which its holder did not survive.
+    return undefined;
+  }
+}
+
+/** The run that claimed last. */
+export function claimant(dir: string): string | undefined {
+  return holderOf(dir, highest(dir));
+}
+
+export interface Claim {
+  /** The fence: false once another run has claimed. */
+  held(): boolean;
+}
+
+/** `assertFree` throws if the last claimant still counts. */
+export function claim(dir: string, runId: string, assertFree: (holder: string) => void): Claim {
+  const draft = join(dir, `${randomUUID()}.tmp`);
+  createFile(draft, JSON.stringify({ v: 1, runId }));
+  try {
+    for (;;) {
+      const token = highest(dir) + 1;
+      const holder = holderOf(dir, token - 1);
+      if (holder !== undefined) assertFree(holder);
+      try {
+        linkSync(draft, fileOf(dir, token));
+      } catch (error) {
+        if (codeOf(error) === "EEXIST") continue;
+        throw error;
+      }
+      // A slow process can re-create a number that was tidied away, and must notice that it is not the highest.
+      const held = () => highest(dir) === token;
+      if (!held()) continue;
+      for (const old of tokensIn(dir)) if (old < token) rmSync(fileOf(dir, old), { force: true });
+      return { held };
+    }
+  } finally {
+    rmSync(draft, { force: true });
+  }
+}

@@ -1,0 +1,67 @@
+// Full access is a person's to give. Neither a model's tool call nor a file in the project can grant it.
+import { existsSync, mkdirSync, realpathSync, writeFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { basename, dirname, join } from "node:path";
+import { Refusal } from "../../../common/errors.js";
+import { displayPath, isInside, STATE_DIR, sha256 } from "../../../common/files.js";
+import { isTracked } from "../../../common/git.js";
+import { listed, oneLine } from "../../../common/text.js";
+import type { Operator } from "../../agents/runner.js";
+import { type Script, unbound } from "../../source/script.js";
+import type { Plan } from "./plan.js";
+
+const ALLOW = "Allow full access";
+
+export interface Asker {
+  operator: Operator | undefined;
+  signal: AbortSignal;
+}
+
+function needsOf({ imports }: Script): string {
+  return oneLine(listed(imports), 600) || 'identityCoverage: "entry-only"';
+}
+
+/** The home folder may itself be a cloned repository, and what came with a clone is nobody's yes. */
+async function isRemembered(memory: string): Promise<boolean> {
+  return existsSync(memory) && !(await isTracked(dirname(memory), basename(memory)));
+}
+
+/** Throws unless the script may run as it needs to. `path` is absent for inline source. */
+export async function requireConsent(
+  script: Script,
+  path: string | undefined,
+  { project, request }: Plan,
+  { operator, signal }: Asker,
+): Promise<void> {
+  if (!script.fullAccess) return;
+  const real = path && realpathSync.native(path);
+  if (!real || isInside(join(project.root, STATE_DIR, "runs"), real)) {
+    const fix = "Let an agent do that work, or save the script to a file of the project.";
+    throw new Refusal(
+      "consent_required",
+      `Inline source never has full access, but this uses ${needsOf(script)}. ${fix}`,
+    );
+  }
+  // The hash covers all the code only where everything else is Node's own.
+  const bound = unbound(script.imports).length === 0 && script.meta.identityCoverage !== "entry-only";
+  const memory = join(homedir(), STATE_DIR, "trusted", sha256(`${real}\0${script.sha256}`));
+  if (request.trust || (bound && (await isRemembered(memory)))) return;
+
+  const needs = `${oneLine(displayPath(project.root, real), 600)} uses ${needsOf(script)}, so it needs full access: it can do anything that you can, outside the sandbox and your permission gates.`;
+  const scope = bound ? "A yes holds until the file changes." : "A yes holds for this launch only.";
+  const question = { id: "trust", question: `${needs} ${scope}`, options: ["Do not run it", ALLOW], closed: true };
+  const responses = request.noOperator ? undefined : await operator?.ask([question], "full access", signal);
+  if (responses?.[0]?.answer !== ALLOW) {
+    throw new Refusal(
+      "consent_required",
+      `${needs} Read it, then run it yourself with --trust, or say yes when Pi asks.`,
+    );
+  }
+  if (!bound) return;
+  try {
+    mkdirSync(dirname(memory), { recursive: true, mode: 0o700 });
+    writeFileSync(memory, `${real}\n${script.sha256}\n`);
+  } catch {
+    // The yes still holds for this launch, and the next one asks again.
+  }
+}

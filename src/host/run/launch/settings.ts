@@ -1,0 +1,93 @@
+// Defaults for budgets and limits. A cloned repository is not the user, so a project's file can only lower them.
+import { statSync } from "node:fs";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import * as z from "zod";
+import { codeOf, messageOf, Refusal } from "../../../common/errors.js";
+import { parseTypedJson, readText, STATE_DIR } from "../../../common/files.js";
+import { oneLine } from "../../../common/text.js";
+import { check, positiveAmount, positiveInt, text } from "../../../common/validate.js";
+import { type Budget, budgetSchema } from "../../../protocol/launch.js";
+import type { HoldPoints } from "../../../protocol/result.js";
+
+const MIB = 2 ** 20;
+
+const DEFAULT_LIMITS = {
+  memoryBytes: 256 * MIB,
+  computeMs: 10_000,
+  scriptBytes: 2 * MIB,
+  messageBytes: 64 * MIB,
+  outputBytes: 1024 * MIB,
+  idleMs: 5 * 60_000,
+  toolIdleMs: 30 * 60_000,
+  retries: 8,
+  backoffMs: 1000,
+};
+
+const settingsSchema = z
+  .strictObject({
+    budget: budgetSchema,
+    limits: z
+      .strictObject({
+        // The engine is 32-bit, and a message must fit in one string.
+        memoryBytes: positiveInt.min(4 * MIB).max(2048 * MIB - 1),
+        computeMs: positiveInt,
+        scriptBytes: positiveInt,
+        messageBytes: positiveInt.min(MIB / 16).max(256 * MIB),
+        outputBytes: positiveInt,
+        idleMs: positiveInt,
+        toolIdleMs: positiveInt,
+        retries: z.int().nonnegative(),
+        backoffMs: positiveInt,
+      })
+      .partial(),
+    holds: z.strictObject({ agents: positiveInt, costUsd: positiveAmount }).partial(),
+    agentTools: z.array(text),
+  })
+  .partial();
+
+export type Limits = typeof DEFAULT_LIMITS;
+
+export interface Settings {
+  budget: Budget;
+  /** The part of it that the user set. */
+  userBudget: Partial<Budget>;
+  holds: HoldPoints;
+  limits: Limits;
+  /** Tools that start agents outside a run's budgets; children do not get them. */
+  agentTools: string[];
+}
+
+function read(dir: string): z.infer<typeof settingsSchema> {
+  const path = join(dir, STATE_DIR, "settings.json");
+  try {
+    // A repository can link it to a device, which would be read for ever.
+    if (!statSync(path).isFile()) throw new Error("it is not a file");
+    const content = readText(path).trimEnd();
+    return check(settingsSchema, parseTypedJson(content || "{}"), (problem) => new Error(problem));
+  } catch (error) {
+    if (codeOf(error) === "ENOENT" || codeOf(error) === "ENOTDIR") return {};
+    throw new Refusal("invalid_settings", `Fix or remove ${path}: ${oneLine(messageOf(error), 400)}.`);
+  }
+}
+
+function lower<T extends Record<string, number | undefined>>(values: T, ceilings: Partial<T> = {}): T {
+  const lowered = Object.entries(ceilings).filter(
+    ([name, ceiling]) => ceiling < (values[name] ?? Number.POSITIVE_INFINITY),
+  );
+  return { ...values, ...Object.fromEntries(lowered) };
+}
+
+export function readSettings(projectRoot: string, headless: boolean): Settings {
+  const user = read(homedir());
+  const project = read(projectRoot);
+  // Nobody is watching a headless run, so it has a cap by default.
+  const budget: Budget = { concurrency: 4, totalAgents: headless ? 10_000 : undefined, ...user.budget };
+  return {
+    budget: lower(budget, project.budget),
+    userBudget: user.budget ?? {},
+    holds: lower({ agents: 200, costUsd: 25, ...user.holds }, project.holds),
+    limits: lower({ ...DEFAULT_LIMITS, ...user.limits }, project.limits),
+    agentTools: [...(user.agentTools ?? ["subagent", "spawn_agent", "ask"]), ...(project.agentTools ?? [])],
+  };
+}
