@@ -115,6 +115,21 @@ describe(PI.name, () => {
     expect(project.model.requests).toHaveLength(requests);
   });
 
+  test("a resume, or a launch into the same workspace, right behind a stop waits for the run to end", async () => {
+    const project = await piProject({ files, script });
+    const rpc = project.rpc();
+    const launches = () => rpc.receipts.filter(({ eventKind }) => eventKind !== "workflow_end");
+    const run = "run idle.mjs --run-name w";
+    for (const [n, commands] of [[run], ["stop", "resume last"], ["stop", run], [run]].entries()) {
+      for (const command of commands) rpc.prompt(`/workflows ${command}`);
+      const { eventKind } = await until(() => launches()[n]);
+      expect(eventKind).toBe(n < 3 ? "workflow_start" : "workflow_rejected");
+    }
+    expect(launches()[3].content).toMatch(/in this process\)\. Wait for it, or stop it: pi-workflows stop \S+$/);
+    rpc.child.stdin.end();
+    expect(await rpc).toMatchObject({ code: 0, stderr: "" });
+  });
+
   const starts = {
     command: (project) => project.headless(["/workflows run hang.mjs", "/workflows run hang.mjs"]),
     tool: (project) => project.headless("launch"),

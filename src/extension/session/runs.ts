@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
 import { Refusal } from "../../common/errors.js";
-import { stopRequested } from "../../host/evidence/owner.js";
+import { requestStop, stopRequested } from "../../host/evidence/owner.js";
 import { resolveRun } from "../../host/evidence/reading/history.js";
 import { modeOf, type Pi } from "../../host/pi/adapter.js";
 import { connectToPi } from "../../host/pi/runner.js";
@@ -31,7 +31,6 @@ export class Runs {
   private readonly closer = new AbortController();
   /** Takes down the dialogs that no run owns. */
   readonly closed = this.closer.signal;
-  private readonly stopping = new Set<string>();
   private lastSettled: string | undefined;
   private readonly cutOff: { runId: string; workflow: string; at: number }[] = [];
   private readonly work = new Set<Promise<unknown>>();
@@ -87,7 +86,6 @@ export class Runs {
       if (disposition.status === "cancelled" && disposition.reason !== "operator_stop")
         this.cutOff.push({ runId, workflow, at: Date.now() });
       this.active.delete(runId);
-      this.stopping.delete(runId);
       this.lastSettled = runId;
     });
     this.onStart?.(ctx, run);
@@ -106,13 +104,13 @@ export class Runs {
   /** Also true once another process has asked. */
   isStopping(runId: string): boolean {
     const run = this.active.get(runId);
-    return this.stopping.has(runId) || (run !== undefined && stopRequested(run.folder));
+    return run !== undefined && stopRequested(run.folder);
   }
 
   /** Returns what to tell the user. An id also reaches the runs of other processes; `last` never does. */
   async stop(typed: string, cwd: string): Promise<string> {
-    // A stop right behind its run must not find nothing and let the run go on.
-    await Promise.allSettled(this.launches);
+    // A stop right behind its run must not find nothing. Otherwise it acts at once, ahead of a resume behind it.
+    if (this.launches.size > 0) await Promise.allSettled(this.launches);
     const last = /^(last|latest)?$/i.test(typed);
     const suffix = typed
       .replace(/^"(.+)"$/, "$1")
@@ -130,8 +128,13 @@ export class Runs {
     }
     if (found.length > 1) return `${found.length} runs match ${typed}: ${found.join(", ")}. Give the whole id.`;
     const outcome = this.isStopping(runId) ? "already_requested" : "requested";
-    this.stopping.add(runId);
-    this.active.get(runId)?.stop("operator_stop");
+    const run = this.active.get(runId);
+    try {
+      if (run) requestStop(run.folder);
+    } catch {
+      // The request only tells others that the run is stopping. A full disk must not keep it going.
+    }
+    run?.stop("operator_stop");
     return stopText({ runId, outcome });
   }
 

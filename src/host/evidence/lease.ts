@@ -2,15 +2,18 @@
 import { Refusal } from "../../common/errors.js";
 import { sha256 } from "../../common/files.js";
 import { statusOf } from "../../protocol/outcome.js";
-import { type Claim, claim } from "./disk/claim.js";
+import { type Claim, claim, claimant } from "./disk/claim.js";
 import { makeFolder, stateFolder } from "./disk/disk.js";
 import { findFolder, type RunFolder } from "./layout.js";
-import { describeOwner, liveOwner } from "./owner.js";
+import { awaitStop, describeOwner, liveOwner } from "./owner.js";
 import { readResult } from "./reading/stored.js";
 
-export function takeLease(folder: RunFolder, workspace: string, force: boolean): Claim {
+export async function takeLease(folder: RunFolder, workspace: string, force: boolean): Promise<Claim> {
   const { projectRoot } = folder;
   const dir = makeFolder(makeFolder(stateFolder(projectRoot, "workflow-state"), "v1"), sha256(workspace));
+  const lastId = claimant(dir);
+  const last = lastId && findFolder(projectRoot, lastId);
+  if (last) await awaitStop(last);
   return claim(dir, folder.runId, (runId) => {
     const holder = findFolder(projectRoot, runId);
     const owner = holder && liveOwner(holder);

@@ -2,12 +2,14 @@
 import { execFileSync } from "node:child_process";
 import { existsSync, readFileSync, rmSync, statSync, utimes } from "node:fs";
 import { hostname } from "node:os";
+import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod";
 import { assertReal, createFile, createOnce, readJson } from "./disk/disk.js";
 import type { RunFolder } from "./layout.js";
 
 const HEARTBEAT_MS = 5000;
 const STOP_POLL_MS = 250;
+const STOP_WAIT_MS = 10_000;
 const STOP_FILE = "stop-requested";
 /** Another machine's processes cannot be seen from here, so their silence decides. */
 const SILENCE_MS = 60_000;
@@ -71,6 +73,9 @@ export function liveOwner(folder: RunFolder): Owner | undefined {
 }
 
 export function describeOwner(runId: string, { pid, host }: Owner): string {
+  // Killing it would end the very session that is asking.
+  if (pid === process.pid && host === hostname())
+    return `run ${runId} (in this process). Wait for it, or stop it: pi-workflows stop ${runId}`;
   const where = host === hostname() ? `process ${pid}` : `process ${pid} on ${host}`;
   return `run ${runId} (${where}). Wait for it, or stop it: pi-workflows stop ${runId}, or kill ${pid} (after fg, if it is suspended)`;
 }
@@ -82,6 +87,12 @@ export function requestStop(folder: RunFolder): boolean {
 
 export function stopRequested(folder: RunFolder): boolean {
   return existsSync(folder.runtime(STOP_FILE));
+}
+
+/** A stop only asks, so a launch right behind it gives the run time to end. */
+export async function awaitStop(folder: RunFolder): Promise<void> {
+  const deadline = performance.now() + STOP_WAIT_MS;
+  while (stopRequested(folder) && liveOwner(folder) && performance.now() < deadline) await sleep(STOP_POLL_MS / 5);
 }
 
 /** Returns the function that ends the watch. Polling also works on a shared disk, where change events do not. */

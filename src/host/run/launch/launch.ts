@@ -48,7 +48,7 @@ async function settleIn(plan: Plan, { ready, target }: Loaded, frontend: Fronten
     if (!ready || request.plan) return { opened, workspace };
     if (plan.workspace) assertListable(join(project.root, workspace.path));
     if (origin) claimHandoff(origin.folder, folder);
-    return { opened, workspace, lease: takeLease(folder, workspace.path, request.force ?? false) };
+    return { opened, workspace, lease: await takeLease(folder, workspace.path, request.force ?? false) };
   } catch (error) {
     await opened?.evidence.discard();
     throw error instanceof Refusal ? error : new Refusal("runner_prestart_failed", storageProblem(error));

@@ -7,7 +7,7 @@ import { isTracked } from "../../../common/git.js";
 import { type Binding, readBinding } from "../../evidence/binding.js";
 import { assertReal } from "../../evidence/disk/disk.js";
 import { RunFolder } from "../../evidence/layout.js";
-import { describeOwner, liveOwner } from "../../evidence/owner.js";
+import { awaitStop, describeOwner, liveOwner } from "../../evidence/owner.js";
 import { summaryOf } from "../../evidence/reading/history.js";
 import { foldersIn, newestFirst, readRun } from "../../evidence/reading/stored.js";
 
@@ -52,6 +52,7 @@ export async function openEarlier(folder: RunFolder): Promise<Earlier> {
 export async function openResumable(folder: RunFolder): Promise<Earlier> {
   const { runId } = folder;
   if (summaryOf(folder).foreign) throw refusal(runId, FOREIGN);
+  await awaitStop(folder);
   const { status } = readRun(folder);
   const owner = status === "running" && liveOwner(folder);
   if (owner) throw refusal(runId, `it is still ${describeOwner(runId, owner).replace(/^run \S+/, "running")}`);
