@@ -144,6 +144,18 @@ test("calls with a handle share a tree at its ref, and their commits are recorde
   expect(git(cwd, "rev-parse", "HEAD")).toBe(second);
 });
 
+test("a resume that asks for a new workspace first reuses the work in the old one, and keeps both patches", async () => {
+  const work = (ref) => `await agent("${ref}", { workspaceHandle: await dsl.workspace("fix", "${ref}") });`;
+  const answer = doing((tree, { prompt }) => writeFiles(tree, { "a.txt": prompt }));
+  const { cwd, runId } = await runBody(`${work("HEAD")} return 1;`, { cwd: repository(), answer });
+  const body = `await dsl.workspace("other", "HEAD"); ${work("HEAD")} return 1;`;
+  const reordered = await runBody(body, { cwd, answer, resumeFromRunId: runId });
+  expect([reordered.ok, reordered.runner.prompts]).toEqual([true, []]);
+  const twins = await runBody(`${work("main")} ${work("HEAD")} return 1;`, { cwd, answer, resumeFromRunId: runId });
+  expect(twins.error).toBeUndefined();
+  expect(twins.worktrees.map(({ patchPath }) => read(cwd, patchPath).match(/^\+(\w+)/m)[1])).toEqual(["main", "HEAD"]);
+});
+
 test("a run with a workspace() fails if the main checkout changes", async () => {
   const cwd = repository();
   const body = 'return agent("go", { workspaceHandle: await dsl.workspace("w", "HEAD") });';

@@ -99,7 +99,8 @@ export class SyncCalls {
     const found = this.source?.record.workspaces.get(workspace);
     const earlier = found && existsSync(join(this.shared.project.root, found.path, ".git")) ? found : undefined;
     if (!earlier && around.plan.request.plan) return "a workspace that a resume would make";
-    const { handle, tree } = await worktrees.share(label, ref, earlier).catch((error) => {
+    const recorded = [...(this.source?.record.workspaces.values() ?? [])];
+    const { handle, tree } = await worktrees.share(label, ref, earlier, recorded).catch((error) => {
       throw new DslError(`workspace(): ${messageOf(error)}.`);
     });
     this.record.add({ workspace, tree });

@@ -10,6 +10,9 @@ import { makeFolder } from "../../evidence/disk/disk.js";
 import type { Evidence } from "../../evidence/evidence.js";
 import { addTree, patchOf, readTree, removeTree, resolveCommit } from "./git-trees.js";
 
+const handleOf = (n: number) => `workflow-workspace:${n}`;
+const numberOf = ({ id }: Worktree) => Number.parseInt(id, 10);
+
 export class Worktrees {
   /** Every tree that is still on disk. */
   readonly kept = new Set<Worktree>();
@@ -44,11 +47,20 @@ export class Worktrees {
     return tree;
   }
 
-  /** `earlier` is this workspace's tree in the run being resumed. */
-  async share(label: string, ref: string, earlier: Worktree | undefined): Promise<{ handle: string; tree: Worktree }> {
-    const n = this.shared.size + 1;
+  /**
+   * `earlier` is this workspace's tree among those `recorded` by the run being resumed. It keeps its number, in whatever
+   * order it is asked for, since the handle is part of its calls' keys; a new tree takes none of theirs.
+   */
+  async share(
+    label: string,
+    ref: string,
+    earlier: Worktree | undefined,
+    recorded: Worktree[],
+  ): Promise<{ handle: string; tree: Worktree }> {
+    let n = earlier ? numberOf(earlier) : Math.max(0, ...recorded.map(numberOf)) + 1;
+    while (this.shared.has(handleOf(n))) n++;
     const tree = earlier ?? (await this.add(`${n}-${slug(label, 60) || "workspace"}`, ref));
-    const handle = `workflow-workspace:${n}`;
+    const handle = handleOf(n);
     this.checkout ??= await this.readCheckout();
     this.shared.set(handle, Object.assign(tree, { sourceRef: ref }));
     this.kept.add(tree);
