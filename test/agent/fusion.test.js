@@ -134,6 +134,16 @@ test("one failed member means no judge, and a resume pays only for what is left"
   expect(journalOf(again, "agent_end")).toMatchObject(Array(3).fill({ replayed: true, capabilityMode: "tool-free" }));
 });
 
+test("a resume reserves what a panel still needs, and no more", async () => {
+  const body = `return Promise.allSettled([${ask()}, agent("x")]);`;
+  const failing = panelRunner(({ model }) => (model === "p/a" ? "KEPT" : { error: "broken" }));
+  const { cwd, runId } = await runBody(body, { runner: failing });
+  const resume = (totalAgents) =>
+    runBody(body, { cwd, resumeFromRunId: runId, budget: { totalAgents }, runner: panelRunner() });
+  const crowded = await resume(2);
+  expect([crowded.stoppedBy, modelsOf(crowded)]).toEqual(["totalAgents", ["p/b", "p/j"]]);
+});
+
 test("panels in parallel branches keep their own answers, and all replay", async () => {
   const body = `return parallel(["Q1", "Q2"].map((q) => () => dsl.fusion(q, ${JSON.stringify(PANEL)})));`;
   const first = await runBody(body, { runner: panelRunner(({ prompt }) => prompt.match(/Q\d/g).join("")) });

@@ -255,12 +255,12 @@ test("an edit that throws before the record has been walked loses no answer", as
   expect(fresh(await resume(slipped, body("")))).toEqual(["c"]);
 });
 
-test("a panel that a resume takes up halfway is charged call by call, and never past the limit", async () => {
+test("a panel that a resume takes up halfway starts only if all that is left of it fits the limit", async () => {
   const body = `const members = ["a", "b", "c"].map((label) => ({ label, model: "p/" + label }));
     return dsl.fusion("Why?", { mode: "tool-free", members, judge: { model: "p/judge" } });`;
   const first = await runBody(body, { answer: ({ model }) => (model === "p/a" ? "ok" : { error: "broke" }) });
   const second = await resume(first, body, { budget: { totalAgents: 2 } });
-  expect([second.stoppedBy, second.totals.fresh]).toEqual(["totalAgents", 2]);
-  const third = await resume(second, body, { budget: { totalAgents: 1 } });
-  expect([third.exitCode, third.totals.replayed, third.totals.fresh]).toEqual([0, 3, 1]);
+  expect([second.stoppedBy, second.totals.fresh]).toEqual(["totalAgents", 0]);
+  const third = await resume(second, body, { budget: { totalAgents: 3 } });
+  expect([third.exitCode, third.totals.replayed, third.totals.fresh]).toEqual([0, 1, 3]);
 });

@@ -58,6 +58,7 @@ export class Dispatch {
     if (message.t === "turn") return this.turn(message);
     if (message.t === "recordClosed") {
       this.wiring.record.replaying = false;
+      if (!this.wiring.plan.request.plan) this.wiring.syncCalls.recordClosed();
       this.barrier = this.track(this.barrier.then(() => this.wiring.record.commit()));
       return;
     }
@@ -173,6 +174,7 @@ export class Dispatch {
     const call = readCall(execution, execution.site(at), refused ? {} : options, plan.budget);
     record.add({ ask: key, request });
     execution.countRound(call);
+    this.wiring.syncCalls.replayed(call.options);
     this.keep(execution, key, agents.replay(call, recorded, source.folder.runId));
   }
 

@@ -8,7 +8,7 @@ import { numbered } from "../../common/text.js";
 import { check, filledText } from "../../common/validate.js";
 import { type Consumed, refSchema } from "../../protocol/handoff.js";
 import type { Place, SyncCall } from "../../protocol/messages.js";
-import { fusionSchema, type Panel } from "../../protocol/options.js";
+import { type AgentOptions, fusionSchema, type Panel } from "../../protocol/options.js";
 import { fieldsOf } from "../../protocol/outcome.js";
 import { cast } from "../agents/casting/casting.js";
 import { packetOf, planPanel } from "../agents/fusion.js";
@@ -23,6 +23,8 @@ const workspaceSchema = z.object({ label: filledText, ref: filledText });
 
 export class SyncCalls {
   private panels = 0;
+  /** The attempts that each panel still needs, while a resume walks its record. */
+  private readonly unreserved = new Map<string, number>();
   private readonly workspaces = new Map<string, number>();
 
   constructor(
@@ -52,6 +54,7 @@ export class SyncCalls {
       case "openPanel":
         return this.openPanel(execution, call.request, phase);
       case "closePanel":
+        this.unreserved.delete(call.id);
         return this.shared.ledger.release(call.id);
       case "consume":
         return this.consume(execution, call.given, phase);
@@ -68,6 +71,16 @@ export class SyncCalls {
       case "endChild":
         return this.children.end(call.script, call.ending);
     }
+  }
+
+  replayed({ panel, attempts = 1 }: AgentOptions): void {
+    const needed = panel && this.unreserved.get(panel.id);
+    if (needed) this.unreserved.set(panel.id, needed - attempts);
+  }
+
+  /** Reserves for the panels that the record left halfway. The calls of one that does not fit are turned away. */
+  recordClosed(): void {
+    for (const [id, attempts] of this.unreserved) this.shared.ledger.reserve(id, attempts);
   }
 
   private promptFile({ prompts, around }: Execution, given: unknown): string {
@@ -119,7 +132,8 @@ export class SyncCalls {
     this.panels++;
     const attempts = legs.reduce((sum, leg) => sum + (leg.attempts ?? 1), 0);
     // While a resume is still walking its record, the panel may need no child at all.
-    if (!this.record.replaying) this.shared.ledger.reserve(panel.id, attempts);
+    if (this.record.replaying) this.unreserved.set(panel.id, attempts);
+    else if (!this.shared.ledger.reserve(panel.id, attempts)) throw this.shared.ledger.stop?.error;
     execution.evidence.note(`[fusion:start] ${panel.id} mode=${fusion.mode} members=${panel.members.length}`, {
       phase,
     });

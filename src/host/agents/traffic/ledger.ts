@@ -64,10 +64,11 @@ export class Ledger {
     return true;
   }
 
-  /** Sets attempts aside, so that a panel is not left without its judge. */
-  reserve(panelId: string, attempts: number): void {
-    if (!this.take(attempts)) throw this.stop?.error;
+  /** Sets attempts aside, so that a panel is not left without its judge. False once a budget has run out. */
+  reserve(panelId: string, attempts: number): boolean {
+    if (!this.take(attempts)) return false;
     this.shares.set(panelId, attempts);
+    return true;
   }
 
   release(panelId: string): void {
