@@ -15,7 +15,8 @@ const FEWEST_CHARS = 120;
 const BATCH_ROWS = 250;
 /** Most of a large report's time goes in waiting for the disk, one small file after another. */
 const THREADS = 4;
-const THREADS_FROM_CALLS = 3000;
+/** Below this, starting them can cost more than they save. */
+const THREADS_FROM_CALLS = 10_000;
 
 type Field = "prompt" | "answer";
 type Attempt = { row: Row; call?: CallState };
@@ -35,9 +36,12 @@ async function indexOf(folder: RunFolder): Promise<Index> {
   return index;
 }
 
-async function startThreads() {
-  const { threadPool } = await import("../../common/thread-pool.js");
-  return threadPool("report-excerpts", { minThreads: THREADS, maxThreads: THREADS });
+/** A thread loads our code with its first task, not by itself: ending one that is loading it can abort Node 20. */
+async function startThreads(): Promise<{ read: typeof readExcerpts; close(): Promise<void> }> {
+  const { builtModule, threadPool } = await import("../../common/thread-pool.js");
+  const pool = threadPool(undefined, { minThreads: THREADS, maxThreads: THREADS });
+  const filename = builtModule("report-excerpts");
+  return { read: (task) => pool.run(task, { filename }), close: () => pool.close() };
 }
 
 function* inBatches(attempts: Iterable<Attempt>): Generator<Attempt[]> {
@@ -53,7 +57,7 @@ export async function* filledRows(run: StoredRun, timeline: Timeline): AsyncGene
   const usual = share(TEXT_CHARS.all, calls.size);
   const ample = Math.max(usual, share(TEXT_CHARS.failures, totals.lost));
   const threads = calls.size >= THREADS_FROM_CALLS ? await startThreads() : undefined;
-  const read: typeof readExcerpts = threads ? (task) => threads.run(task) : readExcerpts;
+  const read = threads?.read ?? readExcerpts;
   const indexes = new Map<RunFolder, Promise<Index>>();
 
   async function fill(batch: Attempt[]): Promise<Row[]> {
@@ -83,6 +87,6 @@ export async function* filledRows(run: StoredRun, timeline: Timeline): AsyncGene
   try {
     yield* Readable.from(inBatches(timeline.rows())).map(fill, { concurrency: 2 * THREADS });
   } finally {
-    await threads?.destroy();
+    await threads?.close();
   }
 }
