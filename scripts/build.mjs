@@ -2,36 +2,50 @@
 import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { build } from "esbuild";
 
+const forNode = {
+  outdir: "dist",
+  bundle: true,
+  // Libraries are built in, which halves the time to a first run. piscina finds a file of its own at run time.
+  external: ["piscina"],
+  mainFields: ["module", "main"],
+  metafile: true,
+  platform: "node",
+  target: "node20",
+};
+
 rmSync("dist", { recursive: true, force: true });
 const built = await Promise.all([
   build({
+    ...forNode,
     entryPoints: {
       library: "src/library.ts",
       extension: "src/extension/main.ts",
       bridge: "src/extension/bridge.ts",
       cli: "src/cli/main.ts",
-      "report-excerpts": "src/cli/report/excerpts.ts",
       helper: "src/worker/helper.ts",
+    },
+    format: "esm",
+    splitting: true,
+    banner: {
+      js: 'import { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url);',
+    },
+  }),
+  // piscina loads a thread's entry with require(). If that is an ES module and the thread is ended meanwhile, Node aborts.
+  build({
+    ...forNode,
+    entryPoints: {
       worker: "src/worker/main.ts",
       writer: "src/host/evidence/artifacts/artifact-files.ts",
       schema: "src/host/compute/schema.ts",
       sample: "src/host/compute/sample.ts",
       analyze: "src/host/source/analyze.ts",
       check: "src/host/source/check/main.ts",
+      "report-excerpts": "src/cli/report/excerpts.ts",
     },
-    outdir: "dist",
-    bundle: true,
-    splitting: true,
-    // Libraries are built in, which halves the time to a first run. piscina finds a file of its own at run time.
-    external: ["piscina"],
-    mainFields: ["module", "main"],
-    banner: {
-      js: 'import { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url);',
-    },
-    metafile: true,
-    platform: "node",
-    format: "esm",
-    target: "node20",
+    format: "cjs",
+    outExtension: { ".js": ".cjs" },
+    define: { "import.meta.url": "entryUrl" },
+    banner: { js: '"use strict"; const entryUrl = require("node:url").pathToFileURL(__filename).href;' },
   }),
   build({
     entryPoints: { guest: "src/worker/guest/main.ts", "guest-url": "whatwg-url" },

@@ -1,7 +1,7 @@
 // The main thread of a helper process. The script runs in a worker, so that this thread can always hear the host.
 import { MessageChannel, receiveMessageOnPort } from "node:worker_threads";
 import { codeOf, messageOf } from "../common/errors.js";
-import { threadPool } from "../common/thread-pool.js";
+import { ThreadPool } from "../common/thread-pool.js";
 import type { FromHelper, ToHelper } from "../protocol/helper.js";
 import { Signal, STACK_MB, type ThreadSetup, type ThreadTask } from "../protocol/thread.js";
 
@@ -45,7 +45,7 @@ function watch({ memoryBytes }: ThreadSetup): void {
 }
 
 async function start(setup: ThreadSetup): Promise<void> {
-  const pool = threadPool("worker", {
+  const pool = new ThreadPool("worker", {
     minThreads: 0,
     maxThreads: 1,
     resourceLimits: {

@@ -2,7 +2,7 @@ import { parse } from "acorn";
 import fc from "fast-check";
 import { checkSource } from "pi-workflow-host";
 import { afterEach, expect, test } from "vitest";
-import { analyze } from "../../dist/analyze.js";
+import { analyze } from "../../dist/analyze.cjs";
 import { runBody } from "../support/library.js";
 import { CLAUDE, FULL, MODULES, ordinary, standard } from "./cases.js";
 

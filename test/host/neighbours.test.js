@@ -40,7 +40,7 @@ function watchWriter(onBatch) {
   const { postMessage } = MessagePort.prototype;
   const spy = vi.spyOn(MessagePort.prototype, "postMessage").mockImplementation(function (message, ...rest) {
     postMessage.call(this, message, ...rest);
-    if (message?.filename?.endsWith("/writer.js") && message.task?.length > 0) onBatch(message.task, this);
+    if (message?.filename?.endsWith("/writer.cjs") && message.task?.length > 0) onBatch(message.task, this);
   });
   onTestFinished(() => spy.mockRestore());
 }
@@ -86,7 +86,7 @@ test("the writer's death in the middle of a batch loses no file of any run", asy
   let deaths = 0;
   const killed = new Set();
   watchWriter(([[file]]) => {
-    const writer = started.mock.contexts.findLast((_, n) => started.mock.calls[n][0].filename?.endsWith("/writer.js"));
+    const writer = started.mock.contexts.findLast((_, n) => started.mock.calls[n][0].filename?.endsWith("/writer.cjs"));
     if (deaths === 2 || killed.has(writer)) return;
     killed.add(writer);
     // The second death comes once a part of the batch is on disk.

@@ -1,5 +1,6 @@
 // A report's rows, each with its share of its prompt and its answer.
 import { Readable } from "node:stream";
+import type { ThreadPool } from "../../common/thread-pool.js";
 import type { Indexed } from "../../host/evidence/artifacts/indexed-file.js";
 import type { RunFolder } from "../../host/evidence/layout.js";
 import { artifactsOf } from "../../host/evidence/reading/stored.js";
@@ -36,12 +37,9 @@ async function indexOf(folder: RunFolder): Promise<Index> {
   return index;
 }
 
-/** A thread loads our code with its first task, not by itself: ending one that is loading it can abort Node 20. */
-async function startThreads(): Promise<{ read: typeof readExcerpts; close(): Promise<void> }> {
-  const { builtModule, threadPool } = await import("../../common/thread-pool.js");
-  const pool = threadPool(undefined, { minThreads: THREADS, maxThreads: THREADS });
-  const filename = builtModule("report-excerpts");
-  return { read: (task) => pool.run(task, { filename }), close: () => pool.close() };
+async function startThreads(): Promise<ThreadPool> {
+  const { ThreadPool } = await import("../../common/thread-pool.js");
+  return new ThreadPool("report-excerpts", { minThreads: THREADS, maxThreads: THREADS });
 }
 
 function* inBatches(attempts: Iterable<Attempt>): Generator<Attempt[]> {
@@ -57,7 +55,7 @@ export async function* filledRows(run: StoredRun, timeline: Timeline): AsyncGene
   const usual = share(TEXT_CHARS.all, calls.size);
   const ample = Math.max(usual, share(TEXT_CHARS.failures, totals.lost));
   const threads = calls.size >= THREADS_FROM_CALLS ? await startThreads() : undefined;
-  const read = threads?.read ?? readExcerpts;
+  const read: typeof readExcerpts = threads ? (task) => threads.run(task) : readExcerpts;
   const indexes = new Map<RunFolder, Promise<Index>>();
 
   async function fill(batch: Attempt[]): Promise<Row[]> {
@@ -87,6 +85,6 @@ export async function* filledRows(run: StoredRun, timeline: Timeline): AsyncGene
   try {
     yield* Readable.from(inBatches(timeline.rows())).map(fill, { concurrency: 2 * THREADS });
   } finally {
-    await threads?.close();
+    await threads?.destroy();
   }
 }

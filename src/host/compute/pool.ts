@@ -1,20 +1,19 @@
 // Killable threads for work that a user's input can make slow.
-import type { Piscina } from "piscina";
 import { Gate } from "../../common/gate.js";
 import { duration } from "../../common/text.js";
-import { builtModule, threadPool } from "../../common/thread-pool.js";
+import { builtModule, ThreadPool } from "../../common/thread-pool.js";
 
 const THREADS = 2;
 /** Tasks wait here and not in the pool, so that one slow task does not use up the time of those behind it. */
 const places = new Gate(THREADS);
 
 /** A pool of one thread each, so that a task runs in the thread that was readied for it. */
-const idle: Piscina[] = [];
+const idle: ThreadPool[] = [];
 /** The modules that a thread has loaded. */
 const loaded = new WeakMap<object, Set<string>>();
 
 /** On a busy machine a start can take seconds, which must not count against the user's input. */
-async function ready(pool: Piscina, filename: string): Promise<void> {
+async function ready(pool: ThreadPool, filename: string): Promise<void> {
   const modules = () => loaded.get(pool.threads[0] ?? pool);
   if (modules()?.has(filename)) return;
   // Piscina loads the module before it finds that there is no such export. The real task reports any real fault.
@@ -26,7 +25,7 @@ async function ready(pool: Piscina, filename: string): Promise<void> {
 /** Runs the export `name` of the built module `entry`, and kills it once `limitMs` is up. */
 export function compute<T>(entry: string, name: string, input: unknown, limitMs: number): Promise<T> {
   return places.within(async () => {
-    const pool = idle.pop() ?? threadPool(undefined, { minThreads: 0, maxThreads: 1, idleTimeout: 60_000 });
+    const pool = idle.pop() ?? new ThreadPool(undefined, { minThreads: 0, maxThreads: 1, idleTimeout: 60_000 });
     const filename = builtModule(entry);
     await ready(pool, filename);
     const overdue = new AbortController();

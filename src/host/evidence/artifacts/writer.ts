@@ -1,7 +1,6 @@
 // A thread that writes calls' files while Pi's goes on with other calls. Creating them is most of what a call costs.
-import type { Piscina } from "piscina";
 import { batched } from "../../../common/batch.js";
-import { threadPool } from "../../../common/thread-pool.js";
+import { ThreadPool } from "../../../common/thread-pool.js";
 import { type NewFile, type Problem, writeAgain } from "./artifact-files.js";
 
 /** Starting the thread costs about as much as writing the files of this many calls. */
@@ -9,14 +8,14 @@ const WORTH_IT_AFTER = 100;
 /** Few enough that the thread works on one batch while the next is filled. */
 const BATCH_SETS = 12;
 
-let thread: Piscina | undefined;
+let thread: ThreadPool | undefined;
 let ready = false;
 let offered = 0;
 
 /** False until enough calls have asked, and the thread has started. */
 export function writerIsReady(): boolean {
   if (++offered !== WORTH_IT_AFTER) return ready;
-  const started = threadPool("writer", {
+  const started = new ThreadPool("writer", {
     minThreads: 1,
     maxThreads: 1,
     concurrentTasksPerWorker: Number.MAX_SAFE_INTEGER,
@@ -35,7 +34,7 @@ export function writerIsReady(): boolean {
 // The thread's death must not cost answers that are paid for, nor fail every run that had one in the batch.
 const write = batched<NewFile[], Problem>(
   BATCH_SETS,
-  (sets) => thread?.run(sets).catch(() => writeAgain(sets)) ?? writeAgain(sets),
+  (sets) => thread?.run<Problem[]>(sets).catch(() => writeAgain(sets)) ?? writeAgain(sets),
 );
 
 export async function writeInThread(files: NewFile[]): Promise<void> {

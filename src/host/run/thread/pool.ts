@@ -1,7 +1,6 @@
 // The threads that scripts run in. They exist only while some run does: a live thread would hang Pi's exit.
-import type { Piscina } from "piscina";
 import { Refusal } from "../../../common/errors.js";
-import { threadPool } from "../../../common/thread-pool.js";
+import { ThreadPool } from "../../../common/thread-pool.js";
 import { STACK_MB, type ThreadTask } from "../../../protocol/thread.js";
 import { sandboxWasm } from "../../../protocol/wasm.js";
 import { closeCompute } from "../../compute/pool.js";
@@ -12,7 +11,8 @@ const MAX_RUNS = 64;
 /** A run that follows at once finds the threads warm, which saves most of what a small run costs. */
 const LINGER_MS = 250;
 
-let pool: Piscina | undefined;
+/** A thread that no run is using. Each is a pool of its own, so that its death concerns one run. */
+let spare: ThreadPool | undefined;
 let seats = 0;
 let lingering: NodeJS.Timeout | undefined;
 
@@ -26,17 +26,19 @@ export class Seat implements Venue {
     clearTimeout(lingering);
     // The thread starts, and QuickJS compiles, while the launch is checked and its first evidence written.
     sandboxWasm().catch(() => {});
-    pool ??= threadPool("worker", {
-      minThreads: 1,
-      maxThreads: MAX_RUNS,
-      idleTimeout: 1000,
-      resourceLimits: { stackSizeMb: STACK_MB },
-    });
+    spare ??= startThread();
   }
 
   async run(task: ThreadTask, signal: AbortSignal): Promise<void> {
     const whole: ThreadTask = { ...task, wasm: await sandboxWasm() };
-    await pool?.run(whole, { signal, transferList: [task.port, task.syncPort] as never });
+    const thread = spare ?? startThread();
+    spare = undefined;
+    try {
+      await thread.run(whole, { signal, transferList: [task.port, task.syncPort] as never });
+      spare ??= thread;
+    } finally {
+      if (spare !== thread) void thread.destroy();
+    }
   }
 
   release(): void {
@@ -44,7 +46,11 @@ export class Seat implements Venue {
   }
 }
 
+function startThread(): ThreadPool {
+  return new ThreadPool("worker", { minThreads: 1, maxThreads: 1, resourceLimits: { stackSizeMb: STACK_MB } });
+}
+
 function closeThreads(): void {
-  void Promise.allSettled([pool?.destroy(), closeCompute(), closeWriter()]);
-  pool = undefined;
+  void Promise.all([spare?.destroy(), closeCompute(), closeWriter()]);
+  spare = undefined;
 }
