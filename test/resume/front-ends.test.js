@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { runWorkflow } from "pi-workflow-host";
+import { answerHandoff, runWorkflow } from "pi-workflow-host";
 import { describe, expect, test } from "vitest";
 import { fakeRunner, storedResult, workflow } from "../support/library.js";
 import { PI, piProject, until } from "../support/pi.js";
@@ -56,7 +56,8 @@ describe(`in ${PI.name}`, () => {
       [`continue ${one.runId} --answer again`, expect.stringContaining("already continued")],
       [`continue ${two.runId} --answer region=north`, expect.stringContaining("--answer region=<north | south>")],
       [`continue ${two.runId} --answer region=east --answer note=x`, expect.stringContaining("not one of the options")],
-      [`continue ${two.runId} --answer note=a = b --answer region=North`, both("north", "a = b")],
+      [`continue ${two.runId} --answer "note=a = b" --answer region="east"`, expect.stringContaining("not one of")],
+      [`continue ${two.runId} --answer note=a = b --answer region="North"`, both("north", "a = b")],
       [`continue ${steps.runId} --answer x`, expect.stringContaining("no question to answer")],
       ["resume", expect.stringContaining("Name the run")],
       [`resume --plan ${steps.runId}`],
@@ -76,8 +77,8 @@ describe(`in ${PI.name}`, () => {
 
   test("continue asks over RPC, and only a person can decline", async () => {
     const project = await piProject({ files });
-    const [answered, declined, left, changed] = await Promise.all(
-      ["two", "two", "two", "one"].map((name) => earlier(project, name)),
+    const [answered, declined, left, elsewhere, changed] = await Promise.all(
+      ["two", "two", "two", "two", "one"].map((name) => earlier(project, name)),
     );
     writeFiles(project.cwd, { "one.workflow.mjs": workflow("return 1;") });
     const rpc = project.rpc();
@@ -101,6 +102,13 @@ describe(`in ${PI.name}`, () => {
       `The operator declined to answer.\n\n${both("north", "none — the operator declined")}`,
     );
     expect(await answer(changed)).toContain("The script has changed");
+    // Questions that were answered elsewhere are taken down, or the next dialog would wait behind them.
+    const withdrawn = answer(elsewhere);
+    await until(() => dialogs()[shown]);
+    shown++;
+    const request = answerHandoff(project.cwd, elsewhere.runId, ["region=north", "note=x"]);
+    await runWorkflow({ ...request, cwd: project.cwd, runner: fakeRunner() });
+    expect(await withdrawn).toContain("continued by run");
     rpc.prompt(`/workflows continue ${left.runId}`);
     await until(() => dialogs()[shown]);
     rpc.child.stdin.end();

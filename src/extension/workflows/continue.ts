@@ -5,7 +5,7 @@ import { sha256 } from "../../common/files.js";
 import { shortId } from "../../common/text.js";
 import { resolveRun } from "../../host/evidence/reading/history.js";
 import { operatorAt } from "../../host/pi/operator.js";
-import { assertUnchanged, openHandoff, openHandoffs } from "../../host/run/stored/handoff.js";
+import { assertUnchanged, handoffTaken, openHandoff, openHandoffs } from "../../host/run/stored/handoff.js";
 import { continuationOf, questionsOf, typedResponses } from "../../host/run/stored/handoff-answers.js";
 import { resolveTarget } from "../../host/source/catalog.js";
 import { findProject } from "../../host/source/project.js";
@@ -15,6 +15,7 @@ import { refuseBusy } from "./run.js";
 import { parseRun } from "./run-line.js";
 
 const ANSWER = /\s--answer(?=\s|$)/;
+const RECHECK_MS = 500;
 
 export async function continueRequest(
   invocation: Invocation,
@@ -45,7 +46,22 @@ export async function continueRequest(
   const { path } = resolveTarget(project, handoff.target.ref, handoff.target.kind).target;
   assertUnchanged(folder, handoff, sha256(await readFile(path)));
   const from = `${handoff.title} · ${handoff.target.ref} · run ${shortId(folder.runId)}`;
-  const responses = await operatorAt(ctx.ui).ask(await questionsOf(project.root, handoff), from, runs.closed);
+  const questions = await questionsOf(project.root, handoff);
+  // Any process can answer meanwhile, and a dialog that is left open holds up every later one.
+  const gone = new AbortController();
+  const watch = setInterval(() => {
+    try {
+      // The origin's result is not read again: it can be large.
+      const taken = handoffTaken(folder);
+      if (taken) gone.abort(new Refusal("continue_refused", taken));
+    } catch (error) {
+      gone.abort(error);
+    }
+  }, RECHECK_MS);
+  const responses = await operatorAt(ctx.ui)
+    .ask(questions, from, AbortSignal.any([runs.closed, gone.signal]))
+    .finally(() => clearInterval(watch));
+  gone.signal.throwIfAborted();
   // Closing the session dismisses the dialog, which is not the operator declining.
   if (runs.closed.aborted)
     throw new Refusal("continue_refused", "The session ended before the questions were answered.");

@@ -43,6 +43,9 @@ function optionsOf(question: HandoffQuestion): string[] {
   return question.kind === "select" ? question.options.map(({ label }) => label) : [];
 }
 
+/** Other values of a slash command take quotes, so people put them here too. Free text keeps its own. */
+const unquoted = (typed: string) => typed.replace(/^"(.*)"$/s, "$1");
+
 /** One answer for one question; `id=answer` for each of several. */
 export function typedResponses({ questions }: Handoff, answers: string[]): Response[] {
   const several = questions.length > 1;
@@ -55,11 +58,16 @@ export function typedResponses({ questions }: Handoff, answers: string[]): Respo
   return questions.map((question) => {
     const { id, prompt } = question;
     const typed = (
-      several ? answers.find((each) => each.startsWith(`${id}=`))?.slice(id.length + 1) : answers[0]
+      several
+        ? answers
+            .map(unquoted)
+            .find((each) => each.startsWith(`${id}=`))
+            ?.slice(id.length + 1)
+        : answers[0]
     )?.trim();
     if (!typed) throw refuse(`The question "${id}" has no answer.`);
     const options = optionsOf(question);
-    const alike = options.filter((label) => folded(label) === folded(typed));
+    const alike = options.filter((label) => [typed, unquoted(typed)].map(folded).includes(folded(label)));
     const option = options.includes(typed) ? typed : alike.length === 1 ? alike[0] : undefined;
     if (option === undefined && question.kind === "select" && !question.allowCustom)
       throw refuse(`"${typed}" is not one of the options.`);
