@@ -85,3 +85,15 @@ test.each([
     expect(error).toMatch(cause);
   }
 });
+
+test("a role's thinking level is read in any letter case, and an unknown one is named as the cause", async () => {
+  const runWith = (thinking) => {
+    const roles = { slow: { model: "acme/big", thinking } };
+    writeFiles(process.env.HOME, { ".pi/agent/model-roles/config.json": { roles } });
+    return runBody('return agent("x", { modelRole: "slow" });', {
+      runner: { ...runner(), run: async (request) => ({ text: request.thinking }) },
+    });
+  };
+  expect((await runWith("High")).result).toBe("high");
+  expect((await runWith("hard")).error).toMatch(/thinking of the role "slow".*one of off, minimal/);
+});

@@ -6,7 +6,7 @@ import { dirname, join } from "node:path";
 import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
 import * as z from "zod";
 import { messageOf } from "../../common/errors.js";
-import { ifPresent, readText, STATE_DIR, sha256 } from "../../common/files.js";
+import { ifPresent, parseTypedJson, readText, STATE_DIR, sha256 } from "../../common/files.js";
 import { oneLine } from "../../common/text.js";
 import { check, text } from "../../common/validate.js";
 import { makeFolder, replaceFile } from "../../host/evidence/disk/disk.js";
@@ -65,8 +65,8 @@ function readFile(path: string): z.infer<typeof fileSchema> | undefined {
   try {
     // A repository can link it to a device, which would be read for ever.
     if (ifPresent(() => statSync(path))?.isFile() === false) throw new Error("it is not a file");
-    const content = ifPresent(() => readText(path))?.trim();
-    return content ? check(fileSchema, JSON.parse(content), (problem) => new Error(problem)) : undefined;
+    const content = ifPresent(() => readText(path))?.trimEnd();
+    return content ? check(fileSchema, parseTypedJson(content), (problem) => new Error(problem)) : undefined;
   } catch (error) {
     const fix = "Replace it with /fusion configure or /fusion set.";
     throw new Error(`${FUSION_CONFIG} cannot be used: ${oneLine(messageOf(error), 300)}. ${fix}`);

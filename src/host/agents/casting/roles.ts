@@ -16,10 +16,7 @@ const fileSchema = z.looseObject({
   version: z.literal(1).default(1),
   roles: z.record(z.string(), z.unknown()).default({}),
 });
-const assignmentSchema = z.union([
-  z.string(),
-  z.object({ model: z.string(), thinking: z.enum(THINKING_LEVELS).nullish() }),
-]);
+const assignmentSchema = z.union([z.string(), z.object({ model: z.string(), thinking: z.unknown().optional() })]);
 
 export interface Selector {
   /** `provider/id`, or a role. */
@@ -64,8 +61,13 @@ export function readRole(role: string): Selector | undefined {
   const selector = data && parseSelector(typeof data === "string" ? data : data.model);
   if (!selector || !/.\/./.test(selector.name))
     throw new Error(`The role "${role}" in ${rolesPath()} must be "provider/id" or null.`);
-  const level = typeof data === "object" ? data.thinking : undefined;
-  return { ...selector, thinking: selector.thinking ?? level ?? undefined };
+  const given = typeof data === "object" ? (data.thinking ?? undefined) : undefined;
+  const level = THINKING_LEVELS.find((each) => each === folded(String(given).trim()));
+  if (given !== undefined && !level)
+    throw new Error(
+      `The thinking of the role "${role}" in ${rolesPath()} must be one of ${THINKING_LEVELS.join(", ")}.`,
+    );
+  return { ...selector, thinking: selector.thinking ?? level };
 }
 
 /** `null` unassigns. Everything else in the file is kept. */
