@@ -37,7 +37,7 @@ function worktrees(run: FinishedRun): string {
   const rows = changed
     .slice(0, MAX_WORKTREES)
     .map(({ id, path, patchPath, ignored = [] }) => [
-      field(id, patchPath ? `${path} (git apply ${patchPath})` : path),
+      field(id, patchPath ? `${path} (at the project root: git apply ${patchPath})` : path),
       field(`${id}, ignored by git and in no patch`, oneLine(ignored.join(", "), 200)),
     ]);
   return section("Worktrees with changes", rows, changed.length > MAX_WORKTREES && "the rest: see result.json");
