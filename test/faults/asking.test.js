@@ -96,6 +96,16 @@ describe(`${PI.name}, over RPC`, () => {
     (await question()).answer(STOP);
     expect(await end()).toMatchObject({ workflowStatus: "cancelled", totals: { fresh: 0 } });
 
+    // A resume asks as early, and counts only what is left.
+    rpc.prompt("/workflows resume last --max-tokens 1 --concurrency 1");
+    (await question()).answer(GO_ON);
+    expect(await end()).toMatchObject({ stoppedBy: "totalTokens" });
+    rpc.prompt("/workflows resume last --max-tokens 9999");
+    open = await question();
+    expect(open.title).toContain("about to run 7 agents");
+    open.answer(STOP);
+    expect(await end()).toMatchObject({ workflowStatus: "cancelled", totals: { fresh: 0, replayed: 1 } });
+
     const user = { budget: { totalAgents: 50, costUsd: 50 }, limits: { idleMs: 1000, toolIdleMs: 50 } };
     writeFiles(project.home, { ".locus-pi/settings.json": { ...settings, ...user } });
     run("mine 8");

@@ -78,7 +78,7 @@ export class Dispatch {
         this.turnWasQuiet = false;
         return execution.write(message.at, { kind: "phase" });
       case "groupStart":
-        if (!this.wiring.record.replaying) this.wiring.holds.foresee(message.total);
+        this.wiring.holds.foresee(message.total);
         return execution.startGroup(message);
       case "branchFailed":
         this.catches.branchFailed(message.at);
@@ -174,6 +174,7 @@ export class Dispatch {
     const call = readCall(execution, execution.site(at), refused ? {} : options, plan.budget);
     record.add({ ask: key, request });
     execution.countRound(call);
+    this.wiring.holds.reused();
     this.wiring.syncCalls.replayed(call.options);
     this.keep(execution, key, agents.replay(call, recorded, source.folder.runId));
   }

@@ -25,6 +25,11 @@ export class Holds {
     this.foreseen = Math.max(this.foreseen, this.calls + branches);
   }
 
+  /** A replayed call is one fewer to run. */
+  reused(): void {
+    this.foreseen--;
+  }
+
   /** Call it before each fresh call queues. */
   queueing(): void {
     const agents = Math.max(++this.calls, this.foreseen);
