@@ -7,7 +7,7 @@ export default async function children() {
   const rows = [];
   for (const pi of PIS) {
     const { ours, bare } = await withPi(pi, ({ workflow, bare }) =>
-      marginal({ ours: workflow(fanOut()), bare }, sized(1000, 40), 7),
+      marginal({ ours: workflow(fanOut()), bare }, sized(1000, 40), 11),
     );
     rows.push(versus(`A real child, ${pi.name}`, " ms", ours.childMs, ["a bare SDK loop", bare.childMs], ["<=", 1.25]));
   }
