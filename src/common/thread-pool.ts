@@ -33,6 +33,8 @@ export class ThreadPool {
 
   /** Ends the threads at once, and never rejects. */
   destroy(): Promise<void> {
+    // A thread that was terminated earlier may exit after this, and piscina would then start another in its place.
+    this.piscina.options.minThreads = 0;
     return this.piscina.destroy().catch(() => {});
   }
 }

@@ -1,8 +1,11 @@
 import { execFile } from "node:child_process";
 import { cpSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { promisify } from "node:util";
-import { expect, test } from "vitest";
+import { Worker } from "node:worker_threads";
+import { checkSource } from "pi-workflow-host";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { leaks, noThreads } from "../support/leaks.js";
 import { runBody, SCRIPT, untilAborted, workflow } from "../support/library.js";
 import { PACKAGE_ROOT } from "../support/pi-versions.js";
@@ -21,6 +24,25 @@ test("a run's thread counts as busy until it is stopped, and then every thread g
   });
   expect(run.disposition.status).toBe("cancelled");
   expect(busy).toBeGreaterThan(0);
+  await noThreads();
+});
+
+test("a runaway's thread that is slow to die is not replaced by one that stays for ever", async () => {
+  await noThreads();
+  const { terminate } = Worker.prototype;
+  const slow = vi.spyOn(Worker.prototype, "terminate").mockImplementationOnce(function () {
+    return sleep(500).then(() => terminate.call(this));
+  });
+  onTestFinished(() => slow.mockRestore());
+  const cwd = scratch({ ".locus-pi/settings.json": { limits: { computeMs: 100 } } });
+  const run = await runBody("const big = Array(5e6).fill(1); for (;;) big.includes(2);", { cwd });
+  expect(run.error).toMatch(/limits\.computeMs/);
+  await noThreads();
+});
+
+test("a thread that works with no run around it goes too", async () => {
+  await noThreads();
+  expect(await checkSource(workflow("return 1;"))).toMatchObject({ diagnostics: [] });
   await noThreads();
 });
 

@@ -1,5 +1,6 @@
 // Killable threads for work that a user's input can make slow.
 import { Gate } from "../../common/gate.js";
+import { keepThreads, whenIdle } from "../../common/idle.js";
 import { duration } from "../../common/text.js";
 import { builtModule, ThreadPool } from "../../common/thread-pool.js";
 
@@ -24,14 +25,15 @@ async function ready(pool: ThreadPool, filename: string): Promise<void> {
 
 /** Runs the export `name` of the built module `entry`, and kills it once `limitMs` is up. */
 export function compute<T>(entry: string, name: string, input: unknown, limitMs: number): Promise<T> {
-  return places.within(async () => {
+  const release = keepThreads();
+  const task = places.within(async () => {
     const pool = idle.pop() ?? new ThreadPool(undefined, { minThreads: 0, maxThreads: 1, idleTimeout: 60_000 });
     const filename = builtModule(entry);
     await ready(pool, filename);
     const overdue = new AbortController();
     const timer = setTimeout(() => overdue.abort(), limitMs);
     try {
-      return await pool.run(input, { filename, name, signal: overdue.signal });
+      return await pool.run<T>(input, { filename, name, signal: overdue.signal });
     } catch (error) {
       throw overdue.signal.aborted ? new Error(`it took over ${duration(limitMs)}`) : error;
     } finally {
@@ -39,9 +41,9 @@ export function compute<T>(entry: string, name: string, input: unknown, limitMs:
       idle.push(pool);
     }
   });
+  return task.finally(release);
 }
 
-/** Ends the threads that have no task. Whoever starts work calls this when it is done. */
-export async function closeCompute(): Promise<void> {
-  await Promise.all(idle.splice(0).map((pool) => pool.destroy()));
-}
+whenIdle(() => {
+  for (const pool of idle.splice(0)) void pool.destroy();
+});

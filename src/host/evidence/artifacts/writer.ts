@@ -1,5 +1,6 @@
 // A thread that writes calls' files while Pi's goes on with other calls. Creating them is most of what a call costs.
 import { batched } from "../../../common/batch.js";
+import { whenIdle } from "../../../common/idle.js";
 import { ThreadPool } from "../../../common/thread-pool.js";
 import { type NewFile, type Problem, writeAgain } from "./artifact-files.js";
 
@@ -42,11 +43,9 @@ export async function writeInThread(files: NewFile[]): Promise<void> {
   if (problem) throw Object.assign(new Error(problem.message), problem);
 }
 
-/** Call it once no run is left. */
-export async function closeWriter(): Promise<void> {
-  const closing = thread;
+whenIdle(() => {
+  void thread?.destroy();
   thread = undefined;
   ready = false;
   offered = 0;
-  await closing?.destroy();
-}
+});

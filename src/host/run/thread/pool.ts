@@ -1,29 +1,27 @@
-// The threads that scripts run in. They exist only while some run does: a live thread would hang Pi's exit.
+// The threads that scripts run in.
 import { Refusal } from "../../../common/errors.js";
+import { keepThreads, whenIdle } from "../../../common/idle.js";
 import { ThreadPool } from "../../../common/thread-pool.js";
 import { STACK_MB, type ThreadTask } from "../../../protocol/thread.js";
 import { sandboxWasm } from "../../../protocol/wasm.js";
-import { closeCompute } from "../../compute/pool.js";
-import { closeWriter } from "../../evidence/artifacts/writer.js";
 import type { Venue } from "./thread.js";
 
 const MAX_RUNS = 64;
-/** A run that follows at once finds the threads warm, which saves most of what a small run costs. */
-const LINGER_MS = 250;
 
 /** A thread that no run is using. Each is a pool of its own, so that its death concerns one run. */
 let spare: ThreadPool | undefined;
 let seats = 0;
-let lingering: NodeJS.Timeout | undefined;
 
 /** One run's right to a thread. */
 export class Seat implements Venue {
+  private readonly letThreadsGo: () => void;
+
   constructor() {
     // A queued run could wait for hours, looking as if it had started.
     if (seats === MAX_RUNS)
       throw new Refusal("too_many_runs", `${MAX_RUNS} runs are active. Wait for one, or stop one.`);
     seats++;
-    clearTimeout(lingering);
+    this.letThreadsGo = keepThreads();
     // The thread starts, and QuickJS compiles, while the launch is checked and its first evidence written.
     sandboxWasm().catch(() => {});
     spare ??= startThread();
@@ -42,7 +40,8 @@ export class Seat implements Venue {
   }
 
   release(): void {
-    if (--seats === 0) lingering = setTimeout(closeThreads, LINGER_MS).unref();
+    seats--;
+    this.letThreadsGo();
   }
 }
 
@@ -50,7 +49,7 @@ function startThread(): ThreadPool {
   return new ThreadPool("worker", { minThreads: 1, maxThreads: 1, resourceLimits: { stackSizeMb: STACK_MB } });
 }
 
-function closeThreads(): void {
-  void Promise.all([spare?.destroy(), closeCompute(), closeWriter()]);
+whenIdle(() => {
+  void spare?.destroy();
   spare = undefined;
-}
+});
