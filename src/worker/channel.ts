@@ -7,7 +7,7 @@ import { type HostApi, type HostMessage, type Reply, Signal, type Step, type Thr
 import { Halt } from "./engine.js";
 
 // Small batches keep each step on Pi's thread short, and let the host work on one while this thread fills the next.
-const BATCH_MESSAGES = 48;
+const BATCH_MESSAGES = 32;
 const BATCH_CHARS = 262_144;
 const BATCHES_IN_FLIGHT = 3;
 
