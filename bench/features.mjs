@@ -71,7 +71,7 @@ async function drift(count) {
   return resumeOf(run);
 }
 
-const CALLS = sized(2000, 50);
+const CALLS = sized(2000, 40);
 
 /** What, in which unit, at what size, and the interface that cannot run it, if there is one. */
 export const FEATURES = [
@@ -79,7 +79,7 @@ export const FEATURES = [
   ["Long children", "turns", sized(200, 20), longChildren, "library"],
   ["Publishing", "artifacts", sized(10_000, 500), publishing],
   ["Saved children", "children", sized(500, 20), savedChildren],
-  ["Nested groups", "levels", sized(1000, 50), (depth) => job(NESTED, depth)],
+  ["Nested groups", "levels", sized(1000, 40), (depth) => job(NESTED, depth)],
   ["A module in the sandbox", "calls", CALLS, (calls) => job(fanOut(), calls)],
   ["Claude Code's dialect", "calls", CALLS, (calls) => job(CLAUDE, calls)],
   ["Full access", "calls", CALLS, (calls) => job(`import "node:os";${fanOut()}`, calls, { trust: true }), "tool"],

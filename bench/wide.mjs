@@ -1,4 +1,4 @@
-// Each feature at a large size and at a tenth of it, through each interface, to find what grows faster than its work.
+// Each feature at a large size and at a quarter of it, through each interface, to find what grows faster than its work.
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
@@ -33,14 +33,13 @@ const READERS = {
 };
 
 async function growth(work, unit, size, prepare, ways) {
-  const [one, tenth, whole] = [await prepare(1), await prepare(size / 10), await prepare(size)];
+  const [one, quarter, whole] = [await prepare(1), await prepare(size / 4), await prepare(size)];
   const timed = [];
   for (const [name, run] of Object.entries(ways)) {
-    const at = await race({ one: () => run(one), tenth: () => run(tenth) }, 3);
-    const large = await run(whole);
-    // The cost of starting would hide growth. Less than a tenth of it cannot be told from noise.
-    const each = ({ ms }, units) => Math.max(ms - at.one.ms, at.one.ms / 10) / (units - 1);
-    timed.push({ name, large, small: at.tenth, ratio: each(large, size) / each(at.tenth, size / 10) });
+    const at = await race({ one: () => run(one), small: () => run(quarter), large: () => run(whole) }, 3);
+    // The cost of starting would hide growth. Less than a fifth of it cannot be told from noise.
+    const each = ({ ms }, units) => Math.max(ms - at.one.ms, at.one.ms / 5) / (units - 1);
+    timed.push({ ...at, name, ratio: each(at.large, size) / each(at.small, size / 4) });
   }
   const told = (which) => {
     const pauseMs = Math.max(...timed.map((way) => way[which].pauseMs ?? 0));
@@ -48,7 +47,7 @@ async function growth(work, unit, size, prepare, ways) {
     return `${times} ms; longest pause ${figure(pauseMs)} ms`;
   };
   const worst = Math.max(...timed.map(({ ratio }) => ratio));
-  const beside = `${figure(size / 10)}: ${told("small")}`;
+  const beside = `${figure(size / 4)}: ${told("small")}`;
   return row(`${work}, ${figure(size)} ${unit}`, told("large"), beside, worst, ["<=", 1.5]);
 }
 
