@@ -12,10 +12,11 @@ export function headline(result: Verdict): string {
 }
 
 export function verdictLine(status: string, { lost, replayed, replayedModels }: Totals, rehearsal?: boolean): string {
+  const from = replayedModels.length > 0 ? ` from ${oneLine(replayedModels.join(", "), 120)}` : "";
   return [
     lost > 0 ? `${status} with ${count(lost, "lost call")}` : status,
-    replayed > 0 &&
-      `${count(replayed, "answer")} replayed${replayedModels.length > 0 ? ` from ${oneLine(replayedModels.join(", "), 120)}` : ""}`,
+    // A lost call may be among those replayed, and it is no answer.
+    replayed > 0 && `${count(replayed, lost > 0 ? "call" : "answer")} replayed${from}`,
     rehearsal && "rehearsal",
   ]
     .filter(Boolean)

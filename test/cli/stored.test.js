@@ -182,3 +182,12 @@ terminal.test("a terminal gets colour unless NO_COLOR is set, and an inert resul
   expect(result.stdout).toContain("title");
   expect((plain.stdout + result.stdout).replaceAll("\r\n", "\n")).not.toMatch(STEERING);
 });
+
+test("status gives a branch's key once, and calls no replayed failure an answer", async () => {
+  const body = `const calls = [["a", "a"], ["b", "look"]].map(([prompt, label]) => () => agent(prompt, { label }).catch(() => 0));
+    return parallel(calls, { keys: ["a", "b"] });`;
+  const { cwd, runId } = await runBody(body, { answer: ({ prompt }) => (prompt === "a" ? "ok" : { error: "down" }) });
+  const again = await runBody(body, { cwd, resumeFromRunId: runId, keepFailures: true });
+  const { stdout } = await cli(cwd, "status", again.runId);
+  expect(stdout).toMatch(/✗ look b · .*↻ a · .*completed with 1 lost call · 2 calls replayed/s);
+});

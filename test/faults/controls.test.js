@@ -39,7 +39,7 @@ test("a pause holds children before their next turn, and freezes timeouts, the r
   const done = await run.done;
   expect(done).toMatchObject({ ok: true, result: "done" });
   expect(journalOf(done, "log").map(({ message }) => message)).not.toContain("rang");
-  expect(journalOf(done, "control").map(({ paused }) => paused)).toEqual(["paused by hand", undefined]);
+  expect(journalOf(done, "control").map(({ paused }) => paused)).toEqual(["by hand", undefined]);
 });
 
 test("concurrency can be raised and lowered, and a paused run can be cancelled", async () => {

@@ -147,7 +147,9 @@ export class RunState {
 
   private add(line: JournalLine, callId: string): CallState {
     const base = line.title ?? line.label ?? line.agent ?? callId;
-    const name = oneLine(line.itemPath && !line.title ? `${base} ${line.itemPath.join("/")}` : base, NAME_CHARS);
+    const keys = line.title ? undefined : line.itemPath?.join("/");
+    // Scripts often label a call with the key of its branch.
+    const name = oneLine(keys && !` ${base}`.endsWith(` ${keys}`) ? `${base} ${keys}` : base, NAME_CHARS);
     const call = {
       callId,
       name,

@@ -15,7 +15,7 @@ export interface Controls {
   skip(callId: string): boolean;
 }
 
-const BY_HAND = "paused by hand";
+const BY_HAND = "by hand";
 
 export function controlsOf(traffic: Traffic, agents: Agents, isLive: () => boolean): Controls {
   return {
