@@ -1,8 +1,10 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
 import { SCRIPT, workflow } from "../support/library.js";
 import { PI, piProject, until } from "../support/pi.js";
+import { writeFiles } from "../support/scratch.js";
 import { TMUX, terminal } from "../support/tmux.js";
 
 /** Asks about each `bash` command, in a screen of its own or in Pi's editor, and blocks it with the reply. */
@@ -37,6 +39,40 @@ describe(PI.name, () => {
     await tty.press("!", "Enter");
     await tty.sees("edited: touch again!");
     await tty.press("C-d");
+  });
+
+  TMUX.test("keys meant for the editor approve neither a hold nor a gate", async () => {
+    const confirming = `export default (pi) => pi.on("tool_call", async (_call, { ui }) =>
+      (await ui.confirm("gate asks", "Allow it?")) ? undefined : { block: true, reason: "refused" });`;
+    const held = [];
+    const project = await piProject({
+      files: { "guard.ts": confirming, [SCRIPT]: workflow('await agent("first"); return agent("second");') },
+      script: ({ prompt, turn }) => {
+        if (prompt === "first") return new Promise((resolve) => held.push(resolve));
+        return turn > 0 ? "all done" : { calls: [["bash", { command: "touch made" }]] };
+      },
+    });
+    writeFiles(project.home, { ".locus-pi/settings.json": { holds: { agents: 1 } } });
+    const tty = await terminal(project, { args: ARGS, rows: 60, columns: 146 });
+    await tty.command(`/workflows run ${SCRIPT}`);
+    const release = await until(() => held[0]);
+    await tty.type("half a");
+    await tty.sees("half a");
+    release("ok");
+    for (const asked of ["The run is paused", "gate asks"]) {
+      await tty.sees(asked);
+      await sleep(350);
+      // Its "j" and "k" move in the list, and back.
+      await tty.type(" joke");
+      await tty.press("Enter");
+      await sleep(350);
+      await tty.sees(asked, "chose nothing");
+      expect(existsSync(join(project.cwd, "made"))).toBe(false);
+      await tty.answer();
+    }
+    await tty.sees("all done", "half a");
+    expect(existsSync(join(project.cwd, "made"))).toBe(true);
+    await tty.quit();
   });
 
   test("over RPC, a stopped run's editor does not hold up the next dialog", async () => {

@@ -76,6 +76,11 @@ export async function terminal({ cwd, env, home }, { columns = 80, rows = 30, ar
       await tty.press(key);
       return tty.sees(...wanted);
     },
+    /** The same for Enter in a run's dialog, which takes no answer until it can have been read. */
+    async answer(...wanted) {
+      await new Promise((resolve) => setTimeout(resolve, 350));
+      return tty.after("Enter", ...wanted);
+    },
     /** Moves to the row that matches, and opens it. */
     async choose(row) {
       const lines = (await tty.sees(row, "→ ")).split("\n");

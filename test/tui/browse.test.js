@@ -213,13 +213,18 @@ const flows = (stage) => ({
     expect(tty.written()).not.toMatch(/Apply the (oldest|newer)/);
     await tty.command("/workflows continue");
     await tty.sees("Question 1 of 1", "Apply the oldest?");
-    await tty.after("Enter", "Heard: 適用");
+    await tty.command("/quit");
+    await tty.sees("chose nothing");
+    await tty.after("C-c", /questions stay open.*\/workflows continue \d+/);
+    await tty.command("/workflows continue");
+    await tty.sees("Question 1 of 1", "Apply the oldest?");
+    await tty.answer("Heard: 適用");
     await tty.command("/workflows");
     await tty.choose(/ continue +Answer/);
     expect(await tty.sees("newer.mjs · 承認")).not.toContain("old.mjs · 承認");
     await tty.after("Enter", "Apply the newer?");
     await tty.press("Down");
-    await tty.after("Enter", "Heard: Drop");
+    await tty.answer("Heard: Drop");
     await tty.command("/workflows continue");
     await tty.sees("No run is waiting for an answer.");
   },

@@ -110,7 +110,7 @@ const flows = (stage) => ({
   async "the viewer steps aside for a child's question, and comes back where it was"(tty, { model }) {
     stage.ask();
     await tty.seesAtEachWidth("Question 1 of 1", `どちら?${INERT}`, "1. 左");
-    await tty.after("Enter", "The end so far");
+    await tty.answer("The end so far");
     await until(() => model.requests.some(({ toolResults }) => toolResults[0]?.includes("左")));
     await tty.after("Escape", "✓ asker 日本");
   },

@@ -5,6 +5,7 @@ import { sha256 } from "../../common/files.js";
 import { shortId } from "../../common/text.js";
 import { resolveRun } from "../../host/evidence/reading/history.js";
 import { operatorAt } from "../../host/pi/operator.js";
+import { withoutStrayKeys } from "../../host/pi/stray-keys.js";
 import { assertUnchanged, handoffTaken, openHandoff, openHandoffs } from "../../host/run/stored/handoff.js";
 import { continuationOf, questionsOf, typedResponses } from "../../host/run/stored/handoff-answers.js";
 import { resolveTarget } from "../../host/source/catalog.js";
@@ -58,12 +59,26 @@ export async function continueRequest(
       gone.abort(error);
     }
   }, RECHECK_MS);
-  const responses = await operatorAt(ctx.ui)
+  // Pi's dialogs take Ctrl-C as Escape, but someone who is trying to quit has declined nothing.
+  const { matchesKey } = runs.pi.tui;
+  let quitting = false;
+  const unlisten = ctx.ui.onTerminalInput((key) => {
+    quitting = matchesKey(key, "ctrl+c") || (quitting && !matchesKey(key, "escape"));
+    return undefined;
+  });
+  const responses = await operatorAt(withoutStrayKeys(runs.pi, ctx.ui))
     .ask(questions, from, AbortSignal.any([runs.closed, gone.signal]))
-    .finally(() => clearInterval(watch));
+    .finally(() => {
+      clearInterval(watch);
+      unlisten();
+    });
   gone.signal.throwIfAborted();
   // Closing the session dismisses the dialog, which is not the operator declining.
-  if (runs.closed.aborted)
-    throw new Refusal("continue_refused", "The session ended before the questions were answered.");
+  if (runs.closed.aborted || (quitting && responses.some(({ status }) => status === "declined"))) {
+    throw new Refusal(
+      "continue_refused",
+      `The questions stay open. Answer them with: /workflows continue ${folder.runId}`,
+    );
+  }
   return { ...options, ...continuationOf(handoff, responses) };
 }

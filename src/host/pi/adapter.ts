@@ -1,4 +1,4 @@
-// Every difference between Pi 0.73 and Pi 1.x, and every private part of Pi that we use, is in this file.
+// Where the APIs of Pi 0.73 and Pi 1.x differ, and every private part of Pi that we use.
 // What would fail silently if Pi changed is checked here, or tried out by probe.ts.
 // It detects features, never versions. Pi's modules arrive from the shim: importing them would load a second copy.
 import { setTimeout } from "node:timers/promises";

@@ -24,6 +24,7 @@ import { REHEARSAL_MODEL, rehearsalStream } from "./rehearsal.js";
 import { repositoryCheck } from "./repository-check.js";
 import { viewOf } from "./resources.js";
 import { ReturnTool } from "./return-tool.js";
+import { withoutStrayKeys } from "./stray-keys.js";
 import { supervise } from "./supervise.js";
 import { HtmlScratch, textOf, transcriptOf, transcriptSoFar } from "./transcript.js";
 import { isPriced } from "./turn.js";
@@ -62,7 +63,7 @@ export async function connectToPi(
   const usual = defaultModel(ctx, rehearse);
   const { thinkingLevel: usualThinking } = parent;
   const { modelRegistry } = ctx;
-  const ui = ctx.hasUI ? ctx.ui : undefined;
+  const ui = ctx.hasUI ? withoutStrayKeys(pi, ctx.ui) : undefined;
   const mode = modeOf(ctx);
   const models = modelOptions(parent, rehearse);
   const agentDir = sdk.getAgentDir();
