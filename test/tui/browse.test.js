@@ -231,7 +231,10 @@ const flows = (stage) => ({
 
   async "the tool's card shows progress, then the verdict, and the rest when it is expanded"(tty) {
     await tty.command("slow.mjs");
-    await tty.sees(`workflow slow.mjs 入力${INERT}`, /run #\w{4} · 調査 · 0 done · 1 running/);
+    await tty.sees(
+      `workflow slow.mjs 入力${INERT}`,
+      /run #\w{4} · 調査 · 0 done · 1 running.*\n.*call-0001 · 調査 · \d/,
+    );
     await stage.release("slow");
     const [screen] = await tty.seesAtEachWidth(/workflow \S+ · completed/, `結果 is in${INERT}`, "has answered");
     expect(screen).not.toContain("workspaceDir");

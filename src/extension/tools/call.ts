@@ -4,11 +4,12 @@ import { Refusal } from "../../common/errors.js";
 import { cut, inert } from "../../common/text.js";
 import type { RunHandle } from "../../host/run/launch/frontend.js";
 import type { FinishedRun } from "../../protocol/result.js";
-import { progressLine, title } from "../../views/progress.js";
+import { callRow, progressLine, title } from "../../views/progress.js";
 import { RESULT_CHARS } from "../session/messages.js";
 import type { Runs } from "../session/runs.js";
 
 const UPDATE_MS = 500;
+const WORKING_ROWS = 4;
 
 export interface ToolCall {
   params: Record<string, unknown>;
@@ -40,7 +41,12 @@ export async function follow(run: RunHandle, { signal, onUpdate }: ToolCall, own
   if (signal?.aborted) stop();
   signal?.addEventListener("abort", stop);
   const details = { owner, status: "running", runId: run.folder.runId };
-  const update = () => onUpdate?.(reply(`${title(run.state)} · ${progressLine(run.state, Date.now())}`, details));
+  const update = () => {
+    const { state } = run;
+    const now = Date.now();
+    const working = [...state.running].slice(0, WORKING_ROWS).map((call) => callRow(call, now));
+    onUpdate?.(reply([`${title(state)} · ${progressLine(state, now)}`, ...working].join("\n"), details));
+  };
   const timer = setInterval(update, UPDATE_MS);
   update();
   const finished = await run.done;
