@@ -19,7 +19,7 @@ export default function pause() {
     // These fill the caches of compiled code.
     await pi.workflow(fanOut())(1);
     await pi.bare(1);
-    const { ours, bare } = await race(contenders, 3);
+    const { ours, bare } = await race(contenders, 9);
     const work = `Longest pause of Pi's thread, ${figure(CALLS)} children, live panel on`;
     return [versus(work, " ms", ours.pauseMs, ["a bare SDK loop", bare.pauseMs], ["<=", 1])];
   });
