@@ -1,14 +1,26 @@
 // The types of a pi-workflow-host script. This file stands alone, so it can be copied beside your scripts.
 
-/** A script's default export. What it returns must fit in JSON. */
-export type Workflow = (dsl: Dsl, input: string | undefined) => unknown;
+/** A script's default export. What it returns must fit in JSON. With typed input, write `Workflow<typeof meta>`. */
+export type Workflow<M = unknown> = (dsl: Dsl, input: Input<M>, continuation?: Continuation) => unknown;
+
+/** The entry's second argument: what the `inputSchema` of a `meta` that is `as const` allows, or else text. */
+export type Input<M> = M extends { inputSchema: infer S } ? FromSchema<S> : string | undefined;
+
+/** The entry's third argument, where a run with typed input goes on after a person's answer. */
+export interface Continuation {
+  readonly operatorAnswer: string;
+}
 
 export interface Meta {
   name?: string;
   description?: string;
-  phases?: { title: string; detail?: string }[];
+  phases?: readonly { title: string; detail?: string }[];
+  /** What `info` shows. */
+  info?: readonly { title: string; detail: string }[];
+  /** The input is then a JSON value that fits. Write it out, here or in a top-level `const`: it is read without a run. */
+  inputSchema?: JsonSchema & { readonly [keyword: string]: unknown };
   /** `standard` asks the checker for its strict grammar. */
-  profile?: "standard" | "legacy" | "integration";
+  profile?: "standard" | "legacy" | "integration" | "dataflow-v1";
   /** `entry-only` allows any import, and needs full access. */
   identityCoverage?: "self-contained-static" | "entry-only";
 }
@@ -19,8 +31,10 @@ export interface Dsl {
     prompt: string,
     options: AgentOptions & { choice: readonly C[]; choiceFallback?: NoInfer<C> },
   ): Promise<C>;
+  /** Runs a child agent whose answer must pass a zod schema, and gives what that makes of it. */
+  agent<Output>(prompt: string, options: AgentOptions & { schema: { _zod: { output: Output } } }): Promise<Output>;
   /** Runs a child agent whose answer must fit a JSON Schema. */
-  agent<const S extends object>(prompt: string, options: AgentOptions & { schema: S }): Promise<FromSchema<S>>;
+  agent<const S extends JsonSchema>(prompt: string, options: AgentOptions & { schema: S }): Promise<FromSchema<S>>;
   /** Runs a child agent and gives its last message. `result: "report"` describes a model's failure instead of throwing. */
   agent(prompt: string, options?: AgentOptions & { result?: "report" }): Promise<string>;
   /** Runs the functions at once. If any fails, the rest finish and then it rejects with a `GroupFailure`. */
@@ -46,6 +60,11 @@ export interface Dsl {
   fusion(question: string, options: FusionOptions): Promise<string>;
   /** Calls `body` with this same `dsl`. */
   workflow<T>(body: (dsl: Dsl, input: string | undefined) => T, input?: string): Promise<Awaited<T>>;
+  /** Calls `body` with a value that is checked against `inputSchema`. */
+  workflow<const S extends JsonSchema, T>(
+    body: (dsl: Dsl, input: FromSchema<S>) => T,
+    typed: { inputSchema: S; inputValue: NoInfer<FromSchema<S>> },
+  ): Promise<Awaited<T>>;
   /** Runs another script inside this run. */
   invokeWorkflow(call: ChildCall): Promise<ChildResult>;
   /** Reads a `*.prompt.md` beside the script, and fills in its `{{NAME}}` placeholders. */
@@ -183,12 +202,11 @@ export interface FusionOptions {
 }
 
 export type ChildCall = ({ child: string } | { name: string } | { scriptPath: string } | { packageName: string }) & {
-  input?: string;
   items?: readonly string[];
   key: string;
   /** Every key that this run will use, the same in each call. */
   keys: readonly string[];
-};
+} & ({ input?: string; inputValue?: never } | { inputValue: unknown; input?: never });
 
 export interface ChildResult {
   status: "completed" | "skipped";
@@ -254,13 +272,33 @@ type Fields<P, Needed> = { readonly [K in keyof P & Needed]: FromSchema<P[K]> } 
   readonly [K in Exclude<keyof P, Needed>]?: FromSchema<P[K]>;
 };
 
-/** The common keywords of a schema that is written in place, or marked `@type {const}`. Others read as `unknown`. */
+type OfType<S, Name> = Name extends keyof Scalars
+  ? Scalars[Name]
+  : Name extends "array"
+    ? readonly (S extends { prefixItems: unknown }
+        ? unknown
+        : S extends { items: infer Item }
+          ? FromSchema<Item>
+          : unknown)[]
+    : Name extends "object"
+      ? S extends { properties: infer P }
+        ? Fields<P, S extends { required: readonly (infer Needed)[] } ? NamedOnly<Needed> : never>
+        : { readonly [key: string]: S extends { additionalProperties: infer Rest } ? FromSchema<Rest> : unknown }
+      : unknown;
+/** Without `as const`, `required` is any strings, which promises no field. */
+type NamedOnly<Name> = string extends Name ? never : Name;
+
+/** An object that has none of these keywords is taken for a mistake. */
+export type JsonSchema = { readonly _zod?: never } & {
+  readonly [K in "type" | "properties" | "items" | "enum" | "const" | `${"any" | "one" | "all"}Of` | "$ref"]?: unknown;
+};
+
+/** The common keywords of a schema that is written in place, or marked `as const`. Others read as `unknown`. */
 export type FromSchema<S> = S extends { enum: readonly (infer Member)[] } | { const: infer Member }
   ? Member
-  : S extends { type: "array"; items: infer Item }
-    ? readonly FromSchema<Item>[]
-    : S extends { properties: infer P }
-      ? Fields<P, S extends { required: readonly (infer Needed)[] } ? Needed : never>
-      : S extends { type: (infer Name extends keyof Scalars) | readonly (infer Name extends keyof Scalars)[] }
-        ? Scalars[Name]
-        : unknown;
+  : S extends { type: infer Type }
+    ? OfType<S, Type extends readonly (infer Name)[] ? Name : string extends Type ? Guess<S> : Type>
+    : S extends { anyOf: readonly (infer Option)[] } | { oneOf: readonly (infer Option)[] }
+      ? FromSchema<Option>
+      : OfType<S, Guess<S>>;
+type Guess<S> = S extends { properties: unknown } ? "object" : unknown;

@@ -1,19 +1,27 @@
-// `new` and `check`.
+// `new`, `types` and `check`.
 import { Refusal } from "../common/errors.js";
 import { findProject } from "../common/files.js";
 import { inert } from "../common/text.js";
-import { writeStarter } from "../host/catalog/starter.js";
+import { writeStarter, writeTypes } from "../host/catalog/starter.js";
 import { checkTarget } from "../host/check/file.js";
 import type { CheckMode } from "../model/diagnostics.js";
 import { EXIT } from "../model/outcome.js";
 import { diagnosticsWithSource } from "../views/diagnostics.js";
 import { printJson } from "./print.js";
 
-export function create(name: string, { json }: { json?: boolean }): void {
-  const path = writeStarter(findProject(process.cwd()).root, name);
+export function create(name: string, { json, ts }: { json?: boolean; ts?: boolean }): void {
+  const path = writeStarter(findProject(process.cwd()).root, name, ts);
   if (json) return printJson({ name, path });
   console.log(inert(path));
-  console.error(`Next: pi-workflows check ${name}, then pi-workflows run ${name} --rehearse`);
+  console.error(
+    `Next: pi-workflows check ${name}, then pi-workflows run ${name} --rehearse${ts ? " --arg topic=README.md" : ""}`,
+  );
+}
+
+export function types({ json }: { json?: boolean }): void {
+  const path = writeTypes(findProject(process.cwd()).root);
+  if (json) printJson({ path });
+  else console.log(inert(path));
 }
 
 /** Checks every target, also after one that cannot be read. Resolves to the exit code. */

@@ -101,7 +101,11 @@ export function addVerbs(program: Command): void {
     .option("--older-than <time>", "how long ago a run must have ended, such as 12h", "30d")
     .option("-y, --yes", "remove without asking");
 
-  verb("new", "write a starter workflow in this project", async () => (await authoring()).create).argument("<name>");
+  verb("new", "write a starter workflow in this project", async () => (await authoring()).create)
+    .argument("<name>")
+    .option("--ts", "write it in TypeScript, with typed input and zod");
+
+  verb("types", "write the types that an editor needs for TypeScript workflows", async () => (await authoring()).types);
 
   verb("check", "check scripts without running them", async () => (await authoring()).check)
     .argument("<workflows...>", "saved names, or paths from the project root")

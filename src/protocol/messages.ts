@@ -67,6 +67,8 @@ export const batchSchema = z.array(
     /** For what the host answers at once. The thread stands still meanwhile. */
     z.object({ t: z.literal("blocking"), name: z.string(), args: z.unknown().optional(), at }),
     z.object({ t: z.literal("recordClosed") }),
+    /** Answers `judge`. Without `errors`, the script could not tell. */
+    z.object({ t: z.literal("verdict"), ticket: index, errors: z.array(z.string()).optional() }),
     z.object({ t: z.literal("log"), message: z.string(), source: z.enum(["script", "runtime"]), at }),
     z.object({ t: z.literal("phase"), at }),
     z.object({

@@ -37,6 +37,9 @@ export const CONTEXT = {
 /** The global through which rewritten code shows the sandbox each error before the script may catch it. */
 export const SCREEN = "__workflowScreen";
 
+/** The `$comment` of a call's schema that stands for a zod schema, which only the script can apply. */
+export const JUDGED_BY_SCRIPT = "Judged by the script.";
+
 export interface ScriptSetup {
   /** The rewritten source, for the sandbox. */
   code: string;
@@ -104,6 +107,8 @@ export type HostMessage =
   | { t: "listed" }
   /** The step waits for a person. */
   | { t: "asking"; key: string }
+  /** Asks the script what is wrong with a value, as JSON, that this step's child has submitted. */
+  | { t: "judge"; key: string; ticket: number; value: string }
   | { t: "control"; paused: boolean; concurrency: number };
 
 /** An event of the run that is being resumed. An answer that may not be reused has no `reply`. */

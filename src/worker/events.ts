@@ -62,6 +62,7 @@ export class Events {
   private readonly keyUses = new Map<string, number>();
   private halted: unknown;
   private heldBytes = 0;
+  private verdict: string[] | undefined;
 
   constructor(
     private readonly task: ThreadTask,
@@ -123,6 +124,17 @@ export class Events {
       this.closing.push({ t: "end", branch: branch.script.root, ending: error.ending });
     }
     if (!this.native) Atomics.store(signals, Signal.busy, 0);
+  }
+
+  /** Has the script judge a value for its call `id`. That is no event: a resume does not repeat it, so no key may follow from it. */
+  judge({ script }: Branch, id: number, value: string): string[] | undefined {
+    const { signals } = this.task;
+    this.verdict = undefined;
+    Atomics.add(signals, Signal.event, 1);
+    const busy = Atomics.exchange(signals, Signal.busy, 1);
+    script.engine?.deliver(-id, value, undefined);
+    Atomics.store(signals, Signal.busy, busy);
+    return this.verdict;
   }
 
   /** Serves the clock and random values of `recorded` from here on. */
@@ -227,6 +239,10 @@ export class Events {
   }
 
   private take(op: Op, bytes: number): void {
+    if (op.t === "verdict") {
+      this.verdict = op.errors;
+      return;
+    }
     const isNews = op.t === "log" || op.t === "phase";
     if (!isNews) this.wokenNatively();
     if (isNews) {

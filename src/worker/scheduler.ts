@@ -7,7 +7,7 @@ import { ownThreadId } from "../common/processes.js";
 import { fieldsOf } from "../common/text.js";
 import type { Reply, ScriptEvent } from "../model/record.js";
 import type { Ending, StepRequest } from "../protocol/messages.js";
-import { type Origin, type RecordedEvent, Signal, type ThreadTask } from "../protocol/worker.js";
+import { type HostMessage, type Origin, type RecordedEvent, Signal, type ThreadTask } from "../protocol/worker.js";
 import { Branching, RecordedBranches } from "./branching.js";
 import type { Channel } from "./channel.js";
 import { Halt, type Script } from "./engine.js";
@@ -69,6 +69,7 @@ export class Scheduler {
     this.stalls = new Stalls(this.branching, channel, this.events.native && (() => this.wake?.()));
     channel.onMessage = (message) => {
       if (message.t === "asking") return this.steps.has(message.key) && this.stalls.waits(message.key);
+      if (message.t === "judge") return this.enqueue(() => this.judge(message));
       if (message.t !== "control") this.undecided--;
       if (message.t === "listed") return;
       if (message.t === "reply") return this.enqueue(() => this.replied(message.key, message.reply, message.origin));
@@ -216,6 +217,11 @@ export class Scheduler {
   private repeat(step: OpenStep, event: ScriptEvent): void {
     if (!this.steps.has(step.key)) return;
     this.answer(event, this.channel.block({ ...stepMessage("step", step, step.op.text), blocking: true }));
+  }
+
+  private judge({ key, ticket, value }: Extract<HostMessage, { t: "judge" }>): void {
+    const step = this.steps.get(key);
+    this.channel.send({ t: "verdict", ticket, errors: step && this.events.judge(step.branch, step.op.id, value) });
   }
 
   private replied(key: string, reply: Reply, origin: Origin | undefined): void {

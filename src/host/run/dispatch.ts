@@ -13,6 +13,9 @@ export class Dispatch {
   readonly deliveries: Deliveries;
   readonly steps: StepRunner;
   private readonly blocking: Table["blocking"];
+  /** Who waits for each verdict of the script, by its ticket. */
+  private readonly verdicts = new Map<number, (errors: string[] | undefined) => void>();
+  private tickets = 0;
 
   constructor(private readonly run: RunContext) {
     const { kinds, blocking } = tableFor(run);
@@ -25,6 +28,10 @@ export class Dispatch {
   take(message: Exclude<WorkerMessage, { t: "end" }>, thread: Thread): void {
     const { run, deliveries, steps } = this;
     if (message.t === "recordClosed") return steps.recordClosed();
+    if (message.t === "verdict") {
+      this.verdicts.get(message.ticket)?.(message.errors);
+      return void this.verdicts.delete(message.ticket);
+    }
     if (message.t === "subworkflowFailed") return deliveries.subworkflowFailed();
     if (message.t === "stalled") {
       // The script has got to a question since its last failure, so it caught that.
@@ -41,8 +48,9 @@ export class Dispatch {
     const script = run.scripts.get(at.script ?? 0);
     if (!script) throw new Error("The worker named a script that is not running");
     switch (message.t) {
-      case "step":
-        return steps.start(Object.assign(message, { script }), (answer) => {
+      case "step": {
+        const judge = (value: string) => this.judge(thread, message.key, value);
+        return steps.start(Object.assign(message, { script, judge }), (answer) => {
           if (!answer) return thread.send({ t: "listed" });
           const send = () => thread.reply(message.key, answer.json, answer.origin);
           if (message.blocking) thread.unblock(answer.reply);
@@ -50,6 +58,7 @@ export class Dispatch {
           else if (isBudgetError(answer.reply.error)) void steps.work.drained().then(send);
           else send();
         });
+      }
       case "replayed":
         return steps.replayed(Object.assign(message, { script }));
       case "blocking":
@@ -73,6 +82,14 @@ export class Dispatch {
       case "unawaited":
         return script.leftUnawaited(message, steps.left(message.key));
     }
+  }
+
+  private judge(thread: Thread, key: string, value: string): Promise<string[] | undefined> {
+    const ticket = ++this.tickets;
+    thread.send({ t: "judge", key, ticket, value });
+    return new Promise((resolve) => {
+      this.verdicts.set(ticket, resolve);
+    });
   }
 
   private async answerAtOnce(script: ScriptContext, { name, args, at }: Message<"blocking">): Promise<Reply> {

@@ -59,6 +59,29 @@ function ignoredBy(ajv: Ajv): SchemaReport["ignored"] {
   });
 }
 
+/** Keywords that say nothing of what a value may be. */
+const ANNOTATION =
+  /^(title|description|default|examples|format|deprecated|(read|write)Only|content\w+|id|definitions|\$(id|comment|defs))$/;
+const TYPE_NAME = /^(string|number|integer|boolean|array|object)$/;
+
+/** Every object is a JSON Schema by the letter. A list of fields, or an example of the answer, would allow any value. */
+function refuseLookalike(schema: Record<string, unknown>, ajv: Ajv): void {
+  const names = Object.keys(schema).filter((name) => !name.startsWith("x-") && !ANCHORS.includes(name));
+  const isKeyword = (name: string) => Object.hasOwn(ajv.RULES.keywords, name);
+  const isType = (value: unknown) => typeof value === "string" && TYPE_NAME.test(value);
+  const limits = names.filter((name) => isKeyword(name) && !ANNOTATION.test(name));
+  const stray = names.find((name) => {
+    const [value, free] = [schema[name], limits.length === 0];
+    if (isKeyword(name)) return free && isType(value);
+    // Fields that stand beside `type`, and not in `properties`.
+    return free || (limits.join() === "type" && schema.type === "object" && isType(fieldsOf(value).type ?? value));
+  });
+  if (stray === undefined) return;
+  const near = isKeyword(stray) ? "" : suggest(stray, Object.keys(ajv.RULES.keywords));
+  const fix = 'Fields go in { type: "object", properties: { … }, required: [ … ] }';
+  throw new Error(`/: this is not JSON Schema, as "${oneLine(stray, 80)}" would check nothing.${near} ${fix}`);
+}
+
 function compile(json: string): Compiled {
   const known = compiled.get(json);
   if (known) return known;
@@ -71,6 +94,7 @@ function compile(json: string): Compiled {
   if (compiled.size === MAX_CACHED) for (const cache of [compiled, engines]) cache.clear();
   const ajv = engines.get(Engine) ?? new Engine(OPTIONS);
   engines.set(Engine, ajv);
+  refuseLookalike(schema, ajv);
   const [error] = ajv.validateSchema(schema) ? [] : (ajv.errors ?? []);
   if (error) throw new Error(describe(error));
   try {

@@ -22,6 +22,8 @@ export const INTERVENTIONS = {
 /** What a script has asked for. */
 export interface Step extends StepRequest {
   script: ScriptContext;
+  /** Asks the script what is wrong with a value, as JSON. Gives nothing if it cannot tell. A script that has ended never answers. */
+  judge?(value: string): Promise<string[] | undefined>;
   /** On a resume: why it was not answered from the record. */
   rerunReason?: string;
   /** On a resume: the attempt, cut short in an earlier run, whose work it may take up. Only its first attempt has this. */

@@ -56,6 +56,7 @@ export type Op =
   | (From & { t: "log"; message: string; source: "script" | "runtime" })
   | (From & { t: "phase" })
   | (From & { t: "entangled" })
+  | { t: "verdict"; errors?: string[] }
   | (From & { t: "branchEnd"; failure?: string; stack?: string; halt?: boolean })
   | (From & { t: "clear"; id: number })
   | (From & { t: "unawaited"; waits: { id: number; stack: string | undefined }[] })
@@ -88,6 +89,8 @@ export class Link {
   /** Counts events, for state that lasts one event. */
   event = 0;
   readonly waits = new Waits();
+  /** By the id of a call's listener: what is wrong with a value that its child has submitted. */
+  readonly judges = new Map<number, (json: string) => string[] | undefined>();
   private lastId = 0;
   private readonly listeners = new Map<number, (first: never, second: never) => void>();
 
@@ -111,10 +114,13 @@ export class Link {
 
   forget(id: number): boolean {
     this.waits.end(id);
+    this.judges.delete(id);
     return this.listeners.delete(id);
   }
 
+  /** A negative id asks that call's judge, and is no event. */
   readonly deliver = (id: number, first: Value, second: Value): void => {
+    if (id < 0) return void this.send({ t: "verdict", errors: this.judges.get(-id)?.(String(first)) });
     this.event++;
     this.waits.enter(id);
     this.tell(id, first, second);

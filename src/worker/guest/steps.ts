@@ -4,7 +4,9 @@ import { METHODS } from "../../model/dsl.js";
 import type { Reply } from "../../model/record.js";
 import type { Dialect } from "../../model/workflow.js";
 import { awaitable, type Branch, type Context, type Link, parse, rebuild, stringify } from "./link.js";
+import { screen } from "./memory.js";
 import { refuseRestrictions } from "./values.js";
+import { jsonSchemaOf, outputOf, verdictOf, zodIn } from "./zod.js";
 
 type Settle = (value: unknown) => void;
 
@@ -39,8 +41,18 @@ export function agentCaller(context: Context, kind: string, encode: (options: un
   return (prompt: unknown, options?: unknown, ignored?: unknown): Promise<unknown> =>
     awaitable(context, (branch, site, resolve, reject) => {
       if (ignored !== undefined && !Array.isArray(ignored)) refuseRestrictions("in a third argument", ignored);
-      const json = options === undefined ? undefined : encode(options);
-      const id = onReply(branch.link, site, (value) => resolve(decode ? decode(value) : value), reject);
+      const zod = zodIn(options);
+      const plain = zod ? { ...fieldsOf(options), schema: jsonSchemaOf(zod) } : options;
+      const json = plain === undefined ? undefined : encode(plain);
+      const answered = (value: unknown) => {
+        try {
+          resolve(zod ? outputOf(zod, value, site) : decode ? decode(value) : value);
+        } catch (error) {
+          reject(screen(error));
+        }
+      };
+      const id = onReply(branch.link, site, answered, reject);
+      if (zod) branch.link.judges.set(id, (submitted) => verdictOf(zod, submitted));
       // The host refuses a blank prompt, with the message that suits any other bad one.
       return ask(branch, id, kind, typeof prompt === "string" ? prompt : "", json);
     });

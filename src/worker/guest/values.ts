@@ -112,6 +112,18 @@ export function refuseRemoved(where: keyof typeof REMOVED, options: unknown): vo
   if (refusal) throw new Error(refusal);
 }
 
+/** The path of the first part of a schema that is code, which JSON would drop or garble. */
+function codeIn(part: unknown, depth: number): string | undefined {
+  if (typeof part === "function") return "";
+  if (typeof part !== "object" || part === null || depth === 0 || "toJSON" in part) return undefined;
+  if ("_zod" in part || typeof fieldsOf(part).parse === "function") return "";
+  for (const key of Object.keys(part)) {
+    const inner = codeIn(fieldsOf(part)[key], depth - 1);
+    if (inner !== undefined) return `/${cut(key, 80)}${inner}`;
+  }
+  return undefined;
+}
+
 /** JSON would lose a function or a Set silently, and with it whatever the option was meant to restrict. */
 export function dataJson(options: unknown): string {
   const method = Object.keys(fieldsOf(options)).find((name) => typeof fieldsOf(options)[name] === "function");
@@ -123,7 +135,10 @@ export function dataJson(options: unknown): string {
   };
   refuse("options", options);
   for (const [name, value] of Object.entries(fieldsOf(options))) refuse(`options.${name}`, value);
-  return stringify(options);
+  const code = codeIn(fieldsOf(options).schema, MAX_RESULT_DEPTH);
+  if (code === undefined) return stringify(options);
+  const fix = 'Give plain JSON Schema, or one whole schema of "zod" 4, such as z.object({ … })';
+  throw new Error(`agent(): unsupported-schema at ${code || "/"}: this is not JSON Schema. ${fix}.`);
 }
 
 export function optionsJson(options: unknown): string {

@@ -159,7 +159,8 @@ export class Child implements ChildHost, Recovering {
     this.turns = unfinished?.turns ?? 0;
     this.toolCalls = unfinished?.tools.length ?? 0;
     this.toolsUsed = new Set(unfinished?.tools);
-    this.shaped = shape && new ShapedAnswer(shape, this.call.script.dialect);
+    this.shaped =
+      shape && new ShapedAnswer(shape, this.attempt, context.launch.runner.rehearsal && !this.request.scripted);
     this.session.begin(unfinished ?? followed, followed !== undefined, this.continues);
     this.session.flush();
   }

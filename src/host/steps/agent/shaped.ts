@@ -10,7 +10,9 @@ import { type CallFailure, failedWith } from "../../../model/result.js";
 import { fitsEnum, holdsTooDeep, parsed, type Shown, TOO_DEEP, tooDeep } from "../../../model/tool-arguments.js";
 import type { Dialect } from "../../../model/workflow.js";
 import { RETURN_TOOL, type Shape, type Submission, type Verdict } from "../../../protocol/runner.js";
+import { JUDGED_BY_SCRIPT } from "../../../protocol/worker.js";
 import type { SchemaReport, Submitted } from "../../schema/schema.js";
+import type { Attempt } from "../kind.js";
 
 const SUBMISSIONS: Record<Dialect, number> = { module: 2, claude: 5 };
 const CHECK_LIMIT_MS = 3000;
@@ -81,11 +83,13 @@ export class ShapedAnswer {
   /** The arguments of each refused submission, as the model sent them. */
   readonly rejected: { payloads: unknown[]; errors: string[]; text?: string }[] = [];
 
+  /** With `placeholder`, the submissions are a rehearsal's own. */
   constructor(
     private readonly shape: Shape,
-    dialect: Dialect,
+    private readonly attempt: Attempt,
+    private readonly placeholder = false,
   ) {
-    this.allowed = SUBMISSIONS[dialect];
+    this.allowed = SUBMISSIONS[attempt.step.script.dialect];
   }
 
   get attempts(): number {
@@ -126,7 +130,8 @@ export class ShapedAnswer {
     const left = this.allowed - this.rejected.length;
     if (left <= 0) {
       const message = `The child gave no valid answer in ${count(this.allowed, "submission")}: ${this.errors.join("; ")}`;
-      this.failure ??= failedWith("output-contract-exhausted", message);
+      const fix = this.placeholder ? ". A rehearsal found no value that fits; give one in --answers." : "";
+      this.failure ??= failedWith("output-contract-exhausted", message + fix);
     }
     const message = `No answer was accepted: ${errors.join("; ")}. Other tools are now blocked.${instructions(this.shape)}`;
     return { accepted: false, message, lastTry: left === 1 };
@@ -169,7 +174,16 @@ export class ShapedAnswer {
     if (tooDeep(value)) return [TOO_DEEP];
     if ("choice" in shape)
       return shape.choice.some((member) => member === value) ? [] : ["the value is not one of the choices"];
-    return checkValue({ schema: JSON.stringify(shape.schema), value: JSON.stringify(value) });
+    const json = JSON.stringify(value);
+    const verdict = fieldsOf(shape.schema).$comment === JUDGED_BY_SCRIPT ? await this.askScript(json) : undefined;
+    return verdict ?? checkValue({ schema: JSON.stringify(shape.schema), value: json });
+  }
+
+  private async askScript(json: string): Promise<string[] | undefined> {
+    const { step, signal } = this.attempt;
+    if (signal.aborted) return undefined;
+    const aborted = new Promise<undefined>((resolve) => this.attempt.onAbort(() => resolve(undefined)));
+    return Promise.race([step.judge?.(json), aborted]);
   }
 }
 
