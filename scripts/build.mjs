@@ -1,6 +1,7 @@
 // Builds dist/. Pi runs it on an install from git with only `dependencies` present, so all that it needs is among them.
 import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { build } from "esbuild";
+import { CompileFlags, EvalFlags, QuickJS } from "quickjs-wasi";
 
 const forNode = {
   outdir: "dist",
@@ -64,6 +65,16 @@ const built = await Promise.all([
     target: "es2023",
   }),
   build({
+    stdin: { contents: 'export * from "zod"; export { default } from "zod";', resolveDir: "." },
+    outfile: "dist/guest-zod.js",
+    bundle: true,
+    format: "esm",
+    metafile: true,
+    target: "es2023",
+    // In the sandbox a branch survives `then`, but no `await` that was not rewritten.
+    supported: { "async-await": false },
+  }),
+  build({
     entryPoints: { "report-page": "src/views/report/page/main.ts", "report-style": "src/views/report/page/style.css" },
     outdir: "dist",
     bundle: true,
@@ -71,6 +82,11 @@ const built = await Promise.all([
     target: "es2023",
   }),
 ]);
+
+const vm = await QuickJS.create({ wasm: readFileSync(new URL(import.meta.resolve("quickjs-wasi/quickjs.wasm"))) });
+const zod = readFileSync("dist/guest-zod.js", "utf8");
+writeFileSync("dist/guest-zod.bin", vm.compile(zod, "zod", EvalFlags.TYPE_MODULE, CompileFlags.STRIP_SOURCE));
+vm.dispose();
 
 const inputs = built.flatMap(({ metafile }) => Object.keys(metafile?.inputs ?? {}));
 const libraries = new Set(inputs.flatMap((path) => path.match(/^.*node_modules\/(?:@[^/]+\/)?[^/]+/) ?? []));

@@ -27,6 +27,10 @@ export const Signal = {
 export const STACK_MB = 16;
 /** The file name of the script in stack traces. */
 export const SCRIPT_FILE = "workflow-script";
+/** The name by which one of a script's modules is imported, and known in stack traces. The entry is the first. */
+export const moduleFile = (index: number) => `./${SCRIPT_FILE}-${index}.mjs`;
+/** The name of that library's module in the sandbox. */
+export const ZOD = "zod";
 /** Globals through which rewritten code saves and restores its branch, and shows what it awaits. */
 export const CONTEXT = {
   get: "__workflowGet",
@@ -38,8 +42,11 @@ export const CONTEXT = {
 export const SCREEN = "__workflowScreen";
 
 export interface ScriptSetup {
-  /** The rewritten source, for the sandbox. */
-  code: string;
+  /** For the sandbox: the rewritten source of each module. */
+  code: string[];
+  /** The modules import each other, by the names of `moduleFile()`. */
+  linked?: boolean;
+  usesZod?: boolean;
   /** The module to import, for a script with full access. */
   url?: string;
   dialect: Dialect;

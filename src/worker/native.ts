@@ -33,7 +33,7 @@ function forScript<T extends Method>(ours: T, nodes: T): T {
   return ((...args) => (store.getStore() ? ours : nodes)(...args)) as T;
 }
 
-/** Node and imported packages set timers for their own ends, so only those set in the script's own file replay. */
+/** Node and imported packages set timers for their own ends, so only those set in the script's own files replay. */
 function replaceTimers(): void {
   const ours = timers(context);
   const handles = new WeakSet<object>();
@@ -74,7 +74,7 @@ function replaceTimers(): void {
   }
 }
 
-/** A package may make secret keys with `crypto`, so only calls in the script's own file are recorded and replay. */
+/** A package may make secret keys with `crypto`, so only calls in the script's own files are recorded and replay. */
 function replaceCrypto(): void {
   const ours = replayedCrypto(context, expandKey);
   const replace = (owner: object, name: keyof typeof ours) => {
@@ -134,8 +134,9 @@ export function createNative(script: ScriptSetup, rootId: number, events: Events
   const root: Branch = { id: rootId, link, phase: undefined };
   roots.set(link, root);
   const dsl = createDsl(context, script, chance);
-  // The query makes Node load the file afresh, and names it in stack traces as the sandbox would.
-  const url = `${script.url}?run=${script.runId}&${SCRIPT_FILE}`;
+  // The query makes Node load the file afresh, and names it in stack traces as the sandbox would. Linked modules are this
+  // run's own files and have such names, and one that imports the entry must find the same module.
+  const url = script.linked ? String(script.url) : `${script.url}?run=${script.runId}&${SCRIPT_FILE}`;
   // Node tells of a detached rejection only once the event is over, and that must come before the script's result.
   const lastWord = () => new Promise(setImmediate);
   return {

@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { EvalFlags, JSException, type JSValueHandle, MAX_STACK_SIZE, QuickJS } from "quickjs-wasi";
 import { messageOf } from "../common/errors.js";
 import { sandboxWasm } from "../common/wasm.js";
-import { SCRIPT_FILE, type ScriptSetup, Signal, type ThreadTask } from "../protocol/worker.js";
+import { moduleFile, SCRIPT_FILE, type ScriptSetup, Signal, type ThreadTask } from "../protocol/worker.js";
 import { exposeV8 } from "./builtins/expose.js";
 import { type Engine, Halt } from "./engine.js";
 import type { FromV8 } from "./guest/builtins/from-v8.js";
@@ -38,7 +38,17 @@ export async function createSandbox(
   let halted: unknown;
   const mustStop = () => halted !== undefined || signals[Signal.stop] !== 0;
 
+  const { code, linked, usesZod, ...setup } = script;
+  const modules = new Map(code.map((text, n) => [moduleFile(n), text]));
+  const load = (name: string) => {
+    const text = modules.get(name);
+    // The VM would copy an Error's stack, with this machine's paths in it.
+    if (text === undefined) throw `could not load module '${name}'`;
+    return text;
+  };
+
   const vm = await QuickJS.create({
+    moduleLoader: linked ? { normalize: (_from, name) => name, load } : undefined,
     wasm: wasm.engine,
     extensions: wasm.extensions,
     memoryLimit: task.setup.memoryBytes,
@@ -106,7 +116,6 @@ export async function createSandbox(
     for (const argument of args) argument.dispose();
     return result;
   };
-  const { code, ...setup } = script;
   const guest = guarded(() =>
     vm.callFunction(
       vm.evalBytecode(guestBytecode(vm)),
@@ -151,7 +160,9 @@ export async function createSandbox(
   return {
     start: () =>
       guarded(() => {
-        call(start, vm.evalCode(code, SCRIPT_FILE, EvalFlags.TYPE_MODULE)).dispose();
+        // The build has compiled zod, as parsing it would take most of a small run. The VM keeps it by its name.
+        if (usesZod) vm.evalBytecode(readFileSync(new URL("./guest-zod.bin", import.meta.url))).dispose();
+        call(start, vm.evalCode(code[0] ?? "", linked ? moduleFile(0) : SCRIPT_FILE, EvalFlags.TYPE_MODULE)).dispose();
         settle();
       }),
     deliver: (id, first, second) =>

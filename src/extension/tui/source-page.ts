@@ -4,6 +4,7 @@ import { messageOf } from "../../common/errors.js";
 import { decodeText, type Project, sha256 } from "../../common/files.js";
 import { oneLine, shortId } from "../../common/text.js";
 import { copyWorkflow } from "../../host/catalog/listing.js";
+import { named } from "../../host/script/script.js";
 import type { StoredRun } from "../../host/store/reader.js";
 import type { Listed } from "../../model/workflow.js";
 import { describe, infoText } from "../../views/catalog.js";
@@ -55,6 +56,14 @@ function sourcePage(screen: Screen, { title, read, note, choices }: ShownSource)
   });
 }
 
+/** The entry, and then each file that it imports under a line with its name. */
+function textOf(files: { path: string; bytes: Uint8Array }[]): string {
+  const heading = ({ name }: { name: string }) => (files.length > 1 ? `// ── ${oneLine(name, 200)} ──\n` : "");
+  return named(files)
+    .map((file) => heading(file) + decodeText(file.bytes))
+    .join("\n");
+}
+
 function prefill(screen: Screen, text: string): () => void {
   return () => screen.close(() => screen.ctx.ui.setEditorText(text));
 }
@@ -93,8 +102,8 @@ export function workflowPage(screen: Screen, project: Project, workflow: Listed,
 export function snapshotPage(screen: Screen, run: StoredRun): Page {
   const { runId, workflow } = run.summary;
   const read = () => {
-    const { path, text, sha256: digest } = run.snapshot();
-    return { path, text, identity: `${workflow}\nrun ${runId}\n${path}\nsha256 ${digest}` };
+    const { path, files, sha256: digest } = run.snapshot();
+    return { path, text: textOf(files), identity: `${workflow}\nrun ${runId}\n${path}\nsha256 ${digest}` };
   };
   const Review = request(
     screen,

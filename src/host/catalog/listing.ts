@@ -15,7 +15,6 @@ import {
   placesOf,
   resolveTarget,
   rootName,
-  SUFFIX,
   scriptFile,
   type WorkflowFolder,
   workflowFolders,
@@ -45,7 +44,7 @@ function rowsIn(project: Project, saved: WorkflowFolder): Listed[] {
   function withChildren(root: string, listed: Set<string>): Listed[] {
     const scripts = namespace(saved, root, listed);
     if (!scripts) return [];
-    const folder = listed.has(root + SUFFIX) ? undefined : join(saved.dir, root);
+    const folder = dirname(scripts.get(root) ?? "") === saved.dir ? undefined : join(saved.dir, root);
     const own = scripts.get(root);
     scripts.delete(root);
     return [

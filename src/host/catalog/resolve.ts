@@ -8,8 +8,10 @@ import { ancestors, displayPath, ifPresent, isInside, type Project, STATE_DIR } 
 import { suggest } from "../../common/suggest.js";
 import type { Target } from "../../model/workflow.js";
 import { peekMeta } from "../script/meta.js";
+import type { Location } from "../script/modules.js";
 
 export const SUFFIX = ".workflow.mjs";
+const SUFFIXES = [SUFFIX, ".workflow.ts"];
 const PACKAGED = fileURLToPath(new URL("../examples/workflows", import.meta.url));
 
 export interface WorkflowFolder {
@@ -21,7 +23,7 @@ export interface WorkflowFolder {
 
 export function isSavedName(ref: string): boolean {
   const segments = ref.split("/");
-  const plain = (part: string) => !/^\.{0,2}$|^\s|\s$|\.m?js$/.test(part);
+  const plain = (part: string) => !/^\.{0,2}$|^\s|\s$|\.(m?js|ts)$/.test(part);
   return ref.length <= 200 && segments.length <= 2 && !/[\\\p{Cc}]/u.test(ref) && segments.every(plain);
 }
 
@@ -84,23 +86,41 @@ export function entries(saved: WorkflowFolder, dir = saved.dir): string[] {
 export function namespace(saved: WorkflowFolder, root: string, listed: Set<string>): Map<string, string> | undefined {
   const dir = join(saved.dir, root);
   const folder = listed.has(root) && statSync(followed(dir)).isDirectory();
-  const flat = saved.source !== "package" && listed.has(root + SUFFIX);
-  if (folder && flat) throw new Error(`${dir} and ${dir}${SUFFIX} have the same name. Remove or rename one.`);
-  if (!folder) return flat ? new Map([[root, dir + SUFFIX]]) : undefined;
-  const files = entries(saved, dir).filter((file) => file.endsWith(SUFFIX));
+  const flat =
+    saved.source === "package" ? [] : SUFFIXES.filter((end) => listed.has(root + end)).map((end) => dir + end);
+  const clash = (one: string, other: string) =>
+    new Error(`${one} and ${other} have the same name. Remove or rename one.`);
+  const [first, second] = folder ? [dir, ...flat] : flat;
+  if (first && second) throw clash(first, second);
+  if (!folder) return first ? new Map([[root, first]]) : undefined;
+  const files = entries(saved, dir).filter((file) => rootName(file) !== file);
   if (files.length === 0) throw new Error(`${dir} holds no workflow. Add ${root}${SUFFIX} or remove the folder.`);
-  const stems = files.map(rootName).sort();
-  return new Map(stems.map((stem) => [stem === root ? root : `${root}/${stem}`, join(dir, stem + SUFFIX)]));
+  const scripts = new Map<string, string>();
+  for (const stem of files.map(rootName).sort()) {
+    const [path = "", twin] = SUFFIXES.filter((end) => files.includes(stem + end)).map((end) => join(dir, stem + end));
+    if (twin) throw clash(path, twin);
+    scripts.set(stem === root ? root : `${root}/${stem}`, path);
+  }
+  return scripts;
 }
 
-export const rootName = (entry: string) => (entry.endsWith(SUFFIX) ? entry.slice(0, -SUFFIX.length) : entry);
+export const rootName = (entry: string) => entry.replace(/\.workflow\.(mjs|ts)$/, "");
 
-/** The folder and the file, either of which takes a root name in a folder of workflows. */
-export const placesOf = (dir: string, root: string) => [join(dir, root), join(dir, root + SUFFIX)];
+/** The folder and the files, any of which takes a root name in a folder of workflows. */
+export const placesOf = (dir: string, root: string) => ["", ...SUFFIXES].map((end) => join(dir, root + end));
 
 export function scriptFile(root: string, path: string, what = root): string {
   if (!statSync(confined(root, path, what)).isFile()) throw new Error(`${path} is not a file.`);
   return path;
+}
+
+/** A project's script may import from all of the project, and any other from the folder of workflows that it is in. */
+export function locationOf(project: Project, { source, path }: Pick<Target, "source" | "path">): Location {
+  const saved =
+    source === "project"
+      ? undefined
+      : workflowFolders(project).find((each) => each.source === source && isInside(each.dir, path));
+  return { path, root: saved?.dir ?? project.root, projectRoot: project.root };
 }
 
 interface Resolved {

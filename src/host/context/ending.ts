@@ -18,7 +18,7 @@ import {
 import { withoutPath } from "../../model/workflow.js";
 import { locate } from "../script/position.js";
 import { unbound } from "../script/script.js";
-import { finishedRun } from "../store/reader.js";
+import { copyPath, finishedRun } from "../store/reader.js";
 import { type Failure, faultOf, type Outcome } from "./outcome.js";
 import type { ScriptContext } from "./script.js";
 
@@ -35,7 +35,7 @@ function identityOf({ code, target, evidence }: ScriptContext): ScriptIdentity |
   return {
     schemaVersion: 2,
     sourcePath: target.path,
-    snapshotPath: evidence.folder.snapshotPath(code.sha256),
+    snapshotPath: copyPath(evidence.folder, code.sha256),
     scriptSha256: code.sha256,
     identityCoverage: entryOnly ? "entry-only" : "self-contained-static",
     executionSource: entryOnly ? "source" : "snapshot",
@@ -78,14 +78,15 @@ export function continuedBy({ launch, continuation, parent }: ScriptContext): Co
   return originRunId === undefined ? undefined : { originRunId, artifacts };
 }
 
-function diagnose({ evidence, code, shownPath: scriptPath }: ScriptContext, failure: Failure): FailureDiagnostic {
+function diagnose({ evidence, code, shownPath }: ScriptContext, failure: Failure): FailureDiagnostic {
   const { folder, state } = evidence;
   const { origin, message } = failure;
   const { workflow } = state.header;
-  const position = code && locate(code, failure.stack);
+  const { helper: scriptPath = shownPath, ...position }: Partial<ReturnType<typeof locate>> =
+    (code && locate(code, failure.stack)) ?? {};
   const journalPath = displayPath(folder.projectRoot, folder.path("journal"));
   const evidencePath = failure.evidencePath && displayPath(folder.projectRoot, failure.evidencePath);
-  const where = [scriptPath ?? workflow, position?.line, position?.column].filter(Boolean).join(":");
+  const where = [scriptPath ?? workflow, position.line, position.column].filter(Boolean).join(":");
   const task = origin === "script" ? `Repair the workflow at ${where}` : `Find out why the run of ${where} failed`;
   const repairRequest = `${task}, using ${evidencePath ?? journalPath}: ${oneLine(message, 400)}`;
   return {

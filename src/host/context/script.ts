@@ -62,6 +62,8 @@ export class ScriptContext {
   declaration: Declaration | undefined;
   /** On a root: hears that its run has opened a question. */
   onQuestion: (() => void) | undefined;
+  /** Where Node finds the entry of a full-access script whose modules are linked. */
+  private readonly runnable: string | undefined;
   private readonly warned = new Set<string>();
   private outputBytes = 0;
 
@@ -101,16 +103,18 @@ export class ScriptContext {
     const { projectRoot, runId } = evidence.folder;
     const inline = code && !target && evidence.saveInline(code.bytes);
     if (code) evidence.saveSnapshot(code);
+    this.runnable = code?.fullAccess && code.linked ? evidence.saveRunnable(code.files) : undefined;
     this.code = code;
     this.dialect = code?.dialect ?? "module";
     this.target = inline
       ? { kind: "scriptPath", ref: displayPath(projectRoot, inline), source: "project", path: inline }
       : target;
     const name =
-      target?.kind === "scriptPath" ? basename(target.path).replace(/(\.workflow)?\.m?js$/, "") : header.workflow;
+      target?.kind === "scriptPath" ? basename(target.path).replace(/(\.workflow)?\.(m?js|ts)$/, "") : header.workflow;
     this.workspace = parent?.script.workspace ?? launch.workspace ?? defaultWorkspace(runId, name);
     this.worktrees = new Worktrees(launch, evidence, (message) => this.warn(message), parent?.script.worktrees);
     this.authored = (parent?.script.authored ?? new Set<string>()).add(this.target?.path ?? "");
+    for (const { path } of code?.files.slice(1) ?? []) this.authored.add(path);
     for (const warning of code?.warnings ?? []) this.warn(warning);
   }
 
@@ -136,8 +140,10 @@ export class ScriptContext {
         ? target?.path
         : this.evidence.folder.snapshotPath(code?.sha256 ?? "");
     return {
-      code: code?.code ?? "",
-      url: code?.fullAccess && file ? pathToFileURL(file).href : undefined,
+      code: code && !code.fullAccess ? code.files.map((each) => each.code) : [],
+      linked: code?.linked,
+      usesZod: code?.usesZod,
+      url: this.runnable ?? (code?.fullAccess && file ? pathToFileURL(file).href : undefined),
       dialect,
       atOnce: stepsAnsweredAtOnce(recordVersion),
       runId: this.runId,
@@ -210,12 +216,12 @@ export class ScriptContext {
   }
 
   /** How a subworkflow is named in its parent's errors. */
-  describe(line?: number): string {
-    return `The saved child "${this.parent?.key}" (${this.shownPath}${line ? `:${line}` : ""}, run ${this.runId})`;
+  describe(line?: number, file = this.shownPath): string {
+    return `The saved child "${this.parent?.key}" (${file}${line ? `:${line}` : ""}, run ${this.runId})`;
   }
 
   private placeIn(stack: string | undefined): string {
     const position = this.code && locate(this.code, stack);
-    return position ? ` at ${this.shownPath}:${position.line}:${position.column}` : "";
+    return position ? ` at ${position.helper ?? this.shownPath}:${position.line}:${position.column}` : "";
   }
 }

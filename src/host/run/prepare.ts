@@ -10,13 +10,21 @@ import type { Target } from "../../model/workflow.js";
 import type { Carried } from "../../protocol/bridge.js";
 import type { Operator, RunEvent } from "../../protocol/control.js";
 import type { ChildRunner, Needs } from "../../protocol/runner.js";
-import { resolveTarget } from "../catalog/resolve.js";
+import { locationOf, resolveTarget } from "../catalog/resolve.js";
 import { requireConsent } from "../context/consent.js";
 import type { Launch, ScriptToRun } from "../context/launch.js";
 import { unpricedProblem } from "../limits/budgets.js";
 import { holdPoints, personalLimits, readSettings } from "../limits/settings.js";
 import { loadScript, type Script } from "../script/script.js";
-import { assertUnchanged, type Earlier, familyUsage, openOrigin, openResumable, verifyInput } from "../store/reader.js";
+import {
+  assertUnchanged,
+  copyPath,
+  type Earlier,
+  familyUsage,
+  openOrigin,
+  openResumable,
+  verifyInput,
+} from "../store/reader.js";
 import { isInline, resolveRun } from "../store/runs.js";
 import { chooseWorkspace, confineWorkspace } from "../store/writer.js";
 import { openSource } from "./source.js";
@@ -144,11 +152,16 @@ export async function prepare(given: LaunchRequest, frontend: Frontend, base?: s
     if (resolved?.shadows)
       notices.push(`This project's "${request.target}" shadows the ${resolved.shadows} workflow of that name.`);
     const shown = target ? displayPath(project.root, target.path) : "source";
-    script = await loadScript(target?.path ?? Buffer.from(request.source ?? ""), shown, settings.limits.scriptBytes);
+    script = await loadScript(
+      target ? locationOf(project, target) : Buffer.from(request.source ?? ""),
+      shown,
+      settings.limits.scriptBytes,
+    );
   } catch (error) {
     const { code, message } = Refusal.from(error);
     // A script that exists but cannot run is worth a stored, failed run: its diagnostic says what to repair.
-    const copy = inherited && !target && (earlier ?? origin)?.folder.snapshotPath(inherited.scriptSha256);
+    const stored = earlier ?? origin;
+    const copy = stored && !target && copyPath(stored.folder, stored.binding.scriptSha256);
     // `git clean` takes a workflow that git does not track, while its run comes back.
     if (copy && given.target === undefined)
       throw new Refusal(code, `${message} The run has a copy of its script: ${copy}`);

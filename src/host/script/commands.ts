@@ -53,8 +53,10 @@ export function commandsIn(program: Program): { tagged: Tagged[]; variables: str
   return { tagged: tagged.filter(({ tag }) => isTag(tag)), variables: [...variables].sort() };
 }
 
-export function readCommands(program: Program): Commands {
-  const { tagged, variables } = commandsIn(program);
+export function readCommands(programs: Program[]): Commands {
+  const found = programs.map(commandsIn);
+  const tagged = found.flatMap((each) => each.tagged);
+  const variables = [...new Set(found.flatMap((each) => each.variables))].sort();
   const distinct = new Set(tagged.map((node) => JSON.stringify(templateOf(node))));
   return { templates: [...distinct].map((json) => JSON.parse(json)), variables };
 }

@@ -48,15 +48,18 @@ export function exported(program: Program, name: string): AnyNode | undefined {
 
 export const entryOf = (program: Program) => exported(program, "default") ?? exported(program, "runWorkflow");
 
-/** A `*.workflow.mjs` file is always a module. Any other script without an entry is a function body, as in Claude Code. */
+/**
+ * A `*.workflow.mjs` file, a TypeScript file and an imported file, which is given no `path`, are always modules. Any other
+ * script without an entry is a function body, as in Claude Code.
+ */
 export function parseScript(
   source: string,
-  path: string,
+  path: string | undefined,
   options: Partial<Options>,
 ): { program: Program; dialect: Dialect } {
   const read = (allowReturnOutsideFunction: boolean) =>
     LinearParser.parse(source, { ...options, ecmaVersion: 2025, sourceType: "module", allowReturnOutsideFunction });
-  const body = path.endsWith(".workflow.mjs") ? undefined : read(true);
+  const body = path === undefined || /\.(workflow\.mjs|ts)$/.test(path) ? undefined : read(true);
   return body && !entryOf(body) ? { program: body, dialect: "claude" } : { program: read(false), dialect: "module" };
 }
 
@@ -66,6 +69,8 @@ export interface SyntaxProblem {
   problem: string;
   offset?: number;
 }
+
+export const syntaxError = (problem: string, pos: number) => Object.assign(new SyntaxError(problem), { pos });
 
 /** What to tell the author about an error from reading their script. Any other error is thrown again. */
 export function syntaxProblem(error: unknown): SyntaxProblem {
@@ -83,6 +88,9 @@ export interface Import {
   /** The module of a static import; otherwise `import()`, `import.meta` or `require()`. */
   name: string;
 }
+
+export const isFile = (name: string) => /^\.\.?\//.test(name);
+export const isZod = (name: string) => name === "zod" || name === "zod/v4";
 
 export function importsOf(program: Program): Import[] {
   const found: Import[] = [];

@@ -1,12 +1,20 @@
 // From a frame of a stack trace back to the author's text.
 import { getLineInfo, type Position } from "acorn";
+import type { SourceMapSegment } from "magic-string";
 import { SCRIPT_FILE } from "../../protocol/worker.js";
-import type { Analysis } from "./analyze.js";
+
+export interface Rewritten {
+  shown: string;
+  source: string;
+  code: string;
+  /** For each line of the code, where each stretch of the source in it came from. */
+  mappings: SourceMapSegment[][];
+}
 
 // V8, acorn and source maps also end a line at a separator in a string. QuickJS and editors do not.
 const SEPARATORS = /[\u2028\u2029]/g;
 
-function lineStart(text: string, line: number): number {
+export function lineStart(text: string, line: number): number {
   return text.split("\n", line - 1).reduce((offset, each) => offset + each.length + 1, 0);
 }
 
@@ -16,10 +24,14 @@ export function placeOf(source: string, offset: number): Position {
   return { line: lines.length, column: (lines.at(-1)?.length ?? 0) + 1 };
 }
 
-function beforeRewrite({ code, mappings }: Analysis, codeLine: number, bytesBefore: number): Position {
-  const start = lineStart(code, codeLine);
+/** QuickJS counts a column in bytes. */
+function inCharacters(code: string, line: number, bytesBefore: number): Position {
+  const start = lineStart(code, line);
   const before = Buffer.from(code.slice(start, start + bytesBefore)).toString("utf8", 0, bytesBefore);
-  const { line, column } = getLineInfo(code, start + before.length);
+  return getLineInfo(code, start + before.length);
+}
+
+function beforeRewrite({ mappings }: Rewritten, { line, column }: Position): Position {
   const stretches = mappings[line - 1] ?? [];
   const at = stretches.findLastIndex(([from]) => from <= column);
   const [, , nextLine = line - 1, nextColumn = 0] = stretches[at + 1] ?? [];
@@ -30,12 +42,19 @@ function beforeRewrite({ code, mappings }: Analysis, codeLine: number, bytesBefo
   return { line: ownLine + 1, column: followed ? Math.min(reached, nextColumn) : reached };
 }
 
-/** The author's own line and column for the innermost frame of the script in a stack trace. */
-export function locate(script: Analysis & { source: string }, stack: string | undefined): Position | undefined {
+const FRAME = new RegExp(`${SCRIPT_FILE}(?:-(\\d+)\\.mjs)?:(\\d+)(?::(\\d+)|$)`, "m");
+
+/** The author's own file, line and column for the innermost frame of the script in a stack trace. */
+export function locate(
+  { files, fullAccess }: { files: Rewritten[]; fullAccess: boolean },
+  stack: string | undefined,
+): (Position & { helper?: string }) | undefined {
+  const [, index = 0, frameLine, frameColumn] = stack?.match(FRAME) ?? [];
+  const file = files[Number(index)];
   // For a bad import, Node gives the line alone.
-  const frame = stack?.match(new RegExp(`${SCRIPT_FILE}:(\\d+)(?::(\\d+)|$)`, "m"));
-  if (!frame || !(frame[2] || script.fullAccess)) return undefined;
-  const given = { line: Number(frame[1]), column: Number(frame[2] ?? 1) - 1 };
-  const { line, column } = script.fullAccess ? given : beforeRewrite(script, given.line, given.column);
-  return placeOf(script.source, lineStart(script.source.replace(SEPARATORS, "\n"), line) + column);
+  if (!file || !frameLine || !(frameColumn || fullAccess)) return undefined;
+  const given = { line: Number(frameLine), column: Number(frameColumn ?? 1) - 1 };
+  const { line, column } = beforeRewrite(file, fullAccess ? given : inCharacters(file.code, given.line, given.column));
+  const place = placeOf(file.source, lineStart(file.source.replace(SEPARATORS, "\n"), line) + column);
+  return file === files[0] ? place : { ...place, helper: file.shown };
 }

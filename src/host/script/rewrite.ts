@@ -2,17 +2,10 @@
 // entry and restores it wherever it can resume. It also steps around what QuickJS gets wrong.
 import type { AnyNode, BlockStatement, ForOfStatement, Identifier, Pattern, Program } from "acorn";
 import { fullAncestor, recursive } from "acorn-walk";
-import type { SourceMapSegment } from "magic-string";
-import MagicString from "magic-string";
+import type MagicString from "magic-string";
 import type { Dialect } from "../../model/workflow.js";
 import { CONTEXT, SCREEN } from "../../protocol/worker.js";
 import { isFunction } from "./nodes.js";
-
-export interface Rewritten {
-  code: string;
-  /** For each line of the code, where each stretch of the author's text in it came from. */
-  mappings: SourceMapSegment[][];
-}
 
 const SAVE = `const ${CONTEXT.saved}=${CONTEXT.get}();`;
 const RESTORE = `${CONTEXT.set}(${CONTEXT.saved});`;
@@ -40,8 +33,8 @@ function innermostLabel(name: string, ancestors: AnyNode[]): string {
   return labels.slice(named).find(({ body }) => body.type !== "LabeledStatement")?.label.name ?? name;
 }
 
-export function rewrite(source: string, program: Program, semicolons: Set<number>, dialect: Dialect): Rewritten {
-  const code = new MagicString(source);
+export function rewrite(code: MagicString, program: Program, semicolons: Set<number>, dialect: Dialect): void {
+  const source = code.original;
   const ends = new Set<number>();
   // Children are visited first, so each later text goes outside what is already there.
   const before = (offset: number, text: string) => code.prependRight(offset, text);
@@ -121,5 +114,4 @@ export function rewrite(source: string, program: Program, semicolons: Set<number
     before(0, "export default async function(){");
     after(source.length, "\n}");
   }
-  return { code: code.toString(), mappings: code.generateDecodedMap().mappings };
 }

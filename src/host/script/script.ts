@@ -1,14 +1,15 @@
 import { readFileSync, statSync } from "node:fs";
+import { dirname, relative, sep } from "node:path";
 import { messageOf, Refusal } from "../../common/errors.js";
-import { decodeText, sha256 } from "../../common/files.js";
+import { ancestors, decodeText, isInside, sha256 } from "../../common/files.js";
 import { count, oneLine } from "../../common/text.js";
 import { compute } from "../../common/threads.js";
 import { removedName } from "../../model/dsl.js";
-import { type Analysis, analyze } from "./analyze.js";
-import { placeOf } from "./position.js";
+import { type Analysis, analyze, type ScriptFile } from "./analyze.js";
+import type { Location } from "./modules.js";
 
 /** Parsing this much takes less time than starting a thread. */
-const INLINE_CHARS = 32_768;
+const INLINE_BYTES = 32_768;
 export const ANALYSIS_LIMIT_MS = 30_000;
 
 interface ScriptText {
@@ -17,7 +18,16 @@ interface ScriptText {
   sha256: string;
 }
 
-export type Script = ScriptText & Analysis;
+export interface Script extends Omit<Analysis, "files"> {
+  /** The entry is first. A `name` is a path from the nearest folder that holds them all. */
+  files: (ScriptFile & { name: string })[];
+  /** The entry's. */
+  bytes: Buffer;
+  /** Of its one file, or else of `list`. */
+  sha256: string;
+  /** Where there are several files: each one's name and hash, and what its imports lead to. */
+  list?: string;
+}
 
 /** The imports whose code is not Node's own. */
 export function unbound(imports: string[]): string[] {
@@ -37,35 +47,48 @@ export function readScript(from: string | Buffer, maxBytes: number, orElse = "")
   return { bytes, source: decodeText(bytes), sha256: sha256(bytes) };
 }
 
-/** Reads and rewrites a script without running it. `shown` is its name in messages. */
-export async function loadScript(from: string | Buffer, shown: string, maxBytes: number): Promise<Script> {
+/** The files with their names, which do not change when all of them move together. */
+export function named<T extends { path: string }>(files: T[]): (T & { name: string })[] {
+  const base = ancestors(dirname(files[0]?.path ?? "")).find((dir) => files.every(({ path }) => isInside(dir, path)));
+  return files.map((file) => ({ ...file, name: relative(base ?? "", file.path).replaceAll(sep, "/") }));
+}
+
+function listOf(files: Script["files"]): string {
+  const rows = files.map(({ name, bytes, links }) => ({
+    name,
+    sha256: sha256(bytes),
+    imports: Object.fromEntries([...links].map(([written, index]) => [written, files[index]?.name])),
+  }));
+  return `${JSON.stringify(rows, null, 2)}\n`;
+}
+
+/** Reads and rewrites a script and its imports without running them. `shown` is its name in messages. */
+export async function loadScript(from: Location | Buffer, shown: string, maxBytes: number): Promise<Script> {
   const refuse = (problem: string) => new Refusal("script_refused", `${shown}${problem}`);
   let text: ScriptText;
   try {
-    text = readScript(from, maxBytes, ", or raise limits.scriptBytes");
+    text = readScript("path" in from ? from.path : from, maxBytes, ", or raise limits.scriptBytes");
   } catch (error) {
     throw refuse(` cannot be read: ${messageOf(error)}.`);
   }
-  const task = { source: text.source, path: shown };
-  const analysis =
-    text.source.length <= INLINE_CHARS
-      ? analyze(task)
-      : await compute<ReturnType<typeof analyze>>("analyze", "analyze", task, ANALYSIS_LIMIT_MS).catch((error) => {
-          throw refuse(` cannot be parsed: ${messageOf(error)}. Pass its data as items or input.`);
-        });
-  if ("problem" in analysis) {
-    const place = analysis.offset === undefined ? undefined : placeOf(text.source, analysis.offset);
-    throw refuse(`${place ? `:${place.line}:${place.column}` : ""}: ${analysis.problem}.`);
+  const { bytes } = text;
+  const entry = { bytes, shown, location: "path" in from ? from : undefined, maxBytes };
+  let analysis =
+    bytes.length > INLINE_BYTES ? undefined : analyze({ ...entry, maxBytes: Math.min(maxBytes, INLINE_BYTES) });
+  if (!analysis || ("problem" in analysis && analysis.tooLarge)) {
+    analysis = await compute<ReturnType<typeof analyze>>("analyze", "analyze", entry, ANALYSIS_LIMIT_MS).catch(
+      (error) => {
+        throw refuse(` cannot be parsed: ${messageOf(error)}. Pass its data as items or input.`);
+      },
+    );
   }
+  if ("problem" in analysis) throw new Refusal("script_refused", analysis.problem);
   const removed = removedName("meta", analysis.meta.keys);
   if (removed) throw refuse(`: ${removed}`);
   const restriction = analysis.meta.restriction;
   if (restriction)
     throw refuse(`: meta.${oneLine(restriction, 80)} would restrict no child. Give it to each agent(), or remove it.`);
-  const foreign = unbound(analysis.imports);
-  if (foreign.length > 0 && analysis.meta.identityCoverage !== "entry-only") {
-    const fix = 'Import only "node:" modules, or set meta.identityCoverage to "entry-only"';
-    throw refuse(` uses ${oneLine(foreign.slice(0, 3).join(", "), 200)}, which its hash does not cover. ${fix}.`);
-  }
-  return { ...analysis, ...text };
+  const files = named(analysis.files);
+  const list = files.length > 1 ? listOf(files) : undefined;
+  return { ...analysis, files, bytes, list, sha256: list ? sha256(list) : text.sha256 };
 }

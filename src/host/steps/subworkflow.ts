@@ -11,7 +11,7 @@ import { invokeSchema } from "../../model/options.js";
 import type { FinishedRun, SubworkflowRun } from "../../model/result.js";
 import type { Target } from "../../model/workflow.js";
 import { type Ending, endingSchema } from "../../protocol/messages.js";
-import { resolveTarget } from "../catalog/resolve.js";
+import { locationOf, resolveTarget } from "../catalog/resolve.js";
 import { type Ask, requireConsent } from "../context/consent.js";
 import { endScript } from "../context/ending.js";
 import { lineageOf, type ScriptToRun } from "../context/launch.js";
@@ -143,7 +143,11 @@ export class Subworkflows {
     const { root, launch } = this.run;
     const { project, settings } = launch;
     const { target } = resolveTarget(project, ref, kind, only);
-    const code = await loadScript(target.path, displayPath(project.root, target.path), settings.limits.scriptBytes);
+    const code = await loadScript(
+      locationOf(project, target),
+      displayPath(project.root, target.path),
+      settings.limits.scriptBytes,
+    );
     const itself = code.sha256 === root.code?.sha256 || target.path === root.target?.path;
     if (itself && root.dialect === "module") throw new Error("a workflow cannot invoke itself.");
     if (code.fullAccess && !root.code?.fullAccess)
@@ -159,7 +163,7 @@ export class Subworkflows {
     // Its files are closed once: by a second time, their descriptors may be another run's.
     if (!open || !this.open.delete(id)) throw new Error("A saved child ended that was not running");
     const { script, entry, checkpoint } = open;
-    const { key, workspaceDir, childScriptSha256 } = entry;
+    const { key, workspaceDir } = entry;
     script.cancelSteps("The saved child ended before this call did.");
     await script.work.drained();
     const { runId, disposition, summary, result, failureDiagnostic } = await this.conclude(
@@ -167,11 +171,10 @@ export class Subworkflows {
       open,
       script.outcomeOf(ending),
     );
-    const name = script.describe(failureDiagnostic?.line);
+    const name = script.describe(failureDiagnostic?.line, failureDiagnostic?.scriptPath);
     if (disposition.status !== "completed") throw new DslError(`${name} ended as ${disposition.status}: ${summary}`);
     // A script that is gone, as an untracked one is after `git clean`, has no newer text to use.
-    const source = ifPresent(() => readFileSync(script.target?.path ?? ""));
-    if (source && sha256(source) !== childScriptSha256) {
+    if (script.code?.files.some(({ path, bytes }) => ifPresent(() => readFileSync(path))?.equals(bytes) === false)) {
       throw new DslError(`${name} was edited while it ran. Resume the run to use the new script.`);
     }
     await this.checkpoints.write(checkpoint, { groupId: script.evidence.folder.familyId, runId, result });

@@ -1,10 +1,8 @@
 // Opens a stored run to resume it or to answer its questions, and refuses one that cannot be trusted.
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { yieldIfDue } from "../../common/async.js";
-import { assertReal } from "../../common/disk.js";
 import { attempted, Problem, Refusal } from "../../common/errors.js";
-import { ifPresent, sha256 } from "../../common/files.js";
 import { isTracked } from "../../common/git.js";
 import { fieldsOf } from "../../common/text.js";
 import { HANDOFF_VERSION, handoffSchema } from "../../model/handoff.js";
@@ -19,6 +17,7 @@ import { howToStop, liveOwner, readRun, whereIs } from "./owner.js";
 import { type Binding, readBinding, readRecord, type StoredRecord } from "./record.js";
 import { addReplies, keptReplies } from "./replies.js";
 import { listedSummary, recentRuns, summaryOf } from "./runs.js";
+import { copyPath, readCopy } from "./script-copy.js";
 
 const FRESH_RUN = "Start a fresh run";
 const FOREIGN = new Problem(
@@ -65,8 +64,8 @@ async function openEarlier(folder: RunFolder): Promise<Earlier> {
     (await isTracked(projectRoot, pathOf(folder, "binding"), pathOf(folder, "record")));
   if (tracked) throw new Problem("git tracks its folder, so it may not be your own", FRESH_RUN);
   const binding = readBinding(folder);
-  const snapshot = ifPresent(() => readFileSync(assertReal(folder.snapshotPath(binding.scriptSha256))));
-  if (!snapshot || sha256(snapshot) !== binding.scriptSha256)
+  const snapshot = readCopy(folder, binding.scriptSha256);
+  if (!snapshot?.files)
     throw new Problem(`its copy of the script ${snapshot ? "was changed" : "is missing"}`, FRESH_RUN);
   const changes = await budgetChanges(folder);
   for (const limits of [binding.budget, binding.personalLimits]) Object.assign(limits, changes);
@@ -232,6 +231,6 @@ export function openHandoff(folder: RunFolder): Handoff {
 /** An answer is meant for the script that asked. */
 export function assertUnchanged(origin: RunFolder, { scriptIdentity }: Handoff, scriptSha256: string): void {
   if (scriptSha256 === scriptIdentity.scriptSha256) return;
-  const fix = `Put back ${origin.snapshotPath(scriptIdentity.scriptSha256)}, or start a fresh run.`;
+  const fix = `Put back ${copyPath(origin, scriptIdentity.scriptSha256)}, or start a fresh run.`;
   throw new Refusal("continue_refused", `The script has changed since run ${origin.runId} asked its question. ${fix}`);
 }

@@ -32,6 +32,7 @@ const PARTS = {
   processMark: "runtime/process-mark",
   processOutput: "runtime/output.log",
   claims: "runtime/claims",
+  runnable: "runtime/runnable",
   resources: "runtime/resources",
   /** Only in the runs of older versions. */
   worktrees: "runtime/worktrees",
@@ -73,8 +74,11 @@ export class RunFolder {
     return pathOf(this, part);
   }
 
-  snapshotPath(scriptSha256: string): string {
-    return join(pathOf(this, "runtime"), `script-${scriptSha256}.workflow.mjs`);
+  snapshotPath(
+    scriptSha256: string,
+    ending: ".workflow.mjs" | ".workflow.ts" | ".json" | "" = ".workflow.mjs",
+  ): string {
+    return join(pathOf(this, "runtime"), `script-${scriptSha256}${ending}`);
   }
 }
 

@@ -1,8 +1,7 @@
 // The store's front for reading: one run as a reader sees it, whether it has ended or is going on in any process.
-import { readdirSync, readFileSync } from "node:fs";
-import { assertReal } from "../../common/disk.js";
+import { readdirSync } from "node:fs";
 import { messageOf } from "../../common/errors.js";
-import { ifPresent, sha256 } from "../../common/files.js";
+import { ifPresent } from "../../common/files.js";
 import { nonBlank } from "../../common/text.js";
 import { type JournalLine, readLine } from "../../model/journal.js";
 import { exitCodeOf, summarize } from "../../model/outcome.js";
@@ -27,6 +26,7 @@ import type { Outputs } from "./outputs.js";
 import { liveOwner, readResult } from "./owner.js";
 import { remakeCallFiles } from "./remake.js";
 import { hasEnded, summaryOf } from "./runs.js";
+import { readCopy } from "./script-copy.js";
 
 export { artifactsOf, readArtifact, type VerifiedInput, verifyInput } from "./artifacts.js";
 export { CallReader } from "./call-reader.js";
@@ -53,6 +53,7 @@ export { mendCallFiles } from "./mend.js";
 export { planPrune, removeFamilies } from "./prune.js";
 export { remakeCallFiles } from "./remake.js";
 export { addReplies, endedAsking, keptReplies, successorOf } from "./replies.js";
+export { copyPath } from "./script-copy.js";
 export { sendCommand } from "./send.js";
 
 /** Follows a journal, live or stored. */
@@ -218,16 +219,15 @@ export class StoredRun {
   }
 
   /** The script as it was run. Throws if it is gone or was changed: no other source stands in for it. */
-  snapshot(): { path: string; sha256: string; text: string } {
+  snapshot(): { path: string; sha256: string; files: { path: string; bytes: Buffer }[] } {
     const { folder } = this;
     const named = ifPresent(() => readdirSync(pathOf(folder, "runtime")))
       ?.join("/")
       .match(/script-([0-9a-f]{64})\./)?.[1];
     const digest = this.finished?.scriptIdentity?.scriptSha256 ?? named;
-    const path = digest && folder.snapshotPath(digest);
-    const bytes = path ? ifPresent(() => readFileSync(assertReal(path))) : undefined;
-    if (!path || !digest || !bytes) throw new Error(`Run ${folder.runId} has no snapshot of its script.`);
-    if (sha256(bytes) !== digest) throw new Error(`The snapshot ${path} was changed after it was written.`);
-    return { path, sha256: digest, text: bytes.toString() };
+    const copy = digest && readCopy(folder, digest);
+    if (!copy) throw new Error(`Run ${folder.runId} has no snapshot of its script.`);
+    if (!copy.files) throw new Error(`The snapshot ${copy.path} was changed after it was written.`);
+    return { path: copy.path, sha256: digest, files: copy.files };
   }
 }

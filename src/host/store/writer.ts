@@ -1,5 +1,3 @@
-// The store's front for a run at work: the evidence of one script, while it is being written.
-import { readFileSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { paced } from "../../common/async.js";
@@ -19,6 +17,7 @@ import { makePart, pathOf, type RunFolder } from "./layout.js";
 import { AppendLog } from "./log.js";
 import { type Outputs, writeOutputs, writeReport } from "./outputs.js";
 import { own } from "./owner.js";
+import { readCopy, type ScriptToCopy, saveCopy, saveRunnable } from "./script-copy.js";
 import { type Session, SessionLog } from "./sessions.js";
 import { WaitingNote } from "./waiting.js";
 import { WriteQueue } from "./write-queue.js";
@@ -68,7 +67,7 @@ export class Evidence {
   private readonly journal: AppendLog;
   private readonly waiting: WaitingNote;
   private disown = () => {};
-  private snapshot: { path: string; sha256: string } | undefined;
+  private scriptSha256: string | undefined;
 
   constructor(
     readonly folder: RunFolder,
@@ -191,10 +190,13 @@ export class Evidence {
     return path;
   }
 
-  saveSnapshot(script: { bytes: Buffer; sha256: string }): void {
-    const path = this.folder.snapshotPath(script.sha256);
-    createFile(path, script.bytes, 0o444);
-    this.snapshot = { path, sha256: script.sha256 };
+  saveSnapshot(script: ScriptToCopy): void {
+    saveCopy(this.folder, script);
+    this.scriptSha256 = script.sha256;
+  }
+
+  saveRunnable(files: { code: string }[]): string {
+    return saveRunnable(this.folder, files);
   }
 
   /** Keeps a read-only copy of a file that the script has read. */
@@ -214,11 +216,11 @@ export class Evidence {
 
   /** Writes the index and `outputs/`. It never rejects. */
   async seal(result: unknown): Promise<Outputs> {
-    const { folder, snapshot } = this;
+    const { folder, scriptSha256 } = this;
     try {
       await this.queue.caughtUp();
       await this.artifacts.seal();
-      if (snapshot && sha256(readFileSync(assertReal(snapshot.path))) !== snapshot.sha256) {
+      if (scriptSha256 && !readCopy(folder, scriptSha256)?.files) {
         throw new Error("the script's snapshot was changed during the run");
       }
       return await writeOutputs(folder, this.artifacts.published, result);
