@@ -160,7 +160,7 @@ export class Child implements ChildHost, Recovering {
     this.toolCalls = unfinished?.tools.length ?? 0;
     this.toolsUsed = new Set(unfinished?.tools);
     this.shaped =
-      shape && new ShapedAnswer(shape, this.attempt, context.launch.runner.rehearsal && !this.request.scripted);
+      shape && new ShapedAnswer(shape, this.attempt, this.context.launch.runner.rehearsal && !this.request.scripted);
     this.session.begin(unfinished ?? followed, followed !== undefined, this.continues);
     this.session.flush();
   }
