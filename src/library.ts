@@ -3,15 +3,18 @@
 import { whenAborted } from "./common/async.js";
 import { invalidRequest } from "./common/errors.js";
 import { findProject } from "./common/files.js";
+import { pick } from "./common/text.js";
 import type { Controls } from "./host/run/commands.js";
 import { launch } from "./host/run/launch.js";
 import { rehearsalRunner } from "./host/runners/rehearsal.js";
-import { resolveRun, summaryOf } from "./host/store/runs.js";
+import { CallReader, StoredRun } from "./host/store/reader.js";
+import { type RunFolder, resolveRun, summaryOf } from "./host/store/runs.js";
 import type { JournalLine } from "./model/journal.js";
 import type { LaunchRequest } from "./model/launch.js";
 import type { FinishedRun, StoredStatus } from "./model/result.js";
 import type { Operator } from "./protocol/control.js";
-import type { ChildRunner } from "./protocol/runner.js";
+import { type ChildRunner, NEXT_CALL } from "./protocol/runner.js";
+import { saidOn } from "./views/transcript.js";
 
 export { Refusal, type RefusalCode } from "./common/errors.js";
 export { checkFile, checkSource } from "./host/check/file.js";
@@ -43,6 +46,45 @@ export interface RunOptions extends LaunchRequest {
   onLine?(line: JournalLine): void;
 }
 
+/** One attempt at an `agent()` call. */
+export interface Call {
+  callId: string;
+  label?: string;
+  /** The key of its branch in each group around it, joined by `/`, if any of them has keys. */
+  key?: string;
+  phase?: string;
+  status: string;
+  replayed: boolean;
+  /** As its child got it, so with the instructions for a shaped answer. Absent if no child started. */
+  prompt?: string;
+  answer?: string;
+}
+
+export interface LibraryRun extends FinishedRun {
+  /** Reads the run's calls from its evidence, those of saved children too, in the order in which they were made. */
+  calls(): Promise<Call[]>;
+}
+
+async function callsOf(folder: RunFolder): Promise<Call[]> {
+  const run = await new StoredRun(folder).refresh();
+  const calls: Call[] = [];
+  for (const call of run.state.calls.values()) {
+    if (call.step) continue;
+    const reader = new CallReader(run, call);
+    const entries = await reader.entries();
+    // In a session or a fork, the earlier calls come first.
+    const start = entries.findLastIndex((entry) => entry.includes(`"customType":"${NEXT_CALL}"`));
+    const said = entries.slice(start + 1).flatMap(saidOn);
+    calls.push({
+      ...pick(call, "callId", "label", "phase", "status", "replayed"),
+      key: call.itemPath?.join("/"),
+      prompt: said.find(({ kind }) => kind === "prompt")?.text,
+      answer: await reader.file("answer"),
+    });
+  }
+  return calls;
+}
+
 /** Runs a workflow to its end. A run that fails still resolves; a launch that creates no run rejects with a `Refusal`. */
 export async function runWorkflow({
   runner: given,
@@ -52,7 +94,7 @@ export async function runWorkflow({
   onLine,
   onStart,
   ...request
-}: RunOptions): Promise<FinishedRun> {
+}: RunOptions): Promise<LibraryRun> {
   const runner = given ?? (request.rehearse || request.answers ? rehearsalRunner : undefined);
   if (typeof runner?.run !== "function") {
     throw invalidRequest(
@@ -63,7 +105,8 @@ export async function runWorkflow({
   const unlisten = whenAborted(signal, () => run.stop("aborted"));
   try {
     if (run.controls) onStart?.({ ...run.controls, runId: run.folder.runId });
-    return await run.done;
+    // Not enumerable, so that the result can still be cloned and compared as data.
+    return Object.defineProperty(await run.done, "calls", { value: () => callsOf(run.folder) }) as LibraryRun;
   } catch (error) {
     // The caller is left with no means to stop the run, so it must not go on spending.
     run.stop("aborted");

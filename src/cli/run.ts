@@ -40,7 +40,8 @@ async function start(request: LaunchRequest, options: Options): Promise<number |
 export const VERBS = {
   async run(target: string | undefined, words: string[], options: Options) {
     const request = await read(options, target, words);
-    if (!(request.input ?? request.items ?? request.args ?? request.answers ?? request.resumeFromRunId))
+    const { input, inputValue, namedArgs, items, args, answers, resumeFromRunId } = request;
+    if ([input, inputValue, namedArgs, items, args, answers, resumeFromRunId].every((each) => each === undefined))
       warnOfUnreadStdin();
     return start(request, options);
   },

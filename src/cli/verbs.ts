@@ -11,7 +11,7 @@ const TARGET = "a saved name, or a script's path from the project root";
 const RESUME_ONLY = ["--plan", "--redo", "--keep-answers", "--keep-failures"];
 /** A resume or a continuation takes these from the earlier run. */
 const FIRST_LAUNCH_ONLY = ["--resume", "--rehearse", "--run-name", "--workspace-dir"];
-const INPUTS = ["--input-file", "--items-file"];
+const INPUTS = ["--input-file", "--items-file", "--input-json", "--arg"];
 
 /** Takes the verb's arguments, then its options. It gives an exit code, or nothing for 0. */
 type Handler = (...args: never[]) => unknown;

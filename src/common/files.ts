@@ -3,6 +3,7 @@ import { hash } from "node:crypto";
 import { existsSync, fstatSync, readFileSync, realpathSync } from "node:fs";
 import { basename, dirname, isAbsolute, join, relative, sep } from "node:path";
 import { codeOf, messageOf } from "./errors.js";
+import { notJson } from "./json.js";
 import { oneLine } from "./text.js";
 
 export const STATE_DIR = ".locus-pi";
@@ -66,6 +67,17 @@ export function parseTypedJson<T = unknown>(text: string): T {
     const fix = "Use double quotes, and no comments, trailing commas or code fences";
     throw new Error(`it is not valid JSON${line} (${oneLine(said, 120)}). ${fix}`);
   }
+}
+
+/** For a script's input, where a number that was rounded would name another ticket or commit. */
+export function parseExactJson<T = unknown>(text: string): T {
+  const value = parseTypedJson<T>(text);
+  const long = text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"/g, "").match(/(?<![\d.])\d{16,}(?![\d.e])/gi);
+  const problem = notJson(value);
+  if (problem) throw new Error(problem);
+  const rounded = long?.find((digits) => `${Number(digits)}` !== digits && BigInt(Number(digits)) !== BigInt(digits));
+  if (rounded) throw new Error(`the number ${oneLine(rounded, 40)} would be rounded; give it as a string`);
+  return value;
 }
 
 /** `undefined` where the file or folder does not exist. */

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { notJson } from "./json.js";
 import { isLabel } from "./text.js";
 
 export const positiveInt = z.int("must be a whole number of 1 or more").min(1, "must be a whole number of 1 or more");
@@ -10,6 +11,15 @@ export const artifactName = label.refine(
   (name) => !/[/\\]/.test(name) && name !== "." && name !== "..",
   "must be a name, not a path",
 );
+
+/** A copy. Zod's own `json()` drops a key called `__proto__`, and does not say where a value fails. */
+export const json = z
+  .custom<z.core.util.JSONType>()
+  .superRefine((value, context) => {
+    const problem = notJson(value);
+    if (problem) context.addIssue(`must be JSON, but ${problem}`);
+  })
+  .transform((value): typeof value => JSON.parse(JSON.stringify(value)));
 
 /** Parses, or throws the caller's kind of error with a sentence about the first thing that is wrong. */
 export function check<T>(schema: z.ZodType<T>, value: unknown, fail: (problem: string) => Error = Error): T {

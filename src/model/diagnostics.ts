@@ -1,5 +1,5 @@
 // What the source checker says about a script.
-export const CHECK_MODES = ["compatibility", "orchestration-only"] as const;
+export const CHECK_MODES = ["compatibility", "orchestration-only", "dataflow-v1"] as const;
 export type CheckMode = (typeof CHECK_MODES)[number];
 
 export type Code =

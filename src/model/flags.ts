@@ -4,7 +4,8 @@ import { extname, resolve } from "node:path";
 import { stripVTControlCharacters } from "node:util";
 import parseDuration from "parse-duration";
 import { codeOf, invalidRequest, messageOf, Refusal, type RefusalCode } from "../common/errors.js";
-import { decodeContent, parseTypedJson } from "../common/files.js";
+import { decodeContent, parseExactJson, parseTypedJson } from "../common/files.js";
+import { oneLine } from "../common/text.js";
 import type { BudgetAxis, LaunchRequest } from "./launch.js";
 
 export interface Flag {
@@ -15,6 +16,8 @@ export interface Flag {
   missing?: RefusalCode;
   /** Each use adds to a list. Of any other flag, only the last use is read. */
   repeatable?: boolean;
+  /** In a slash command, its value is the rest of the line. */
+  takesRest?: boolean;
   /** The axis of the budget that it sets. */
   axis?: BudgetAxis;
   /** Throws a plain error that says what is wrong with the value. `load` gives the text of the file that it names. */
@@ -120,7 +123,24 @@ export const RUN_FLAGS: Flag[] = [
   plain("--allow-drift", { allowDrift: true }, "resume although files have changed"),
   file("--input-file", "input", readInput, "read the input from a file"),
   file("--items-file", "items", readItems, "read items: one a line, or a JSON array of strings"),
-  file("--args-file", "args", parseTypedJson, "read JSON for the args of a Claude Code script"),
+  {
+    name: "--input-json",
+    value: "JSON",
+    help: "give the value of a workflow that has an inputSchema",
+    takesRest: true,
+    read: (json) => ({ inputValue: parseExactJson(json.trim()) }),
+  },
+  file("--args-file", "args", parseExactJson, "read that value, or a Claude Code script's args, from a JSON file"),
+  {
+    name: "--arg",
+    value: "name=value",
+    help: "set one field of that value; repeat it for more, or for a list",
+    repeatable: true,
+    read(pair) {
+      if (pair.indexOf("=") < 1) throw new Error("write it as name=value");
+      return { namedArgs: [pair] };
+    },
+  },
   plain("--trust", { trust: true }, "allow a script its commands, or full access to Node"),
   budget("--concurrency", "concurrency", "n", "children running at once"),
   {
@@ -174,11 +194,13 @@ export function buildRequest(
     const piped = flag.value === "file" && value === "-" && stdin;
     try {
       const part = flag.read(value, () => typedText(piped || readFileSync(resolve(cwd, value))));
-      if (part.redo) part.redo.unshift(...(request.redo ?? []));
+      for (const list of ["redo", "namedArgs"] as const) part[list]?.unshift(...(request[list] ?? []));
       request = { ...request, ...part, budget: { ...request.budget, ...part.budget } };
     } catch (error) {
       const problem = FILE_PROBLEMS[codeOf(error) ?? ""] ?? messageOf(error);
-      throw invalidRequest(`${piped ? "Standard input" : `${flag.name} ${value}`}: ${problem}.`);
+      throw invalidRequest(
+        `${piped ? "Standard input" : `${flag.name} ${oneLine(value, flag.takesRest ? 60 : 1000)}`}: ${problem}.`,
+      );
     }
   }
   if (input && request.input !== undefined) throw invalidRequest("Give the input once: as text, or with --input-file.");

@@ -1,7 +1,7 @@
 // The one launch request. The slash command, the tool, the CLI and the library all build this.
 import * as z from "zod";
 import { invalidRequest, Refusal } from "../common/errors.js";
-import { check, filledText, positiveAmount, positiveInt, text } from "../common/validate.js";
+import { check, filledText, json, positiveAmount, positiveInt, text } from "../common/validate.js";
 import { removedFromLaunch } from "./dsl.js";
 import { continuationSchema } from "./handoff.js";
 import { repliesSchema } from "./questions.js";
@@ -59,8 +59,12 @@ export const requestSchema = z
     /** A script itself, in place of a target. */
     source: filledText,
     input: text,
-    /** The `args` of a script in Claude Code's dialect. */
-    args: z.json("must be JSON"),
+    /** The input of a script with `meta.inputSchema`. */
+    inputValue: json,
+    /** The `args` of a script in Claude Code's dialect. A module with `meta.inputSchema` takes them as its value. */
+    args: json,
+    /** Each `name=value` sets a field of that value, typed by the schema. */
+    namedArgs: z.array(text.regex(/^[^=]+=/, "must be name=value")),
     /** Allow a project's script its commands, and full access to Node, for this one launch. It is never stored. */
     trust: z.boolean(),
     items: z.array(text, "must be a list of strings"),
@@ -122,6 +126,9 @@ export function checkRequest(value: unknown): LaunchRequest {
   }
   if (request.target !== undefined && request.source !== undefined) {
     throw invalidRequest("Give a workflow or its source, not both.");
+  }
+  if (request.inputValue !== undefined && (request.input !== undefined || request.args !== undefined)) {
+    throw invalidRequest("Give the input once: inputValue (--input-json) goes with neither text nor args.");
   }
   if (request.answers && request.rehearse === false) {
     throw invalidRequest("Answers script a rehearsal. Leave them out for a real run.");

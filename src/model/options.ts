@@ -1,6 +1,6 @@
 // The options of agent(), fusion() and invokeWorkflow().
 import * as z from "zod";
-import { artifactName, filledText, label, positiveInt, text } from "../common/validate.js";
+import { artifactName, filledText, json, label, positiveInt, text } from "../common/validate.js";
 import { BadRestriction, RESTRICTING_OPTIONS, type Restrictions, readRestrictions } from "./restrictions.js";
 
 export const THINKING_LEVELS = ["off", "minimal", "low", "medium", "high", "xhigh"] as const;
@@ -151,6 +151,7 @@ export const invokeSchema = z
     scriptPath: filledText.optional(),
     packageName: filledText.optional(),
     input: text.optional(),
+    inputValue: json.optional(),
     items: z.array(text, "must be a list of strings").default([]),
     key,
     keys: z.array(key, "must list every key that the run may use"),
@@ -158,4 +159,8 @@ export const invokeSchema = z
   .refine(
     ({ child, name, scriptPath, packageName }) => [child, name, scriptPath, packageName].filter(Boolean).length === 1,
     "give exactly one of child, name, scriptPath and packageName",
+  )
+  .refine(
+    ({ input, inputValue }) => input === undefined || inputValue === undefined,
+    "give input or inputValue, not both",
   );

@@ -182,6 +182,8 @@ const resultSchema = z.object({
   allAttempts: usageSchema.optional(),
   target: targetSchema.optional(),
   scriptIdentity: identitySchema.optional(),
+  /** Digests of the input and of `meta.inputSchema`, each as JSON with sorted keys. */
+  typedInput: z.object({ kind: z.literal("json"), valueSha256: text, schemaSha256: text }).optional(),
   workspaceDir: text.optional(),
   workspaceDirRelative: text.optional(),
   lineage: z.custom<{ rootRunId: string; depth: 0 | 1; parentRunId?: string; parentItemKey?: string }>(),

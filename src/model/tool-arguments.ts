@@ -1,5 +1,6 @@
 // A tool's parameters as every provider takes them, and its arguments as the model meant them.
 import { attempted } from "../common/errors.js";
+import { MAX_DEPTH } from "../common/json.js";
 import { fieldsOf } from "../common/text.js";
 
 /**
@@ -74,9 +75,6 @@ function read(schema: Portable, sent: unknown, zeroes: string[]): unknown {
 export function asMeant(parameters: Portable, sent: unknown, zeroes: string[] = []): Record<string, unknown> {
   return fieldsOf(read(parameters, sent, zeroes));
 }
-
-/** The script's engine, JSON.stringify and validators all walk a value by recursion. */
-const MAX_DEPTH = 200;
 
 export const TOO_DEEP = `/: nested more than ${MAX_DEPTH} levels deep`;
 

@@ -1,5 +1,6 @@
 // A workflow as the host finds it: where it is, and what it says of itself.
 import * as z from "zod";
+import { fieldsOf, oneLine } from "../common/text.js";
 
 const text = z.string();
 
@@ -24,10 +25,30 @@ export interface Meta {
   profile?: string;
   identityCoverage?: string;
   phases: { title: string; detail?: string }[];
+  info?: Meta["phases"];
+  /** Absent too where it is not a literal. */
+  inputSchema?: unknown;
   /** The path of a key that reads as a restriction on children. */
   restriction?: string;
   /** Every key, literal or not. */
   keys: string[];
+}
+
+export const isTyped = ({ keys }: Meta) => keys.includes("inputSchema");
+
+export const SCHEMA_NOT_LITERAL =
+  "meta.inputSchema is read without running the script. Write a literal JSON Schema, or the name of a top-level const that is one.";
+
+/** The options that give a schema the least that it asks for. */
+export function inputUsage(schema: unknown): string {
+  const { type, required, properties } = fieldsOf(schema);
+  const names: unknown[] = Array.isArray(required) ? required : [];
+  if (names.length === 0) return type === "object" ? "--input-json {}" : "--input-json <JSON>";
+  const usage = names.map((name) => {
+    const { type = "value" } = fieldsOf(fieldsOf(properties)[`${name}`]);
+    return `--arg ${name}=<${typeof type === "string" ? type : "value"}>`;
+  });
+  return oneLine(usage.join(" "), 400);
 }
 
 /** One row of the catalog. */

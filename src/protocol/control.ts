@@ -1,7 +1,6 @@
 // What passes between a run and the people who steer it: their commands, and its questions.
 import * as z from "zod";
 import { STOP_REASONS } from "../common/errors.js";
-import { positiveInt } from "../common/validate.js";
 import type { Question } from "../model/handoff.js";
 import { givenBudgetSchema } from "../model/launch.js";
 import { type OpenQuestion, repliesSchema } from "../model/questions.js";
@@ -14,7 +13,6 @@ export const commandSchema = z.discriminatedUnion("name", [
   z.object({ name: z.enum(["pause", "unpause"]) }),
   // Here and below, `callId` may also be a label, or `label@key`.
   z.object({ name: z.literal("steer"), callId: z.string(), text: z.string() }),
-  z.object({ name: z.literal("setConcurrency"), concurrency: positiveInt }),
   z.object({ name: z.enum(["retry", "skip"]), callId: z.string() }),
   z.object({ name: z.literal("set"), budget: givenBudgetSchema }),
 ]);

@@ -51,6 +51,7 @@ export interface ScriptSetup {
   runId: string;
   continuation: { sourceRef: Ref; consumedArtifact: Consumed }[];
   input?: string;
+  inputValue?: unknown;
   items: string[];
   projectRoot: string;
   workspaceDir: string;

@@ -1,7 +1,7 @@
 // The catalog as plain text.
-import { oneLine } from "../common/text.js";
+import { cut, inert, oneLine } from "../common/text.js";
 import type { RunSummary } from "../model/result.js";
-import type { Listed } from "../model/workflow.js";
+import { inputUsage, type Listed } from "../model/workflow.js";
 import { type Command, lines, section, table, word } from "./layout.js";
 import { runRows } from "./status.js";
 
@@ -25,18 +25,25 @@ export function listText(workflows: Listed[], runs: RunSummary[], query: string)
   return `${part("Workflows", rows)}\n\n${part("Recent runs", runRows(runs))}`;
 }
 
+const block = (text: string) => inert(cut(text, 20_000)).split("\n");
+
 export function infoText({ workflow, children }: { workflow: Listed; children: Listed[] }, command: Command): string {
   const { name, source, locator, meta, path, problem } = workflow;
   const runnable = path && !problem;
   const phases = (meta?.phases ?? []).slice(0, 50);
+  const notes = (meta?.info ?? []).slice(0, 50);
+  const schema = meta?.inputSchema;
+  const input = schema === undefined ? "" : ` ${inputUsage(schema)}`;
   return lines(
     `${oneLine(name, 200)} ${BADGES[source]}`,
     runnable ? oneLine(meta?.description ?? "", 1000) : describe(workflow),
     `From ${SOURCES[source]}: ${oneLine(locator, 1000)}`,
     meta?.profile && `Profile: ${oneLine(meta.profile, 80)}`,
+    notes.map(({ title, detail }) => (detail ? section(oneLine(title, 200), block(detail)) : oneLine(title, 200))),
+    section("Input schema", schema === undefined ? [] : block(JSON.stringify(schema, null, 2))),
     section("Phases", table(phases.map(({ title, detail = "" }) => [oneLine(title, 60), oneLine(detail, 96)]))),
     section("Children", table(children.map((child) => [oneLine(child.name, 200), describe(child)]))),
-    runnable && `Try it for free: ${command} run ${word(name, command)} --rehearse`,
+    runnable && `Try it for free: ${command} run ${word(name, command)} --rehearse${input}`,
   );
 }
 

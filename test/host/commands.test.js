@@ -37,7 +37,7 @@ test("each of the library's controls is acknowledged in the journal, with whethe
   expect(run.result).toBe("second");
   expect(acknowledged(run).map(([name, , applied]) => [name, applied])).toEqual([
     ["pause", true],
-    ["setConcurrency", true],
+    ["set", true],
     ["unpause", true],
     ["skip", false],
     ["retry", true],
@@ -48,14 +48,12 @@ test("the same commands reach a run through its inbox, once each and in order", 
   const { post, lines, done } = await working();
   post("a", { name: "pause" });
   await until(() => lines.some(({ commandId }) => commandId === "a"));
-  post("b", { name: "setConcurrency", concurrency: 2 });
+  post("b", { name: "set", budget: { concurrency: 2 } });
   post("c", { name: "unpause" });
   post("d", { name: "skip", callId: "call-0001" });
   const run = await done;
   expect(run.result).toMatch(/operator skipped/);
-  expect(acknowledged(run)).toEqual(
-    ["pause", "setConcurrency", "unpause", "skip"].map((name, n) => [name, "abcd"[n], true]),
-  );
+  expect(acknowledged(run)).toEqual(["pause", "set", "unpause", "skip"].map((name, n) => [name, "abcd"[n], true]));
   expect(journalOf(run, "control").map(({ paused, concurrency }) => [paused, concurrency])).toEqual([
     ["by hand", 4],
     ["by hand", 2],
@@ -66,7 +64,7 @@ test("the same commands reach a run through its inbox, once each and in order", 
 test("a line of the inbox that is no command is passed over", async () => {
   const live = await working();
   appendFileSync(pathIn(live, "inbox"), '{"id":"torn","comm\n');
-  live.post("zero", { name: "setConcurrency", concurrency: 0 });
+  live.post("zero", { name: "set", budget: { concurrency: 0 } });
   live.post("newer", { name: "dance" });
   live.post("stop", { name: "stop", reason: "operator_stop" });
   const run = await live.done;

@@ -37,11 +37,12 @@ const WORKFLOW_PARAMETERS = closed({
   name: text("A saved workflow"),
   scriptPath: text("A script, relative to the project"),
   script: text("A saved name or a path"),
-  source: text("A script, written inline"),
-  args: text("The script's args: a JSON object or list, or plain text"),
+  source: text("An inline script"),
+  args: text("A JSON object or list, or plain text"),
   input: text("The script's input"),
-  items: { type: "array", items: { type: "string" }, description: "What the script gets from items()" },
-  runName: text("Work in the workspace of this name"),
+  inputValue: text("JSON for its inputSchema"),
+  items: { type: "array", items: { type: "string" }, description: "For items()" },
+  runName: text("Work in this named workspace"),
   workspaceDir: text("Work in this folder of the project"),
   resumeFromRunId: text("Reuse the answers of this run"),
   redo: { type: "array", items: { type: "string" }, description: "Labels to run again" },
@@ -113,7 +114,8 @@ export function setToolActive(api: ExtensionAPI, name: string, active: boolean):
 /** Pi coerces whatever does not fit its declared type, so this reads the arguments first. */
 function prepareLaunch(sent: unknown): Record<string, unknown> {
   // Claude Code's tool of this name takes the first two, and ignores them. An interrupted run resumes like any other.
-  const { title: _title, description: _about, recoverInterrupted: _recover, args: given, ...rest } = fieldsOf(sent);
+  const { title: _title, description: _about, recoverInterrupted: _recover, ...ours } = fieldsOf(sent);
+  const { args: given, inputValue: value = "", ...rest } = ours;
   const meant = asMeant(WORKFLOW_PARAMETERS, rest);
   const { input = "", items = [] } = meant;
   if (typeof input !== "string") throw new Error("input must be a string.");
@@ -130,12 +132,14 @@ function prepareLaunch(sent: unknown): Record<string, unknown> {
     throw new Error("Only the user can lift the limit on cost, with --max-cost none. Leave it out.");
   if (costUsd === 0 && !fills) throw new Error("budget.costUsd must be above 0. To spend nothing, give rehearse.");
   const args = parsed(given) ?? "";
-  const blank = args === "" || (isEmpty(args) && (fills || input !== "" || "resumeFromRunId" in meant));
-  // `args` is declared as text, since no one type covers all JSON. As JSON it passes Pi unchanged.
-  return blank ? meant : { ...meant, args: JSON.stringify(args) };
+  const noValue = value === "" || (isEmpty(value) && (fills || input !== "" || given !== undefined));
+  const noArgs = args === "" || (isEmpty(args) && (fills || input !== "" || !noValue || "resumeFromRunId" in meant));
+  // Both are declared as text, since no one type covers all JSON. As JSON they pass Pi unchanged.
+  if (!noValue) meant.inputValue = JSON.stringify(parsed(value));
+  return noArgs ? meant : { ...meant, args: JSON.stringify(args) };
 }
 
-/** Undoes what `prepareLaunch` did to `args`, unless an extension has since put something else there. */
+/** Undoes what `prepareLaunch` did to `args` or `inputValue`, unless an extension has since put something else there. */
 export function argsOf(prepared: unknown): unknown {
   try {
     return typeof prepared === "string" ? JSON.parse(prepared) : prepared;

@@ -31,7 +31,7 @@ function toRequest({ name, scriptPath, script, ...rest }: Record<string, unknown
 }
 
 async function start(runs: Runs, background: Background, call: ToolCall): Promise<Result> {
-  const { action: _action, runId: named, background: detach, args, ...params } = call.params;
+  const { action: _action, runId: named, background: detach, args, inputValue, ...params } = call.params;
   if (named) {
     const fix = 'Give action "status", "result" or "stop" with it. To resume a run, give resumeFromRunId.';
     throw invalidRequest(`runId starts nothing. ${fix}`);
@@ -41,7 +41,8 @@ async function start(runs: Runs, background: Background, call: ToolCall): Promis
     const short = { ...line, message: line.message && cut(line.message, 400) } as JournalLine;
     if (journal.push(short) > JOURNAL_LINES) journal.shift();
   };
-  const run = await runs.start(call.ctx, toRequest({ ...params, args: argsOf(args) }), { byModel: true, onLine });
+  const request = toRequest({ ...params, args: argsOf(args), inputValue: argsOf(inputValue) });
+  const run = await runs.start(call.ctx, request, { byModel: true, onLine });
   // A script that was refused has no controls, and the model should hear of that now.
   if (!detach || !run.controls || call.signal?.aborted)
     return finalReply(run.state, await follow(run, call, OWNER), journal);
@@ -119,7 +120,7 @@ function finalReply(state: RunState, run: FinishedRun, journal: JournalLine[], f
     status: run.disposition.status,
     ...pick(run, "summary", "disposition", "runId", "runDir", "workspaceDir", "resultTextPath", "primaryOutputPath"),
     ...pick(run, "artifactRefs", "artifactRefsOmitted", "resultPersistence", "resultDiagnostic"),
-    ...pick(run, "lineage", "resumeFromRunId", "childRuns", "continuation"),
+    ...pick(run, "lineage", "typedInput", "resumeFromRunId", "childRuns", "continuation"),
     resultPath: run.resultPersistence.path,
     target: target ? withoutPath(target) : null,
     journal,

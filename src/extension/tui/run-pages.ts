@@ -67,7 +67,7 @@ function runActions(screen: Screen, { folder, summary, state, finished }: Stored
   const command = (line: string) => () => screen.close(() => screen.perform(line));
   const widen = (by: number) => () => {
     state.concurrency = Math.max(1, concurrency + by);
-    return sendCommand(folder, { name: "setConcurrency", concurrency: state.concurrency });
+    return sendCommand(folder, { name: "set", budget: { concurrency: state.concurrency } });
   };
   return [
     live && {

@@ -5,9 +5,9 @@ import { decodeText, type Project, sha256 } from "../../common/files.js";
 import { oneLine, shortId } from "../../common/text.js";
 import { copyWorkflow } from "../../host/catalog/listing.js";
 import type { StoredRun } from "../../host/store/reader.js";
-import type { Listed } from "../../model/workflow.js";
+import { inputUsage, type Listed } from "../../model/workflow.js";
 import { describe, infoText } from "../../views/catalog.js";
-import { SLASH, word } from "../../views/layout.js";
+import { dotted, SLASH, word } from "../../views/layout.js";
 import { boundedLines, plainPage, sideways, textPage } from "./pages.js";
 import type { Page, Screen } from "./screen.js";
 
@@ -87,7 +87,9 @@ export function workflowPage(screen: Screen, project: Project, workflow: Listed,
       identity: `${infoText({ workflow, children: [] }, SLASH)}\nsha256 ${sha256(bytes)}`,
     };
   };
-  return sourcePage(screen, { title: name, note: path ? describe(workflow) : "", read, choices });
+  const schema = workflow.meta?.inputSchema;
+  const note = dotted(describe(workflow), schema !== undefined && `takes ${inputUsage(schema)}`);
+  return sourcePage(screen, { title: name, note: path ? note : "", read, choices });
 }
 
 export function snapshotPage(screen: Screen, run: StoredRun): Page {

@@ -135,7 +135,7 @@ export const WORKFLOWS: Command = {
     },
     {
       verb: "check",
-      usage: "<name|path>... [--mode compatibility|orchestration-only]",
+      usage: "<name|path>... [--mode compatibility|orchestration-only|dataflow-v1]",
       description: "Check scripts without running them",
       choices: workflowNames,
       fromMenu: "pick",

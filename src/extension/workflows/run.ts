@@ -97,13 +97,31 @@ function flagNamed(name: string): Flag {
   throw invalidRequest(`Unknown option ${name}.${hint} Input that starts with dashes goes after " -- ".`);
 }
 
+function lateFlag(text: string): Flag | undefined {
+  const [last, beforeLast] = text.slice(-400).split(/\s+/).reverse();
+  return LAUNCH_FLAGS.find(({ name, value }) => name === (value ? beforeLast : last));
+}
+
 /** Taken as input, a `--rehearse` or a budget at the end of the line would start a paid, unbounded run. */
 function plainInput(text: string): string {
   const input = text.trimEnd();
-  const [last, beforeLast] = input.slice(-400).split(/\s+/).reverse();
-  const late = LAUNCH_FLAGS.find(({ name, value }) => name === (value ? beforeLast : last));
+  const late = lateFlag(input);
   if (!late) return input;
   throw invalidRequest(`Put ${late.name} before the input. If it is part of the input, start that with " -- ".`);
+}
+
+function valueAfter(flag: Flag, rest: string): ReturnType<typeof nextToken> {
+  if (!flag.value) return { token: "", rest };
+  if (flag.takesRest) {
+    const late = lateFlag(rest.trim());
+    if (late && !/["\]}]$/.test(rest.trim()))
+      throw invalidRequest(`Put ${late.name} before ${flag.name}, which takes the rest of the line.`);
+    return { token: rest.trim(), rest: "" };
+  }
+  // As in a shell, the quotes of name="two words" are no part of the value.
+  const [, name = "", quoted = rest] = (flag.value === "name=value" && rest.match(/^\s*([^\s"=]+=)(".*)$/s)) || [];
+  const next = nextToken(quoted);
+  return { ...next, token: name + next.token };
 }
 
 /** `onTarget` hears the target as soon as it is read, so that a later refusal can name it. */
@@ -128,7 +146,7 @@ function parseRun(line: string, cwd: string, onTarget: (target: string) => void)
       continue;
     }
     const flag = flagNamed(word.token);
-    const value = flag.value ? nextToken(rest) : { token: "", rest };
+    const value = valueAfter(flag, rest);
     requireValue(flag, value.token);
     flags.push([flag, value.token]);
     rest = value.rest;

@@ -3,7 +3,7 @@ import type { CheckMode, CheckSummary } from "../../model/diagnostics.js";
 import { syntaxProblem } from "../script/parse.js";
 import { Findings, type Rule } from "./rule.js";
 import { commandOptionValues, templates } from "./rules/commands.js";
-import { entryExists, imports, noImports, standardEntry, standardMeta, topLevel } from "./rules/module.js";
+import { entryExists, imports, inputSchema, noImports, standardEntry, standardMeta, topLevel } from "./rules/module.js";
 import { declaredNames, definedNames, lackingMembers, methodNames } from "./rules/names.js";
 import { optionNames, optionValues, schemas, shapedCalls } from "./rules/options.js";
 import { phaseModels, phases } from "./rules/phases.js";
@@ -24,7 +24,7 @@ export interface Task {
 }
 
 const CALLS = [methodNames, optionNames, optionValues, schemas, missingAwait, unawaitedLists, thunks, stageParameters];
-const MISTAKES = [...CALLS, templates, commandOptionValues, phases, phaseModels];
+const MISTAKES = [...CALLS, templates, commandOptionValues, phases, phaseModels, inputSchema];
 const MODULE = [standardMeta, standardEntry, topLevel, noImports];
 const BODY = [syntax, declaredNames, functions, keys, calls, dslAliases, shadowing];
 const STANDARD = [...MISTAKES, ...MODULE, ...BODY, shapedCalls, bindings, assignments, dataFlow];
@@ -36,7 +36,8 @@ const RULES: Record<CheckSummary["kind"], Rule[]> = {
 };
 
 export function checkScript({ source, path, mode }: Task): CheckSummary {
-  let kind: CheckSummary["kind"] = mode === "compatibility" ? "standard" : (mode ?? "ordinary");
+  let kind: CheckSummary["kind"] =
+    mode === "compatibility" ? "standard" : mode === "orchestration-only" ? mode : "ordinary";
   let findings = new Findings(source);
   try {
     const tree = new Tree(source, path);

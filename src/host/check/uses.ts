@@ -56,6 +56,7 @@ export function usesIn(tree: Tree, values: Values): (node: AnyNode) => Use {
     const object = tree.parent(property);
     const key = keyOf(property) ?? "";
     const method = values.methodOf(tree.parent(object));
+    if (method === "invokeWorkflow" && key === "inputValue") return "bound";
     if (method === "invokeWorkflow" || method === "workflow") return CHILD_FIELDS.includes(key) ? "forwarded" : "other";
     if (key === "detailArtifactRef" && values.methodOf(callAround(property)) === "awaitOperator") return "attached";
     return wrapped(useOf(object));

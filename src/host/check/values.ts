@@ -146,7 +146,9 @@ export class Values {
     const method = this.methodOf(call);
     if (method === "pipeline") return [OPAQUE, CONTROL][position] ?? UNKNOWN;
     const getsDsl = body === this.tree.entry || (method === "workflow" && this.tree.dialect === "module");
-    return (getsDsl && [{ kind: "dsl" } as Value, OPAQUE][position]) || UNKNOWN;
+    const schema = body === this.tree.entry && this.tree.meta.inputSchema;
+    const input: Value = schema ? { kind: "structured", shape: this.shapeOf(schema) } : OPAQUE;
+    return (getsDsl && [{ kind: "dsl" } as Value, input][position]) || UNKNOWN;
   }
 
   readonly resultOf = memo((body: FunctionNode | undefined): Value => {

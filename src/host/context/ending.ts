@@ -145,6 +145,7 @@ function resultOf(script: ScriptContext, outcome: Outcome, kept: Kept, now: numb
     allAttempts: header.earlierUsage && addUsage(header.earlierUsage, totals.usage),
     target: script.target,
     scriptIdentity: identityOf(script),
+    typedInput: script.typedInput,
     workspaceDir: code && script.workspaceDir,
     workspaceDirRelative: code && script.workspace,
     lineage: { rootRunId: parentRunId ?? runId, depth: parent ? 1 : 0, parentRunId, parentItemKey: parent?.key },

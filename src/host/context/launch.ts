@@ -48,7 +48,7 @@ export interface ScriptToRun {
   /** Absent for inline source. */
   target: Target | undefined;
   script: Script | undefined;
-  given: Pick<LaunchRequest, "input" | "items" | "args">;
+  given: Pick<LaunchRequest, "input" | "inputValue" | "items" | "args">;
 }
 
 /** The first launch in a chain of resumes and continuations. */

@@ -2,12 +2,13 @@
 import { basename, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { Pending } from "../../common/async.js";
-import { displayPath } from "../../common/files.js";
+import { displayPath, sha256 } from "../../common/files.js";
+import { sortedJson } from "../../common/json.js";
 import type { Declaration } from "../../model/handoff.js";
 import type { Entry, JournalLine } from "../../model/journal.js";
 import { appliedBudget, type BudgetAxis } from "../../model/launch.js";
 import { stepsAnsweredAtOnce } from "../../model/record.js";
-import { type CallFailure, cancelled, type SubworkflowRun } from "../../model/result.js";
+import { type CallFailure, cancelled, type RunResult, type SubworkflowRun } from "../../model/result.js";
 import { parsed } from "../../model/tool-arguments.js";
 import type { Dialect, Target } from "../../model/workflow.js";
 import type { Ending, Message, Place, Thrown } from "../../protocol/messages.js";
@@ -127,10 +128,17 @@ export class ScriptContext {
     return this.target && displayPath(this.launch.project.root, this.target.path);
   }
 
+  get typedInput(): RunResult["typedInput"] {
+    const schema = this.code?.meta.inputSchema;
+    if (schema === undefined) return undefined;
+    const value = this.toRun.given[this.dialect === "claude" ? "args" : "inputValue"];
+    return { kind: "json", valueSha256: sha256(sortedJson(value)), schemaSha256: sha256(sortedJson(schema)) };
+  }
+
   /** What its engine needs to know, in a run whose record has this version. */
   setup(recordVersion: number): ScriptSetup {
     const { code, dialect, target, launch } = this;
-    const { input, items = [], args } = this.toRun.given;
+    const { input, inputValue, items = [], args } = this.toRun.given;
     const file =
       code?.meta.identityCoverage === "entry-only"
         ? target?.path
@@ -145,7 +153,9 @@ export class ScriptContext {
       projectRoot: launch.project.root,
       workspaceDir: this.workspaceDir,
       totalTokens: launch.budget.totalTokens,
-      ...(dialect === "claude" ? { args: args === undefined ? parsed(input) : args, items: [] } : { input, items }),
+      ...(dialect === "claude"
+        ? { args: args === undefined ? parsed(input) : args, items: [] }
+        : { input, inputValue, items }),
     };
   }
 

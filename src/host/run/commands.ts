@@ -1,7 +1,7 @@
 // The one place where a command is applied to a run, whoever sent it.
 import { invalidRequest, Refusal } from "../../common/errors.js";
 import { nonBlank } from "../../common/text.js";
-import { check, positiveInt } from "../../common/validate.js";
+import { check } from "../../common/validate.js";
 import { type GivenBudget, givenBudgetSchema } from "../../model/launch.js";
 import type { RunCommand } from "../../protocol/control.js";
 import type { RunContext } from "../context/run.js";
@@ -15,6 +15,7 @@ export interface Controls {
   /** Children stop before their next turn. Call timeouts, the run's clock and the script's timers stand still. */
   pause(): void;
   goOn(): void;
+  /** Short for `set({ concurrency })`. */
   setConcurrency(concurrency: number): void;
   /** Aborts a call's child and starts a new one. False if it is not running. A call is an id, a label or `label@key`. */
   retry(call: string): boolean;
@@ -27,15 +28,15 @@ export interface Controls {
 }
 
 export function controlsOf(send: (command: RunCommand) => boolean): Controls {
-  const refuse = (problem: string) => invalidRequest(`The concurrency ${problem}.`);
+  const set = (given: GivenBudget) => send({ name: "set", budget: check(givenBudgetSchema, given, invalidRequest) });
   return {
     pause: () => void send({ name: "pause" }),
     goOn: () => void send({ name: "unpause" }),
-    setConcurrency: (given) => void send({ name: "setConcurrency", concurrency: check(positiveInt, given, refuse) }),
+    setConcurrency: (concurrency) => void set({ concurrency }),
     retry: (callId) => send({ name: "retry", callId }),
     skip: (callId) => send({ name: "skip", callId }),
     steer: (callId, text) => send({ name: "steer", callId, text }),
-    set: (given) => send({ name: "set", budget: check(givenBudgetSchema, given, invalidRequest) }),
+    set,
   };
 }
 
@@ -56,9 +57,6 @@ function apply(run: RunContext, command: RunCommand): boolean | string {
       return `The run still waits: ${run.root.evidence.state.paused}.`;
     case "steer":
       return steer(run, command.callId, command.text);
-    case "setConcurrency":
-      run.admission.setConcurrency(command.concurrency);
-      return true;
     case "retry":
     case "skip":
       return intervene(run, command.callId, command.name);

@@ -1,12 +1,13 @@
 // Works out what a launch request means, and reads all that it needs, before anything is written.
 import { invalidRequest, Problem, Refusal, type RefusalCode } from "../../common/errors.js";
 import { displayPath, findProject, outputInodes, type Project } from "../../common/files.js";
+import { sortedJson } from "../../common/json.js";
 import type { Question } from "../../model/handoff.js";
 import type { JournalLine } from "../../model/journal.js";
 import { type LaunchRequest, withGiven } from "../../model/launch.js";
 import type { RunHeader } from "../../model/result.js";
 import { isEmpty } from "../../model/tool-arguments.js";
-import type { Target } from "../../model/workflow.js";
+import { isTyped, type Target } from "../../model/workflow.js";
 import type { Carried } from "../../protocol/bridge.js";
 import type { Operator, RunEvent } from "../../protocol/control.js";
 import type { ChildRunner, Needs } from "../../protocol/runner.js";
@@ -16,6 +17,7 @@ import type { Launch, ScriptToRun } from "../context/launch.js";
 import { unpricedProblem } from "../limits/budgets.js";
 import { holdPoints, personalLimits, readSettings } from "../limits/settings.js";
 import { loadScript, type Script } from "../script/script.js";
+import { typedInput } from "../steps/typed-input.js";
 import { assertUnchanged, type Earlier, familyUsage, openOrigin, openResumable, verifyInput } from "../store/reader.js";
 import { isInline, resolveRun } from "../store/runs.js";
 import { chooseWorkspace, confineWorkspace } from "../store/writer.js";
@@ -82,9 +84,13 @@ async function complete(given: LaunchRequest, project: Project) {
   const earlier =
     resumeFromRunId === undefined ? undefined : await openResumable(resolveRun(project.root, resumeFromRunId));
   if (earlier) {
-    const { input, items, args, continuation } = earlier.binding;
-    // A script in Claude Code's dialect reads either as its args, so a new one replaces both.
-    const restored = (given.input ?? given.args) === undefined && { input, args };
+    const { input, inputValue, items, args, continuation } = earlier.binding;
+    const isNew = given.inputValue !== undefined || given.args !== undefined;
+    // A script reads only one of the three, so a new one replaces all. But text beside a value is a continuation's answer.
+    const restored =
+      input !== undefined && inputValue !== undefined
+        ? { input: given.input ?? input, ...(!isNew && { inputValue }) }
+        : !isNew && given.input === undefined && { ...(!given.namedArgs && { input }), inputValue, args };
     request = { ...request, ...restored, items: given.items ?? items };
     request = inherit(request, earlier, { continuation }, "resume_refused");
   }
@@ -96,6 +102,14 @@ async function complete(given: LaunchRequest, project: Project) {
   const origin =
     originRunId === undefined ? undefined : await openOrigin(project.root, originRunId).catch(cannotContinue);
   if (origin) request = inherit(request, origin, {}, "continue_refused");
+  const kept = earlier ? undefined : origin?.binding.inputValue;
+  if (kept !== undefined) {
+    const other = [given.inputValue, given.args].some(
+      (each) => each !== undefined && sortedJson(each) !== sortedJson(kept),
+    );
+    if (other || given.namedArgs?.length) cannotContinue("it had another input. Leave that out, as it is restored");
+    request = { ...request, inputValue: kept, args: undefined };
+  }
   if ((request.target ?? request.source) === undefined)
     cannotContinue("it asked no question, so name the workflow to run");
   const inputs = await Promise.all(
@@ -160,6 +174,10 @@ export async function prepare(given: LaunchRequest, frontend: Frontend, base?: s
   let runner = NO_RUNNER;
   if (script) {
     if (origin && !earlier) assertUnchanged(origin.folder, origin.handoff, script.sha256);
+    // Beside a typed value, a continuation's text is the operator's answer.
+    const answer = origin && isTyped(script.meta) && { input: request.input };
+    const typed = answer ? { ...request, input: undefined } : request;
+    Object.assign(request, await typedInput(script, typed, (message) => notices.push(message)), answer);
     assertReadable(script, request);
     if (request.plan && script.fullAccess) {
       const problem = "A plan runs the script, and one with full access would really do what it does between its calls";

@@ -1,12 +1,13 @@
 // Opens the run that a resume goes on from, and checks that the files are as that left them.
 import { Refusal } from "../../common/errors.js";
+import { sortedJson } from "../../common/json.js";
 import { listed } from "../../common/text.js";
 import type { Question } from "../../model/handoff.js";
 import type { LaunchRequest } from "../../model/launch.js";
 import type { Target } from "../../model/workflow.js";
 import type { Response } from "../../protocol/control.js";
 import type { ThreadSetup } from "../../protocol/worker.js";
-import type { Launch, Resumed } from "../context/launch.js";
+import type { Launch, Resumed, ScriptToRun } from "../context/launch.js";
 import type { Script } from "../script/script.js";
 import {
   driftOf,
@@ -49,8 +50,8 @@ function mayBeReused({ record, redone }: Resumed, keepFailures = false): (key: s
   };
 }
 
-const inputOf = ({ input, items = [], args }: Pick<LaunchRequest, "input" | "items" | "args">) =>
-  JSON.stringify([input, items, args]);
+const inputOf = ({ input, inputValue, items = [], args }: ScriptToRun["given"]) =>
+  JSON.stringify([input, items, args, sortedJson(inputValue)]);
 
 /** Reads the record to resume from, and checks that the files it speaks of are as it left them. */
 export async function openSource(named: Earlier, resuming: Resuming): Promise<Resumed> {

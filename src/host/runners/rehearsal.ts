@@ -2,6 +2,7 @@
 import { suggest } from "../../common/suggest.js";
 import { fieldsOf, oneLine } from "../../common/text.js";
 import { compute } from "../../common/threads.js";
+import { namesOf } from "../../model/call-names.js";
 import type { ChildRequest, ChildRunner, Scripted } from "../../protocol/runner.js";
 
 const SAMPLE_LIMIT_MS = 5000;
@@ -14,7 +15,7 @@ function scriptedOf(entry: unknown): Scripted {
   return only === "error" ? { error: String(fieldsOf(entry).error) } : { value: fieldsOf(entry).value };
 }
 
-/** `--answers`: by label, one answer or a list of them in turn, of which the last repeats. */
+/** `--answers`: by label or `label@key`, one answer or a list of them in turn, of which the last repeats. */
 export class Answers {
   private readonly uses = new Map<string, number>();
   private readonly labels = new Set<string>();
@@ -29,13 +30,16 @@ export class Answers {
     );
   }
 
-  next(given = ""): Scripted | undefined {
+  next(given: string | undefined, itemPath: string[]): Scripted | undefined {
     if (this.entries.size === 0) return undefined;
-    const label = given.normalize();
-    this.labels.add(label);
-    const key = this.entries.has(label)
-      ? label
-      : [...this.entries.keys()].find((each) => each.endsWith("*") && label.startsWith(each.slice(0, -1)));
+    const names = namesOf({ label: given, itemPath }).map((name) => name.normalize());
+    for (const name of names) this.labels.add(name);
+    const [label = "", ...branches] = names;
+    const covers = (key: string) => key.endsWith("*") && names.some((name) => name.startsWith(key.slice(0, -1)));
+    const pattern = [...this.entries.keys()].find(covers);
+    // A pattern that goes on past the label picks some of its branches, so it says more than the label does.
+    const exact = pattern?.startsWith(`${label}@`) ? branches : [...branches, label];
+    const key = exact.find((name) => this.entries.has(name)) ?? pattern;
     if (key === undefined) return undefined;
     const list = this.entries.get(key) ?? [];
     const uses = this.uses.get(key) ?? 0;

@@ -2,9 +2,10 @@
 import { Ajv, type ErrorObject, type ValidateFunction } from "ajv";
 import { Ajv2019 } from "ajv/dist/2019.js";
 import { Ajv2020 } from "ajv/dist/2020.js";
-import { messageOf } from "../../common/errors.js";
+import { attempted, messageOf } from "../../common/errors.js";
+import { parseExactJson } from "../../common/files.js";
 import { suggest } from "../../common/suggest.js";
-import { fieldsOf, oneLine } from "../../common/text.js";
+import { fieldsOf, listed, oneLine } from "../../common/text.js";
 import { type Shown, TOO_DEEP, tooDeep } from "../../model/tool-arguments.js";
 import { Parts, portableOf } from "./portable.js";
 
@@ -118,4 +119,60 @@ export function checkValues(submitted: Submitted[]): string[][] {
     const more = errors.length > MAX_ERRORS ? [`and ${errors.length - MAX_ERRORS} more`] : [];
     return [...errors.slice(0, MAX_ERRORS).map(describe), ...more];
   });
+}
+
+export type GivenInput = Submitted & { namedArgs: string[] };
+export type CheckedInput = SchemaReport & { value: string; errors: string[] };
+
+/** With none of these, a schema's `properties` are all the fields that it knows of. */
+const MORE_FIELDS = ["additionalProperties", "patternProperties", "$ref", "allOf", "anyOf", "oneOf", "if"];
+
+/** What the texts given for one field stand for: text where the schema allows it, else JSON, else a list of either. */
+function fieldFrom(validate: ValidateFunction, others: object, name: string, texts: string[]): unknown {
+  const allows = (value: unknown, below = "") => {
+    const path = `/${name.replaceAll("~", "~0").replaceAll("/", "~1")}${below}`;
+    const errors = validate({ ...others, [name]: value }) ? [] : (validate.errors ?? []);
+    return !errors.some((each) => each.instancePath === path && ["type", "enum", "const"].includes(each.keyword));
+  };
+  const readings = (text: string) => [text, ...(attempted(() => [parseExactJson(text)]) ?? [])];
+  const choose = (all: unknown[], fits: (value: unknown) => boolean, orElse: unknown) =>
+    [...all.filter(fits), orElse][0];
+  const list = texts.map((text) => choose(readings(text), (item) => allows([item], "/0"), text));
+  const [text = "", second] = texts;
+  if (second === undefined) return choose([...readings(text), list], allows, readings(text).at(-1));
+  if (!allows(list)) throw new Error(`/${oneLine(name, 80)}: is no list, so give it once`);
+  return list;
+}
+
+function withFields({ schema, value, namedArgs }: GivenInput): string {
+  let fields: object = JSON.parse(value);
+  if (fieldsOf(fields) !== fields || Array.isArray(fields))
+    throw new Error("/: is no object, so --arg cannot add to it");
+  const { validate } = compile(schema);
+  const root = fieldsOf(validate.schema);
+  const known = root.properties && !MORE_FIELDS.some((key) => root[key]) && Object.keys(root.properties);
+  const texts = new Map<string, string[]>();
+  for (const pair of namedArgs) {
+    const name = pair.slice(0, pair.indexOf("="));
+    texts.set(name, [...(texts.get(name) ?? []), pair.slice(name.length + 1)]);
+  }
+  for (const [name, given] of texts) {
+    // Most schemas allow other fields, so a misspelt one would leave the script with its default.
+    if (Array.isArray(known) && !known.includes(name))
+      throw new Error(oneLine(`/${name}: is none of its fields (${listed(known)})`, 600));
+    fields = { ...fields, [name]: fieldFrom(validate, fields, name, given) };
+  }
+  return JSON.stringify(fields);
+}
+
+/** Checks a script's input and its schema. */
+export function checkInput(given: GivenInput): CheckedInput {
+  const report = { ...checkSchema(given.schema), value: "", errors: [] };
+  if (report.problem) return report;
+  try {
+    const value = given.namedArgs.length > 0 ? withFields(given) : given.value;
+    return { ...report, value, errors: checkValues([{ schema: given.schema, value }]).flat() };
+  } catch (error) {
+    return { ...report, errors: [messageOf(error)] };
+  }
 }

@@ -2,15 +2,17 @@
 import { closeSync, openSync, readSync } from "node:fs";
 import { type AnyNode, Parser, type Program } from "acorn";
 import { full } from "acorn-walk";
+import { attempted } from "../../common/errors.js";
+import { readText } from "../../common/files.js";
 import { fieldsOf, nonBlank, oneLine } from "../../common/text.js";
 import { namesRestriction } from "../../model/restrictions.js";
-import type { Meta } from "../../model/workflow.js";
-import { entriesOf, fieldsIn, isNamed, keyOf, type Maybe, stringOf } from "./nodes.js";
-import { exported } from "./parse.js";
+import { isTyped, type Meta } from "../../model/workflow.js";
+import { entriesOf, fieldsIn, isNamed, keyOf, literal, type Maybe, NOT_LITERAL, stringOf } from "./nodes.js";
+import { exported, parseScript } from "./parse.js";
 
 const PEEK_BYTES = 65_536;
 
-export const readMeta = (program: Program) => metaOf(exported(program, "meta"));
+export const readMeta = (program: Program) => metaOf(exported(program, "meta"), program);
 
 /** Stops at the closing brace: a minifier joins further declarations to `meta` with commas. */
 function atomAt(source: string, offset: number): AnyNode {
@@ -27,7 +29,10 @@ export function peekMeta(path: string): Meta {
   try {
     const source = head.toString("utf8", 0, readSync(file, head));
     const found = /(?:^|;|\*\/)\s*export\s+const\s+meta\s*=\s*/m.exec(source);
-    return metaOf(found && atomAt(source, found.index + found[0].length));
+    const meta = metaOf(found && atomAt(source, found.index + found[0].length));
+    if (!isTyped(meta) || meta.inputSchema !== undefined) return meta;
+    // Its schema may be a constant, anywhere in the file.
+    return attempted(() => readMeta(parseScript(readText(path), path, {}).program)) ?? meta;
   } catch {
     return metaOf(undefined);
   } finally {
@@ -45,14 +50,29 @@ function restrictionIn(fields: Record<string, unknown>): string | undefined {
   return Object.keys(fields).find(namesRestriction) ?? ["phases", "defaults", "options"].flatMap(inside)[0];
 }
 
-function metaOf(init: Maybe): Meta {
-  // A JSDoc cast needs parentheses.
-  if (init?.type === "ParenthesizedExpression") return metaOf(init.expression);
-  const fields = init?.type === "ObjectExpression" ? Object.fromEntries(entriesOf(init)) : {};
-  const phases = (Array.isArray(fields.phases) ? fields.phases : []).map(fieldsOf).map(({ title, detail }) => ({
+/** The data that a node spells out, or that the top-level `const` of its name does. */
+function dataOf(node: Maybe, program: Program | undefined): unknown {
+  const declared = (program?.body ?? [])
+    .map((each) => (each.type === "ExportNamedDeclaration" ? each.declaration : each))
+    .flatMap((each) => (each?.type === "VariableDeclaration" && each.kind === "const" ? each.declarations : []));
+  const data = literal(node?.type === "Identifier" ? declared.find(({ id }) => isNamed(id, node.name))?.init : node);
+  return data === NOT_LITERAL ? undefined : data;
+}
+
+/** One entry without a title voids the list. */
+function titled(list: unknown): Meta["phases"] {
+  const entries = (Array.isArray(list) ? list : []).map(fieldsOf).map(({ title, detail }) => ({
     title: nonBlank(title) ?? "",
     detail: nonBlank(detail),
   }));
+  return entries.every(({ title }) => title) ? entries : [];
+}
+
+function metaOf(init: Maybe, program?: Program): Meta {
+  // A JSDoc cast needs parentheses.
+  if (init?.type === "ParenthesizedExpression") return metaOf(init.expression, program);
+  const fields = init?.type === "ObjectExpression" ? Object.fromEntries(entriesOf(init)) : {};
+  const schema = bare(fieldsIn(init).get("inputSchema")?.value);
   return {
     name: nonBlank(fields.name),
     keys: Object.keys(fields),
@@ -60,7 +80,9 @@ function metaOf(init: Maybe): Meta {
     description: nonBlank(fields.description),
     profile: nonBlank(fields.profile),
     identityCoverage: nonBlank(fields.identityCoverage),
-    phases: phases.every(({ title }) => title) ? phases : [],
+    phases: titled(fields.phases),
+    info: "info" in fields ? titled(fields.info) : undefined,
+    inputSchema: schema ? dataOf(schema, program) : undefined,
   };
 }
 

@@ -12,9 +12,9 @@ type Args = ReturnType<typeof askSchema.parse>;
 
 const refuse = DslError.of("ask");
 
-function rehearsed({ question, label, choice }: Args, scripted: Answers): string {
+function rehearsed({ question, label, choice }: Args, scripted: Answers, { branch }: Attempt): string {
   const placeholder = choice?.[0] ?? `[rehearsal] An answer to: ${oneLine(question, 100)}`;
-  const { value = placeholder, error } = scripted.next(label) ?? {};
+  const { value = placeholder, error } = scripted.next(label, branch) ?? {};
   if (error !== undefined) throw new DslError(error);
   if (typeof value === "string" && (choice?.includes(value) ?? true)) return value;
   throw refuse(`its scripted answer must be ${choice ? `one of: ${choice.join(", ")}` : "text"}`);
@@ -66,7 +66,8 @@ export function askKind(run: RunContext, scripted: Answers): Kind {
           if (run.budgets.stop) attempt.abort(run.budgets.stop.failure);
           if (!attempt.failure) attempt.start(undefined, true);
           const value =
-            !attempt.failure && (request.rehearse ? rehearsed(args, scripted) : await askPerson(run, attempt, args));
+            !attempt.failure &&
+            (request.rehearse ? rehearsed(args, scripted, attempt) : await askPerson(run, attempt, args));
           if (typeof value === "string" && !attempt.failure) return { reply: { value } };
           throw run.budgets.stop?.error ?? new DslError(attempt.failure?.message ?? "");
         },

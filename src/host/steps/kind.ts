@@ -130,6 +130,12 @@ export class Attempt {
     return `${this.step.script.runId}/${this.id}`;
   }
 
+  /** The keys of its branch, as the root's views show them. */
+  get branch(): string[] {
+    const { parent } = this.step.script;
+    return [...(parent ? [parent.key] : []), ...(this.fields.itemPath ?? [])];
+  }
+
   /** What it would cost to do all its work again. Absent where the price is not known. */
   get costUsd(): number | undefined {
     const { usage, earlierCostUsd } = this;

@@ -5,11 +5,12 @@ import * as z from "zod";
 import { Gate } from "../../common/async.js";
 import { DslError, messageOf } from "../../common/errors.js";
 import { displayPath, ifPresent, sha256 } from "../../common/files.js";
+import { sortedJson } from "../../common/json.js";
 import { slug } from "../../common/text.js";
-import { check, filledText } from "../../common/validate.js";
+import { check, filledText, json } from "../../common/validate.js";
 import { invokeSchema } from "../../model/options.js";
 import type { FinishedRun, SubworkflowRun } from "../../model/result.js";
-import type { Target } from "../../model/workflow.js";
+import { isTyped, type Target } from "../../model/workflow.js";
 import { type Ending, endingSchema } from "../../protocol/messages.js";
 import { resolveTarget } from "../catalog/resolve.js";
 import { type Ask, requireConsent } from "../context/consent.js";
@@ -18,9 +19,10 @@ import { lineageOf, type ScriptToRun } from "../context/launch.js";
 import type { Outcome } from "../context/outcome.js";
 import type { RunContext } from "../context/run.js";
 import { ScriptContext } from "../context/script.js";
-import { loadScript, type Script } from "../script/script.js";
+import { loadScript } from "../script/script.js";
 import { Checkpoints } from "../store/writer.js";
 import { type Kind, type Step, simpleKind } from "./kind.js";
+import { typedInput } from "./typed-input.js";
 
 /** What a script asks for when it invokes another, in either dialect. */
 interface Invocation {
@@ -41,7 +43,7 @@ interface Open {
 
 const namedSchema = z.object({
   target: z.union([filledText, z.object({ scriptPath: filledText })], "must be a name, or { scriptPath }"),
-  args: z.json().optional(),
+  args: json.optional(),
 });
 const endSchema = z.object({ script: z.int(), ending: endingSchema });
 
@@ -76,8 +78,8 @@ export class Subworkflows {
     if (caller !== root) throw new DslError("A saved child cannot invoke another. Invoke it from the root.");
     const method = root.dialect === "claude" ? "workflow" : "invokeWorkflow";
     const invocation = root.dialect === "claude" ? this.readNamed(args) : this.readKeyed(args);
-    const { key, name, given } = invocation;
-    const { target, code } = await this.load(invocation).catch((error) => {
+    const { key, name } = invocation;
+    const { target, code, given } = await this.load(invocation).catch((error) => {
       throw new DslError(`${method}(): ${messageOf(error)}`);
     });
     // A key is spent once its script is found, even if that then fails.
@@ -85,7 +87,8 @@ export class Subworkflows {
     const { workspaceDir } = root;
     const entry: SubworkflowRun = { status: "running", key, workspaceDir, childScriptSha256: code.sha256 };
     const lineageId = lineageOf(launch, root.runId);
-    const checkpoint = sha256(JSON.stringify([code.sha256, key, lineageId, given.input, given.items]));
+    const value = isTyped(code.meta) ? sortedJson([given.inputValue, given.args]) : "";
+    const checkpoint = sha256(JSON.stringify([code.sha256, key, lineageId, given.input, given.items]) + value);
     const done = this.checkpoints.read(checkpoint);
     const id = root.subworkflows.push(entry);
     // Within one family the record decides what is reused, call by call.
@@ -111,7 +114,11 @@ export class Subworkflows {
   /** invokeWorkflow() */
   private readKeyed(args: unknown): Invocation {
     const refuse = DslError.of("invokeWorkflow");
-    const { child, name, scriptPath, packageName, input, items, key, keys } = check(invokeSchema, args, refuse);
+    const { child, name, scriptPath, packageName, input, inputValue, items, key, keys } = check(
+      invokeSchema,
+      args,
+      refuse,
+    );
     const { target } = this.run.root;
     const list = keys.join();
     if (!this.keys && new Set(keys).size < keys.length) throw refuse("keys must be unique");
@@ -123,7 +130,14 @@ export class Subworkflows {
       throw refuse("child needs a root that was launched by its saved name");
     const ref = scriptPath ?? name ?? packageName ?? `${target?.ref.split("/")[0]}/${child}`;
     const kind = scriptPath ? "scriptPath" : "name";
-    return { ref, kind, only: packageName ? "package" : undefined, given: { input, items }, key, name: key };
+    return {
+      ref,
+      kind,
+      only: packageName ? "package" : undefined,
+      given: { input, inputValue, items },
+      key,
+      name: key,
+    };
   }
 
   /** workflow() in Claude Code's dialect, which has no keys. A module gets the args as its input. */
@@ -139,7 +153,7 @@ export class Subworkflows {
     };
   }
 
-  private async load({ ref, kind, only }: Invocation): Promise<{ target: Target; code: Script }> {
+  private async load({ ref, kind, only, given }: Invocation) {
     const { root, launch } = this.run;
     const { project, settings } = launch;
     const { target } = resolveTarget(project, ref, kind, only);
@@ -148,9 +162,12 @@ export class Subworkflows {
     if (itself && root.dialect === "module") throw new Error("a workflow cannot invoke itself.");
     if (code.fullAccess && !root.code?.fullAccess)
       throw new Error(`${ref} needs full access, so a sandboxed script cannot invoke it.`);
+    // workflow() gives its args as text too, for a module that has no schema.
+    const meant = given.args === undefined ? given : { args: given.args };
+    const typed = await typedInput(code, meant, (message) => root.warn(message));
     const ask: Ask = (questions, from) => this.run.ask({ about: "consent", questions }, from);
     await requireConsent(code, target, launch, ask, root.target);
-    return { target, code };
+    return { target, code, given: { ...given, ...typed } };
   }
 
   /** Gives the script's result for one whose own script has ended. */

@@ -18,6 +18,7 @@ import type { Kind } from "./kind.js";
 import { diffKind, mergeKind } from "./merge.js";
 import { PromptFiles } from "./prompt-files.js";
 import { Subworkflows } from "./subworkflow.js";
+import { checkInline } from "./typed-input.js";
 import { workspaceKind } from "./workspace.js";
 
 /** The script's thread stands still meanwhile, so these must be quick. Each throws a `DslError` for the script. */
@@ -57,6 +58,7 @@ export function tableFor(run: RunContext): Table {
     consume,
     awaitOperator,
     promptFile: (script, args) => prompts.render(script, args),
+    checkInput: (script, args) => checkInline(args, (message) => script.warn(message)),
     openPanel: (script, args, at) => panels.open(script, args, at),
     closePanel: (_script, id) => panels.release(String(id)),
     spent: () => run.budgets.used.totalTokens,

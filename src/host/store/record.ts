@@ -26,6 +26,7 @@ const SCHEMA = "pi-workflow-host.launch-binding.v1";
 const bindingSchema = z.object({
   target: z.object({ kind: z.enum(["name", "scriptPath"]), ref: z.string() }),
   input: z.string().optional(),
+  inputValue: z.custom<LaunchRequest["inputValue"]>().optional(),
   items: z.array(z.string()).default([]),
   args: z.custom<LaunchRequest["args"]>().optional(),
   /** Only the axes that the caller set. */

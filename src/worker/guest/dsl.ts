@@ -1,5 +1,7 @@
 // The `dsl` argument of a script. Scripts destructure it, so nothing here uses `this`.
-import { isLabel } from "../../common/text.js";
+
+import { frozen } from "../../common/json.js";
+import { fieldsOf, isLabel } from "../../common/text.js";
 import { REMOVED, removedName } from "../../model/dsl.js";
 import type { ScriptSetup } from "../../protocol/worker.js";
 import { createFusion } from "./fusion.js";
@@ -7,7 +9,7 @@ import type { clockAndChance } from "./globals.js";
 import { Groups } from "./groups.js";
 import { blocking, type Context, log, setPhase } from "./link.js";
 import { agentCaller, commandTag, runSubworkflow, stepMethods } from "./steps.js";
-import { frozen, optionsJson, refuseRemoved, show } from "./values.js";
+import { optionsJson, refuseInexact, refuseRemoved, show } from "./values.js";
 
 export type Setup = Omit<ScriptSetup, "code">;
 
@@ -30,9 +32,21 @@ export function createDsl(context: Context, setup: Setup, chance: ReturnType<typ
   const continuation = frozen(setup.continuation);
   const ask = (name: string, args: unknown) => blocking(context.get(), name, args);
 
-  async function workflow(body: unknown, input?: unknown): Promise<unknown> {
+  function inlineInput(given: unknown): unknown {
+    if (given === undefined || typeof given === "string") return given;
+    if (Object.keys(fieldsOf(given)).sort().join() !== "inputSchema,inputValue")
+      throw new Error("workflow(): input must be a string, or { inputValue, inputSchema } with both and no more.");
+    const { inputValue, inputSchema } = fieldsOf(given);
+    refuseInexact("workflow", "inputValue", inputValue);
+    refuseInexact("workflow", "inputSchema", inputSchema);
+    const copy = frozen(inputValue);
+    ask("checkInput", { inputValue: copy, inputSchema });
+    return copy;
+  }
+
+  async function workflow(body: unknown, given?: unknown): Promise<unknown> {
     if (typeof body !== "function") throw new TypeError("workflow() takes a function.");
-    if (input !== undefined && typeof input !== "string") throw new Error("workflow(): input must be a string.");
+    const input = inlineInput(given);
     const branch = context.get();
     log(branch, "[workflow:enter]", "runtime");
     const result: unknown = await body(dsl, input);
@@ -75,4 +89,10 @@ export function createDsl(context: Context, setup: Setup, chance: ReturnType<typ
     publishPrimaryArtifact: (name: unknown, text: unknown, stage?: unknown) => publish(true, name, text, stage),
   });
   return dsl;
+}
+
+/** What follows `dsl` in the call of an entry. Beside a typed value, text is the answer that a continuation brings. */
+export function inputsOf({ input, inputValue }: Setup): unknown[] {
+  if (inputValue === undefined) return [input];
+  return [frozen(inputValue), input === undefined ? undefined : Object.freeze({ operatorAnswer: input })];
 }

@@ -4,7 +4,7 @@ import { METHODS } from "../../model/dsl.js";
 import type { Reply } from "../../model/record.js";
 import type { Dialect } from "../../model/workflow.js";
 import { awaitable, type Branch, type Context, type Link, parse, rebuild, stringify } from "./link.js";
-import { refuseRestrictions } from "./values.js";
+import { refuseInexact, refuseRestrictions } from "./values.js";
 
 type Settle = (value: unknown) => void;
 
@@ -80,6 +80,8 @@ export function commandTag(context: Context, options?: object) {
 export function runSubworkflow(context: Context, args: unknown): Promise<unknown> {
   return awaitable(context, (caller, site, resolve, reject) => {
     const { link, id: branch, phase } = caller;
+    const { inputValue } = fieldsOf(args);
+    if (inputValue !== undefined) refuseInexact("invokeWorkflow", "inputValue", inputValue);
     const json = stringify(args);
     const id: number = onReply(link, site, resolve, reject, (value) => {
       const { script, name } = value as { script?: number; name: string };

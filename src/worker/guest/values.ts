@@ -1,5 +1,6 @@
 // Turning whatever a script returns or throws into something that JSON can carry.
 import { GROUP_FAILURE } from "../../common/errors.js";
+import { notJson } from "../../common/json.js";
 import { cut, fieldsOf } from "../../common/text.js";
 import { REMOVED, removedName } from "../../model/dsl.js";
 import { MAX_RESULT_DEPTH } from "../../model/outcome.js";
@@ -98,12 +99,10 @@ export function describe(error: unknown): Thrown {
   }
 }
 
-/** A frozen copy with sorted keys, so that what a script derives from it does not depend on the model's order. */
-export function frozen(value: unknown): unknown {
-  if (typeof value !== "object" || value === null) return value;
-  if (Array.isArray(value)) return Object.freeze(value.map(frozen));
-  const entries = Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1));
-  return Object.freeze(Object.fromEntries(entries.map(([key, inner]) => [key, frozen(inner)])));
+/** JSON would change some values on their way to the host, which would then check another than the one given. */
+export function refuseInexact(method: string, name: string, value: unknown): void {
+  const problem = notJson(value);
+  if (problem) throw new TypeError(`${method}(): ${name} must be JSON, but ${problem}.`);
 }
 
 /** Checked in here, because a key whose value is `undefined` counts too, and JSON would drop it. */

@@ -1,8 +1,11 @@
 // The outside of a script: its meta, its entry, its imports and what stands beside them.
 import type { AnyNode } from "acorn";
 import { removedName } from "../../../model/dsl.js";
+import { SCHEMA_NOT_LITERAL } from "../../../model/workflow.js";
+import { checkSchema } from "../../schema/schema.js";
 import { fieldsIn, isFunction, isNamed, literal, NOT_LITERAL } from "../../script/nodes.js";
 import { quote, type Rule } from "../rule.js";
+import type { Tree } from "../tree.js";
 
 const START = { start: 0, end: 0 };
 const ENTRY = "export default async function run(dsl, input) { … }";
@@ -40,6 +43,16 @@ export const entryExists: Rule = ({ tree, error }) => {
   }
 };
 
+const schemaNode = ({ metaNode }: Tree) => fieldsIn(metaNode).get("inputSchema")?.value;
+
+export const inputSchema: Rule = ({ tree, error }) => {
+  const node = schemaNode(tree);
+  if (!node) return;
+  if (tree.meta.inputSchema === undefined) return error("WF_POLICY", node, SCHEMA_NOT_LITERAL);
+  const { problem } = checkSchema(JSON.stringify(tree.meta.inputSchema));
+  if (problem) error("WF_POLICY", node, `inputSchema is not a JSON Schema, at ${problem}.`);
+};
+
 function isMeta(node: AnyNode): boolean {
   const declaration = node.type === "ExportNamedDeclaration" ? node.declaration : undefined;
   if (declaration?.type !== "VariableDeclaration" || declaration.kind !== "const") return false;
@@ -54,7 +67,7 @@ export const standardMeta: Rule = ({ tree, error }) => {
       metaNode ?? START,
       'Declare meta on its own: export const meta = { profile: "standard" };',
     );
-  } else if (literal(metaNode) === NOT_LITERAL) {
+  } else if (literal(metaNode, (name) => (name === schemaNode(tree) ? {} : NOT_LITERAL)) === NOT_LITERAL) {
     error("WF_META_PROFILE", metaNode, "meta is read without running the script. Write it as literal data only.");
   } else if (meta.profile !== "standard") {
     error("WF_META_PROFILE", fieldsIn(metaNode).get("profile") ?? metaNode, 'Set profile: "standard" in meta.');

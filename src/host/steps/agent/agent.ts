@@ -162,7 +162,7 @@ export class Agents implements Kind {
     try {
       if (attempt.failure) return { ...without(), worktree };
       if (ownTree) logTree(ownTree.facts);
-      const request = requestOf(run, call, setup, attempt, worktree, this.scripted.next(options.label));
+      const request = requestOf(run, call, setup, attempt, worktree, this.scripted.next(options.label, attempt.branch));
       const left = await runChild(
         new Child(run, call, setup, attempt, permit, { request, worktree, putBack, session, from }),
       );

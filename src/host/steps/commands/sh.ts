@@ -160,7 +160,7 @@ export class Commands implements Kind {
         attempt.abort(failedWith("command-failed", message));
       },
     };
-    const exec = this.isRehearsal ? this.rehearsed(command) : (runner.exec?.bind(runner) ?? execLocally);
+    const exec = this.isRehearsal ? this.rehearsed(command, attempt) : (runner.exec?.bind(runner) ?? execLocally);
     try {
       const { exitCode } = await attempt.unlessAbandoned(exec(request, attempt.signal, host)).catch((error) => {
         if (attempt.failure) return { exitCode: undefined };
@@ -172,9 +172,9 @@ export class Commands implements Kind {
     }
   }
 
-  private rehearsed({ label }: Command): Exec {
+  private rehearsed({ label }: Command, { branch }: Attempt): Exec {
     return async (_request, _signal, host) => {
-      const { value = {}, error } = this.scripted.next(label) ?? {};
+      const { value = {}, error } = this.scripted.next(label, branch) ?? {};
       await host.started();
       if (error !== undefined) throw new Error(error);
       const misfit = () => new Error("Its scripted answer must be text, or { exitCode, stdout, stderr }.");
