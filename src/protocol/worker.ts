@@ -61,6 +61,7 @@ export interface ScriptSetup {
   runId: string;
   continuation: { sourceRef: Ref; consumedArtifact: Consumed }[];
   input?: string;
+  inputValue?: unknown;
   items: string[];
   projectRoot: string;
   workspaceDir: string;

@@ -1,10 +1,11 @@
 // A call's `schema` from zod. Only JSON leaves the script, so the child is shown the JSON Schema of its input, and zod
 // itself, in here, judges each submission and parses the answer.
+import { frozen } from "../../common/json.js";
 import { fieldsOf, oneLine } from "../../common/text.js";
 import { JUDGED_BY_SCRIPT } from "../../protocol/worker.js";
 import { parse, stringify } from "./link.js";
 import { screen } from "./memory.js";
-import { describe, frozen } from "./values.js";
+import { describe } from "./values.js";
 
 const MAX_ERRORS = 10;
 const NOT_ASYNC = "A refinement or transform cannot be async. Do that work on the answer";
