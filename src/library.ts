@@ -3,7 +3,9 @@
 import { whenAborted } from "./common/async.js";
 import { invalidRequest } from "./common/errors.js";
 import { findProject } from "./common/files.js";
+import { REMOTE_VARIABLE } from "./common/processes.js";
 import { pick } from "./common/text.js";
+import { check } from "./common/validate.js";
 import type { Controls } from "./host/run/commands.js";
 import { launch } from "./host/run/launch.js";
 import { rehearsalRunner } from "./host/runners/rehearsal.js";
@@ -12,6 +14,7 @@ import { type RunFolder, resolveRun, summaryOf } from "./host/store/runs.js";
 import type { JournalLine } from "./model/journal.js";
 import type { LaunchRequest } from "./model/launch.js";
 import type { FinishedRun, StoredStatus } from "./model/result.js";
+import { type RunningWorker, type WorkerOptions, workerOptionsSchema } from "./model/worker.js";
 import type { Operator } from "./protocol/control.js";
 import { type ChildRunner, NEXT_CALL } from "./protocol/runner.js";
 import { saidOn } from "./views/transcript.js";
@@ -28,11 +31,12 @@ export type { JournalLine } from "./model/journal.js";
 export type { LaunchRequest } from "./model/launch.js";
 export { statusOf } from "./model/outcome.js";
 export type { FinishedRun, ResumePlan, RunResult, Usage } from "./model/result.js";
+export type { RunningWorker, WorkerOptions } from "./model/worker.js";
 export type { Operator, Response, RunEvent } from "./protocol/control.js";
 export type * from "./protocol/runner.js";
 
 export interface RunOptions extends LaunchRequest {
-  /** Runs each child. A rehearsal needs none. */
+  /** Runs each child. A rehearsal needs none, nor does a run whose children are all `remote`. */
   runner?: ChildRunner & { operator?: Operator };
   /** The person who is asked at a hold, for consent, or by a child. Default: the runner's `operator`. */
   operator?: Operator;
@@ -85,6 +89,26 @@ async function callsOf(folder: RunFolder): Promise<Call[]> {
   return calls;
 }
 
+const ONLY_REMOTE: ChildRunner = {
+  run: () =>
+    Promise.reject(
+      new Error("Only a call in a worktree goes to a worker. Give runWorkflow() a runner for the others."),
+    ),
+};
+
+/** Serves a queue, at the server that `PI_WORKFLOWS_REMOTE` names, with a runner of your own. */
+export async function startWorker({
+  runner,
+  log = () => {},
+  ...given
+}: WorkerOptions & { runner: ChildRunner; log?(line: string): void }): Promise<RunningWorker> {
+  const options = check(workerOptionsSchema, given, (problem) => invalidRequest(`${problem}.`));
+  if (typeof runner?.run !== "function")
+    throw invalidRequest("startWorker() needs a runner: an object whose run() answers one call.");
+  const { serve } = await import("./host/remote/worker/serve.js");
+  return serve({ ...options, address: process.env[REMOTE_VARIABLE], runner, connect: () => runner, log });
+}
+
 /** Runs a workflow to its end. A run that fails still resolves; a launch that creates no run rejects with a `Refusal`. */
 export async function runWorkflow({
   runner: given,
@@ -95,7 +119,8 @@ export async function runWorkflow({
   onStart,
   ...request
 }: RunOptions): Promise<LibraryRun> {
-  const runner = given ?? (request.rehearse || request.answers ? rehearsalRunner : undefined);
+  const runner =
+    given ?? (request.rehearse || request.answers ? rehearsalRunner : request.remote ? ONLY_REMOTE : undefined);
   if (typeof runner?.run !== "function") {
     throw invalidRequest(
       "runWorkflow() needs a runner: an object whose run() answers one call. Or give rehearse: true.",

@@ -101,6 +101,14 @@ export function addVerbs(program: Command): void {
     .option("--older-than <time>", "how long ago a run must have ended, such as 12h", "30d")
     .option("-y, --yes", "remove without asking");
 
+  verb("worker", "run other machines' children and commands here", async () => (await import("./worker.js")).worker)
+    .requiredOption("--queue <name>", "the queue to serve, as runs name it with --remote")
+    .option("--slots <n>", "steps at once (default: one for each core)")
+    .option("--setup <command>", "install what a checkout needs, once for each state of its lock files")
+    .option("--once", "take one step, and stop")
+    .option("--name <name>", "what runs call it (default: the machine's name and the process's id)")
+    .option("--keep <time>", "how long a child whose host has died waits for a resume (default: 24h)");
+
   verb("new", "write a starter workflow in this project", async () => (await authoring()).create)
     .argument("<name>")
     .option("--ts", "write it in TypeScript, with typed input and zod");
@@ -134,7 +142,7 @@ Start here:
   pi-workflows resume last               go on, paying only for what is left
 
 Results go to stdout and progress to stderr. Every command takes --json and
---help. Only run, resume and continue need Pi. NO_COLOR turns colour off.
+--help. Only run, resume, continue and worker need Pi. NO_COLOR turns colour off.
 ${EXIT_CODES}`,
   run: `
 Examples:
@@ -171,6 +179,13 @@ Examples:
 Text is printed as it is, and any other value as JSON. --json gives the whole run.`,
   clean: `
 It prints the refs. The run can still be resumed. Files that git ignores are not kept.`,
+  worker: `
+Example, on each machine:
+  export PI_WORKFLOWS_REMOTE=rediss://user:password@queue.example
+  pi-workflows worker --queue build --slots 4 --setup "npm ci"
+
+Ctrl-C lets commands finish, and sends children on to other workers after
+their turn. A second Ctrl-C stops at once.`,
   prune: `
 A run goes together with its resumes and saved children. These always stay:
 runs that are live, interrupted or unreadable, open questions, worktrees with

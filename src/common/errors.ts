@@ -18,6 +18,7 @@ export type FailureCause =
   | "output-contract-conflict"
   | "output-contract-unavailable"
   | "command-failed"
+  | "worker-lost"
   | "unclassified";
 
 export const STOP_REASONS = ["operator_stop", "session_shutdown", "aborted", "detached"] as const;
@@ -49,6 +50,7 @@ export type RefusalCode =
   | "session_busy"
   | "session_stale"
   | "too_many_runs"
+  | "remote_unavailable"
   | "runner_prestart_failed";
 
 /** A launch that was turned down before its script started. The message names the cause and the fix. */
@@ -66,6 +68,9 @@ export class Refusal extends Error {
     return error instanceof Refusal ? error : new Refusal("runner_prestart_failed", messageOf(error));
   }
 }
+
+/** The worker that had a step has died, or cannot be heard any more. */
+export class WorkerLost extends Error {}
 
 export const invalidRequest = (message: string) => new Refusal("invalid_request", message);
 

@@ -12,7 +12,7 @@ export const UNSET = { GIT_DIR: undefined, GIT_WORK_TREE: undefined, GIT_INDEX_F
 
 export interface GitOptions {
   env?: NodeJS.ProcessEnv;
-  input?: string;
+  input?: string | Buffer;
   /** Exit code 1 is an answer, unless git also complains. */
   mayDiffer?: boolean;
   maxBytes?: number;

@@ -7,6 +7,9 @@ import { attempted } from "./errors.js";
 
 const LINUX = process.platform === "linux";
 
+/** The address of the server for workers. Whoever has it can run commands on them, so no command or tool gets it. */
+export const REMOTE_VARIABLE = "PI_WORKFLOWS_REMOTE";
+
 export interface Process {
   pid: number;
   parent: number;
@@ -70,14 +73,16 @@ const markingLimit = (mark: string) => `ulimit -Sx ${mark} 2>/dev/null; `;
  */
 export function withMark<T extends SpawnOptions>(start: T, mark: string, origin: StartedBy): T {
   const { file, args, envPairs = [] } = start;
-  const marked = { ...start, envPairs: [...envPairs, `PI_WORKFLOW_${mark}=${origin}`] };
+  const kept = envPairs.filter((pair) => !pair.startsWith(`${REMOTE_VARIABLE}=`));
+  const marked = { ...start, envPairs: [...kept, `PI_WORKFLOW_${mark}=${origin}`] };
   if (!LINUX || origin !== "command" || basename(file) !== "bash") return marked;
   return { ...marked, args: [file, "-c", `${markingLimit(mark)}exec "$0" "$@"`, file, ...args.slice(1)] };
 }
 
 /** The same mark for a shell that we start ourselves, without the cost of a second shell. */
-export function markedCommand(command: string, mark: string): { command: string; env: Record<string, StartedBy> } {
-  return { command: (LINUX ? markingLimit(mark) : "") + command, env: { [`PI_WORKFLOW_${mark}`]: "command" } };
+export function markedCommand(command: string, mark: string): { command: string; env: NodeJS.ProcessEnv } {
+  const env = { [`PI_WORKFLOW_${mark}`]: "command", [REMOTE_VARIABLE]: undefined };
+  return { command: (LINUX ? markingLimit(mark) : "") + command, env };
 }
 
 export function markedAs(mark: string, origin: StartedBy, among: Process[]): Process[] {

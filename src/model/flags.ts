@@ -24,7 +24,7 @@ export interface Flag {
   read(value: string, load: () => string): LaunchRequest;
 }
 
-function wholeNumber(value: string): number {
+export function wholeNumber(value: string): number {
   const number = /^\d+(_\d{3})*$/.test(value) ? Number(value.replaceAll("_", "")) : 0;
   if (number < 1 || !Number.isSafeInteger(number)) throw new Error("give a whole number of 1 or more");
   return number;
@@ -149,6 +149,8 @@ export const RUN_FLAGS: Flag[] = [
     help: "commands running at once",
     read: (n) => ({ commandConcurrency: wholeNumber(n) }),
   },
+  typed("--remote", "queue", "remote", "invalid_request", "run the steps in worktrees on this queue's workers, or off"),
+  plain("--send-ignored", { sendIgnored: true }, "send workers the files that .worktreeinclude names"),
   budget("--max-agents", "totalAgents", "n", "children in all"),
   budget("--max-time", "runtimeMs", "time", "time for the whole run, such as 90m"),
   budget("--call-timeout", "timeoutMs", "time", "time for one child, such as 20m"),

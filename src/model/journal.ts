@@ -60,6 +60,8 @@ const started = {
   round: number,
   displayName: text,
   worktreePath: text,
+  /** The worker that ran it, or the last of several. */
+  worker: text,
   /** The attempt that first gave a replayed answer, as `<run id>/<call id>`. */
   replayOf: text,
   /** The earlier run's attempt whose work it takes up, and how many turns its call had finished. */
@@ -140,6 +142,8 @@ const KINDS = {
   group_end: { groupTotal: z.number(), groupCompleted: z.number(), groupFailed: z.number(), ...ended },
   agent_queued: call,
   agent_start: { ...call, ...started },
+  /** A worker has taken its child. */
+  agent_placed: { callId: z.string(), worker: z.string() },
   /** `usage` is the attempt's total so far. */
   agent_turn: { callId: z.string(), tools: z.array(z.string()), usage: usageSchema },
   /** The child has given up its place, and goes on in the same session at `agent_resume`. */

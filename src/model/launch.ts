@@ -5,6 +5,7 @@ import { check, filledText, json, positiveAmount, positiveInt, text } from "../c
 import { removedFromLaunch } from "./dsl.js";
 import { continuationSchema } from "./handoff.js";
 import { repliesSchema } from "./questions.js";
+import { queueName } from "./worker.js";
 
 export const budgetSchema = z
   .strictObject({
@@ -71,6 +72,10 @@ export const requestSchema = z
     budget: givenBudgetSchema,
     /** Commands running at once. By default, as many as there are cores. */
     commandConcurrency: positiveInt,
+    /** The queue whose workers run the steps in worktrees, or `off`. */
+    remote: queueName,
+    /** Send workers the ignored files that `.worktreeinclude` names. */
+    sendIgnored: z.boolean(),
     runName: text.regex(
       /^[A-Za-z0-9][A-Za-z0-9._-]{0,199}$/,
       "must start with a letter or digit and hold only letters, digits, dots, dashes and underscores",

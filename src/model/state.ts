@@ -35,6 +35,7 @@ export interface CallState {
   /** Which use of its label this is, in its phase and branch. */
   round?: number;
   model?: string;
+  worker?: string;
   stage: Stage;
   group?: Tally;
   childRunId?: string;
@@ -191,6 +192,7 @@ export class RunState {
     if (line.usage) this.spend(call, line.usage);
     if (line.kind === "agent_start") this.start(call, line);
     else if (line.kind === "agent_retry" || line.kind === "agent_resume") this.backOff(call, line);
+    else if (line.kind === "agent_placed") call.worker = line.worker;
     else if (line.kind === "agent_turn") call.tools = line.tools;
     else if (line.kind === "agent_end" || line.kind === "error") this.end(call, line);
     else if (line.kind === "agent_excused") this.excuse(call);
@@ -202,7 +204,7 @@ export class RunState {
   private applyToStep(line: JournalLine, stepId: string): void {
     const step = this.calls.get(stepId) ?? this.add(line, stepId);
     if (line.kind === "step_start") {
-      Object.assign(step, { status: "running", startedAt: this.lastAt });
+      Object.assign(step, { status: "running", startedAt: this.lastAt, worker: line.worker });
       return void this.otherSteps.add(step);
     }
     const {

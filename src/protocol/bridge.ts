@@ -3,8 +3,14 @@
 import type { RefusalCode } from "../common/errors.js";
 import type { LaunchRequest } from "../model/launch.js";
 import type { FinishedRun, Start, Used } from "../model/result.js";
+import type { WorkerOptions } from "../model/worker.js";
 
-export const BRIDGE = { command: "pi-workflows-launch", request: "request.json", events: "events.ndjson" } as const;
+export const BRIDGE = {
+  command: "pi-workflows-launch",
+  workerCommand: "pi-workflows-worker",
+  request: "request.json",
+  events: "events.ndjson",
+} as const;
 
 /** What a run that carries on keeps of the one that was stopped for it, beside what any resume does. */
 export interface Carried {
@@ -32,7 +38,15 @@ export interface BridgeRequest {
   carried?: Carried;
 }
 
+export interface WorkerRequest {
+  worker: WorkerOptions;
+  address: string | undefined;
+}
+
 export type BridgeEvent =
+  /** A line of a worker's log; and that the worker has stopped as it should. */
+  | { said: string }
+  | { stopped: true }
   /** `detached` makes it the last event. */
   | { started: Start; journalPath: string; detached?: boolean }
   | { finished: FinishedRun }

@@ -55,6 +55,12 @@ export interface ChildRequest {
   cwd: string;
   /** The root of the worktree that `cwd` is in, if it is in one. */
   worktree?: string;
+  /** For a remote step: the snapshot that its worktree is at, unless something other than a step has changed it. */
+  snapshot?: string;
+  /** For a remote child: the attempt, in a run that died, whose child may still be at work on this call. */
+  adopt?: string;
+  /** For a runner that `takesHooks`: the event of each handler that the host has. Call each through `host.hook`. */
+  hooks?: string[];
   /** `provider/id`; absent for the runner's own model. */
   model?: string;
   thinking?: Thinking;
@@ -154,10 +160,23 @@ export interface Verdict {
   lastTry?: boolean;
 }
 
-export interface ChildHost {
+/** What a handler on the host gave, the fields of its event that it changed, and the tools that it switched off. */
+export interface HookReply {
+  result?: unknown;
+  changed: Record<string, unknown>;
+  without?: string[];
+  aborts?: boolean;
+}
+
+export interface HookHost {
+  /** `n` is the handler's place in the request's `hooks`. */
+  hook?(n: number, event: Record<string, unknown>): Promise<HookReply>;
+}
+
+export interface ChildHost extends HookHost {
   emit(event: ChildEvent): void;
   /** For a runner that `queues`: the child has begun, and its timeout with it. */
-  started(): void;
+  started(worker?: string): void;
   /** Await this before each model turn. If the signal is aborted afterwards, take no turn. An `aside`, such as compaction, is not counted. */
   beforeTurn(aside?: boolean): Promise<void>;
   /**
@@ -209,7 +228,8 @@ export const STREAMS = ["stdout", "stderr"] as const;
 export type Stream = (typeof STREAMS)[number];
 
 /** One command of a script's `sh`. */
-export interface CommandRequest extends Pick<ChildRequest, "attemptId" | "cwd" | "worktree" | "mark"> {
+export interface CommandRequest
+  extends Pick<ChildRequest, "attemptId" | "cwd" | "worktree" | "snapshot" | "hooks" | "mark"> {
   /** For bash, with its values, its variables and its change of folder. */
   command: string;
   stdin?: string;
@@ -217,9 +237,9 @@ export interface CommandRequest extends Pick<ChildRequest, "attemptId" | "cwd" |
   timeoutMs: number;
 }
 
-export interface CommandHost {
+export interface CommandHost extends HookHost {
   /** Await this once the command is allowed, just before it starts. If it rejects, the command must not run. */
-  started(): Promise<void>;
+  started(worker?: string): Promise<void>;
   /** Await this for each piece of output, so that none piles up. */
   output(stream: Stream, text: string): Promise<void>;
 }
@@ -238,6 +258,12 @@ export interface ReadHost {
   perform(input: ReadRequest["input"]): Promise<string>;
 }
 
+export interface Lent {
+  hooks: string[];
+  call: NonNullable<HookHost["hook"]>;
+  close(): void;
+}
+
 /** `models`, `isPriced` and `isSubscribed` must answer at once, so a runner that is far away answers them from what it was last told. */
 export interface ChildRunner {
   /** `provider/id` of the model that a child gets by default. */
@@ -253,6 +279,14 @@ export interface ChildRunner {
   readonly continues?: boolean;
   /** It gives its children the texts of `host.steering()`. */
   readonly steers?: boolean;
+  /** It puts each step under the `hooks` of its request. */
+  readonly takesHooks?: boolean;
+  /** How long it may take to settle after an abort, if that is not five seconds. */
+  readonly graceMs?: number;
+  /** What remote children have from it: a level of thinking, the tools that it lacks, and its trust in the project. */
+  readonly lends?: { thinking?: Thinking; lacks: string[]; trusted: boolean };
+  /** Its gates and hooks, for a step on a worker. `tools` are absent for a command. */
+  lend?(request: Pick<ChildRequest, "cwd" | "mark">, tools: ToolPolicy | undefined, signal: AbortSignal): Lent;
   /** Every tool that a child could have, so that a misspelt one in `disallowedTools` is refused. */
   readonly tools?: string[];
   /** Every usable `provider/id`. Without this, any is accepted. */
@@ -273,10 +307,33 @@ export interface ChildRunner {
   run(request: ChildRequest, signal: AbortSignal, host: ChildHost): Promise<ChildResult>;
 }
 
+export interface RunListener {
+  /** The first launch in the run's chain of resumes. */
+  family: string;
+  warn(message: string): void;
+  /** Ends the run, which can then be resumed. */
+  fail(message: string): void;
+}
+
+/** Runs the steps in worktrees on a queue's workers. `run` and `exec` reject with `WorkerLost` if theirs is lost. */
+export interface RemoteRunner extends ChildRunner {
+  /** Of all the workers at the launch. */
+  readonly slots: number;
+  readonly notices: string[];
+  exec: Exec;
+  begin(listener: RunListener): void;
+  /** A step on this machine has ended, and may have written into any tree. */
+  workedHere(): void;
+  /** Once a run has `finished`, no resume needs the children that an earlier one left. */
+  close(finished: boolean): Promise<void>;
+}
+
 /** What a launch needs of its runner. */
 export interface Needs {
   projectRoot: string;
   rehearse: boolean;
+  /** The runner need have no model, since workers may run every child. */
+  modelOptional?: boolean;
   /** Tools that children must not get. */
   agentTools: string[];
 }

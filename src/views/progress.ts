@@ -31,6 +31,7 @@ export function callParts(call: CallState, now?: number): { mark: string; name: 
   const details = dotted(
     open ? activity(call, now) : call.replayed ? "[replayed]" : took,
     open && call.usage && `${call.usage.totalTokens.toLocaleString("en-US")} tok`,
+    call.worker && `on ${call.worker}`,
     call.retries && count(call.retries, "retry", "retries"),
     call.corrected && "corrected",
     call.afterTurn && `continued after turn ${call.afterTurn}`,

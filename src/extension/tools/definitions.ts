@@ -54,6 +54,7 @@ const WORKFLOW_PARAMETERS = closed({
     artifactRefs: { type: "array", items: closed(allOf("string", "runId", "artifactId", "name", "sha256")) },
   }),
   force: { type: "boolean" },
+  remote: text("A queue of workers"),
   rehearse: { type: "boolean", description: "Use a free placeholder model" },
   answers: { type: "object", description: "Rehearse with these answers, by label" },
   noOperator: { type: "boolean" },

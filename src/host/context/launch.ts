@@ -5,7 +5,7 @@ import type { RunHeader } from "../../model/result.js";
 import type { Target } from "../../model/workflow.js";
 import type { Carried } from "../../protocol/bridge.js";
 import type { Operator } from "../../protocol/control.js";
-import type { ChildRunner } from "../../protocol/runner.js";
+import type { ChildRunner, RemoteRunner } from "../../protocol/runner.js";
 import type { Settings } from "../limits/settings.js";
 import type { Script } from "../script/script.js";
 import type { Origin, Source, VerifiedInput } from "../store/reader.js";
@@ -28,6 +28,8 @@ export interface Launch {
   readonly personalLimits: GivenBudget;
   readonly carried: Carried | undefined;
   readonly runner: ChildRunner;
+  /** Where there is one, it has the steps in worktrees. */
+  readonly remote: RemoteRunner | undefined;
   /** The person who can be asked, if there is one. With `noOperator`, the script and its children may not. */
   readonly operator: Operator | undefined;
   readonly noOperator: boolean;

@@ -10,7 +10,7 @@ import { type BudgetStop, Budgets } from "../limits/budgets.js";
 import { CommandGate } from "../limits/command-gate.js";
 import { Holds } from "../limits/holds.js";
 import { type Claim, type Manifest, type RecordWriter, StartedProcesses } from "../store/writer.js";
-import type { Launch } from "./launch.js";
+import { type Launch, lineageOf } from "./launch.js";
 import { faultOf, type Outcome } from "./outcome.js";
 import { type Asked, Questions } from "./questions.js";
 import type { ScriptContext } from "./script.js";
@@ -64,7 +64,16 @@ export class RunContext {
       onStop: listener.onBudgetStop,
       askForMore: holds && !launch.request.noOperator ? (...asked) => this.holds.askForMore(...asked) : undefined,
     });
-    this.commands = new CommandGate(launch.request.commandConcurrency ?? availableParallelism());
+    const { commandConcurrency } = launch.request;
+    this.commands = new CommandGate(
+      commandConcurrency ?? availableParallelism(),
+      commandConcurrency ?? launch.remote?.slots,
+    );
+    launch.remote?.begin({
+      family: lineageOf(launch, root.runId),
+      warn: (message) => evidence.ended || this.guard(() => root.warn(message)),
+      fail: (message) => this.end({ failure: { origin: "runtime", message } }),
+    });
     this.admission = new Admission(this.budgets, this.clock, (entry) => {
       this.commands.setPaused(entry.paused !== undefined);
       listener.onControl(entry);

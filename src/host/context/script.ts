@@ -31,6 +31,7 @@ export interface OpenAttempt {
   decided: boolean;
   step: { key: string; steers?: string[]; once?: string };
   whyNotSteered: (() => string | false) | undefined;
+  runner: { steers?: boolean } | undefined;
   abort(failure: CallFailure): void;
 }
 

@@ -6,16 +6,24 @@ import type { Applicant } from "./admission.js";
 export class CommandGate {
   /** The commands that hold a place. */
   readonly running = new Pending();
-  private readonly gate: Gate;
+  /** For this machine, and for workers. */
+  private readonly gates: { here: Gate; away: Gate };
   private readonly waiting = new Set<Applicant>();
   private closedBy: CallFailure | undefined;
 
-  constructor(readonly places: number) {
-    this.gate = new Gate(places);
+  constructor(
+    private readonly here: number,
+    private readonly away = 0,
+  ) {
+    this.gates = { here: new Gate(here), away: new Gate(away) };
+  }
+
+  get places(): number {
+    return Math.max(this.here, this.away);
   }
 
   setPaused(paused: boolean): void {
-    this.gate.limit = paused ? 0 : this.places;
+    for (const where of ["here", "away"] as const) this.gates[where].limit = paused ? 0 : this[where];
   }
 
   /** Those that are running may finish. */
@@ -25,14 +33,15 @@ export class CommandGate {
   }
 
   /** Gives the function that gives the place back, or nothing if the applicant was aborted first. */
-  enter(applicant: Applicant): Promise<(() => void) | undefined> {
+  enter(applicant: Applicant, away: boolean): Promise<(() => void) | undefined> {
+    const gate = this.gates[away ? "away" : "here"];
     if (this.closedBy) applicant.abort(this.closedBy);
     if (applicant.failure) return Promise.resolve(undefined);
     this.waiting.add(applicant);
     return new Promise((resolve) => {
-      const callOff = this.gate.queue(() => {
+      const callOff = gate.queue(() => {
         this.waiting.delete(applicant);
-        this.running.add(new Promise<void>((leave) => resolve(leave)).then(() => this.gate.leave()));
+        this.running.add(new Promise<void>((leave) => resolve(leave)).then(() => gate.leave()));
       });
       applicant.onAbort(() => {
         this.waiting.delete(applicant);

@@ -9,6 +9,7 @@ import { oneLine, pick } from "../../common/text.js";
 import { check, positiveAmount, positiveInt, text } from "../../common/validate.js";
 import { type Budget, budgetSchema, type GivenBudget, type LaunchRequest } from "../../model/launch.js";
 import type { HoldPoints } from "../../model/result.js";
+import { queueName } from "../../model/worker.js";
 
 const MIB = 2 ** 20;
 
@@ -22,6 +23,8 @@ const DEFAULT_LIMITS = {
   toolIdleMs: 30 * 60_000,
   retries: 8,
   backoffMs: 1000,
+  workerSilenceMs: 15_000,
+  workerWaitMs: 120_000,
 };
 
 /** The tools by which popular extensions start, supervise and wait for agents of their own. */
@@ -42,6 +45,7 @@ const settingsSchema = z
     holds: z.strictObject({ agents: positiveInt, costUsd: positiveAmount }).partial(),
     agentTools: z.array(text),
     notify: text,
+    remote: queueName,
     carryOn: z.enum(["ask", "always", "never"]),
   })
   .partial();
@@ -52,6 +56,8 @@ export interface Settings {
   budget: Budget;
   /** The part of it that the user set. */
   userBudget: Partial<Budget>;
+  /** The concurrency of a run that by default has `usual`. */
+  concurrencyFor(usual: number): number;
   holds: HoldPoints;
   limits: Limits;
   /** Tools that start agents outside a run's budgets; children do not get them. */
@@ -59,6 +65,8 @@ export interface Settings {
   htmlTranscripts: boolean;
   /** Only the user's counts: it is a command. */
   notify: string | undefined;
+  /** Only the user's counts: it sends the project elsewhere. */
+  remote: string | undefined;
 }
 
 function read(dir: string): z.infer<typeof settingsSchema> {
@@ -92,10 +100,13 @@ export function readSettings(projectRoot: string, headless: boolean): Settings {
   return {
     budget: lower(budget, project.budget),
     userBudget: user.budget ?? {},
+    concurrencyFor: (usual) =>
+      Math.min(user.budget?.concurrency ?? usual, project.budget?.concurrency ?? Number.POSITIVE_INFINITY),
     holds: lower({ agents: 200, costUsd: 25, ...user.holds }, project.holds),
     limits: lower({ ...DEFAULT_LIMITS, ...user.limits }, project.limits),
     agentTools: [...(user.agentTools ?? AGENT_TOOLS), ...(project.agentTools ?? [])],
     notify: user.notify,
+    remote: user.remote,
     htmlTranscripts: !["", "0"].includes(process.env.LOCUS_PI_HTML_TRANSCRIPTS ?? ""),
   };
 }

@@ -24,7 +24,7 @@ export function steer(run: RunContext, typed: string, text: string): string {
   const { attempt, name, isCall } = openAttempt(run, typed);
   const problem =
     (!isCall && "it has no child") ||
-    (!run.launch.runner.steers && "this run's runner takes no messages for its children") ||
+    (!(attempt.runner ?? run.launch.runner).steers && "this run's runner takes no messages for its children") ||
     attempt.whyNotSteered?.();
   if (problem) throw invalidRequest(`${name} cannot be steered: ${problem}.`);
   if (text.trim() === "") throw invalidRequest(`Give the text for ${name}.`);

@@ -9,6 +9,7 @@ import { NOT_USED } from "../../model/questions.js";
 import { type FinishedRun, NO_REPEATS, type ResumePlan, type Start } from "../../model/result.js";
 import type { RunState, SoFar } from "../../model/state.js";
 import type { Target } from "../../model/workflow.js";
+import type { RemoteRunner } from "../../protocol/runner.js";
 import { continuedBy, endScript } from "../context/ending.js";
 import { lineageOf } from "../context/launch.js";
 import { ScriptContext } from "../context/script.js";
@@ -107,8 +108,10 @@ async function bind(root: ScriptContext, target: Target, { sha256 }: Script, not
 /** `base` is where the evidence goes, if not in the project. */
 async function start(request: LaunchRequest, frontend: Frontend, base?: string): Promise<[RunHandle, Run?]> {
   const reservation = new Reservation();
+  let remote: RemoteRunner | undefined;
   try {
     const prepared = await prepare(request, frontend, base);
+    remote = prepared.launch.remote;
     const notifier = new Notifier(frontend);
     const [root, lease] = await settleIn(prepared, frontend);
     notifier.started(root);
@@ -129,7 +132,11 @@ async function start(request: LaunchRequest, frontend: Frontend, base?: string):
       folder,
       state,
       start: { runId, runDir: folder.dir, header: state.header, budget: appliedBudget(root.launch.budget), notices },
-      done: (run?.done ?? endScript(root, () => refused)).finally(() => reservation.release()),
+      done: (run?.done ?? endScript(root, () => refused)).then(async (finished) => {
+        reservation.release();
+        await remote?.close(finished.disposition.status === "completed");
+        return finished;
+      }),
       stop: (reason) => void run?.command({ name: "stop", reason }),
       controls: run && controlsOf(run.command.bind(run)),
       async handOver(carry) {
@@ -148,6 +155,7 @@ async function start(request: LaunchRequest, frontend: Frontend, base?: string):
     return [handle, run];
   } catch (error) {
     reservation.release();
+    await remote?.close(false);
     const refusal = Refusal.from(error);
     const { code, message } = refusal;
     throw request.replies?.length && code !== "continue_refused"
@@ -165,9 +173,9 @@ export async function launch(given: unknown, frontend: Frontend): Promise<RunHan
       "consent_required",
       "Only a person can give full access, or allow a project's commands. Leave out trust.",
     );
-  if ((request.notify ?? request.replies) && frontend.byModel)
+  if ((request.notify ?? request.replies ?? request.sendIgnored) && frontend.byModel)
     throw invalidRequest(
-      "Only a person can set a command to notify, or answer a question. Leave out notify and replies.",
+      "Only a person can set a command to notify, answer a question or send ignored files. Leave out notify, replies and sendIgnored.",
     );
   return (await start(request, frontend))[0];
 }

@@ -7,10 +7,11 @@ import type { JournalLine } from "../../model/journal.js";
 import { type LaunchRequest, withGiven } from "../../model/launch.js";
 import type { RunHeader } from "../../model/result.js";
 import { isEmpty } from "../../model/tool-arguments.js";
+import { NO_QUEUE } from "../../model/worker.js";
 import { isTyped, type Target } from "../../model/workflow.js";
 import type { Carried } from "../../protocol/bridge.js";
 import type { Operator, RunEvent } from "../../protocol/control.js";
-import type { ChildRunner, Needs } from "../../protocol/runner.js";
+import type { ChildRunner, Needs, RemoteRunner } from "../../protocol/runner.js";
 import { locationOf, resolveTarget } from "../catalog/resolve.js";
 import { requireConsent } from "../context/consent.js";
 import type { Launch, ScriptToRun } from "../context/launch.js";
@@ -80,6 +81,9 @@ function inherit(
     ...fixed,
     waitForQuotaMs: request.waitForQuotaMs ?? binding.waitForQuotaMs,
     commandConcurrency: request.commandConcurrency ?? binding.commandConcurrency,
+    remote: request.remote ?? binding.remote,
+    // It was given for that queue's workers.
+    sendIgnored: request.sendIgnored ?? ((request.remote ?? binding.remote) === binding.remote && binding.sendIgnored),
     answers: request.answers ?? binding.answers,
     budget: { ...binding.budget, ...request.budget },
   };
@@ -139,6 +143,38 @@ function assertReadable({ dialect }: Script, { items, args, input }: LaunchReque
     throw invalidRequest("This script would read args and never see the input. Give only one.");
 }
 
+/** Unless someone has chosen the run's concurrency, this sets it to the workers' slots. */
+async function reachWorkers(
+  queue: string,
+  {
+    project,
+    request,
+    settings,
+    budget,
+    runner,
+    source,
+  }: Pick<Launch, "project" | "request" | "settings" | "budget" | "runner" | "source">,
+): Promise<RemoteRunner> {
+  const { openRemote } = await import("../remote/host/runner.js");
+  const { agentTools, limits } = settings;
+  const remote = await openRemote({
+    queue,
+    family: source?.binding.lineageId,
+    projectRoot: project.root,
+    local: runner,
+    agentTools,
+    sendIgnored: request.sendIgnored ?? false,
+    limits,
+  });
+  const unpriced = unpricedProblem(remote, budget);
+  if (unpriced) {
+    await remote.close(false);
+    throw new Refusal("launch_policy_refused", unpriced);
+  }
+  budget.concurrency = request.budget?.concurrency ?? settings.concurrencyFor(remote.slots);
+  return remote;
+}
+
 export interface Prepared {
   launch: Launch;
   toRun: ScriptToRun;
@@ -155,6 +191,8 @@ export async function prepare(given: LaunchRequest, frontend: Frontend, base?: s
   const settings = readSettings(project.root, headless);
   const { request, earlier, origin, inputs, inherited } = await complete(given, project);
   const budget = withGiven(settings.budget, request.budget);
+  request.remote ??= settings.remote;
+  const queue = request.rehearse || request.plan || request.remote === NO_QUEUE ? undefined : request.remote;
   const notices: string[] = [];
   let target: Target | undefined;
   let script: Script | undefined;
@@ -197,7 +235,12 @@ export async function prepare(given: LaunchRequest, frontend: Frontend, base?: s
       throw new Refusal("resume_refused", `${problem}. Resume it without --plan, and with --max-agents to bound it.`);
     }
     const { agentTools } = settings;
-    runner = await frontend.connect({ projectRoot: project.root, rehearse: request.rehearse ?? false, agentTools });
+    runner = await frontend.connect({
+      projectRoot: project.root,
+      rehearse: request.rehearse ?? false,
+      agentTools,
+      modelOptional: !!queue,
+    });
     const unpriced = unpricedProblem(runner, budget);
     if (unpriced) throw new Refusal("launch_policy_refused", unpriced);
     // A run that carries on has had its consent, for the script as it was.
@@ -207,6 +250,11 @@ export async function prepare(given: LaunchRequest, frontend: Frontend, base?: s
   }
   const resuming = { request, target, notices, outputInodes: outputsOf(frontend), ask };
   const source = earlier && script && (await openSource(earlier, { ...resuming, code: script }));
+  const earlierUsage = source && (await familyUsage(source.folder));
+  // Last, since it must be closed.
+  const remote =
+    script && queue ? await reachWorkers(queue, { project, request, settings, budget, runner, source }) : undefined;
+  notices.push(...(remote?.notices ?? []));
   const launch: Launch = {
     project,
     request,
@@ -215,6 +263,7 @@ export async function prepare(given: LaunchRequest, frontend: Frontend, base?: s
     personalLimits: personalLimits(given, byModel, inherited?.personalLimits),
     carried,
     runner,
+    remote,
     operator,
     noOperator: request.noOperator ?? (headless && !origin && (earlier?.binding.noOperator ?? true)),
     source,
@@ -227,14 +276,14 @@ export async function prepare(given: LaunchRequest, frontend: Frontend, base?: s
   const header: RunHeader = {
     workflow:
       (target && isInline(project.root, target.path) ? undefined : request.target) ?? script?.meta.name ?? "inline",
-    model: runner.model,
+    model: (remote ?? runner).model,
     rehearsal: request.rehearse || undefined,
     phases: script?.meta.phases,
     concurrency: budget.concurrency,
     holds: operator && holds,
     ceilingUsd: operator || carried?.mayCostMore ? undefined : holds?.costUsd,
     follows: (source ?? origin)?.folder.runId,
-    earlierUsage: source && (await familyUsage(source.folder)),
+    earlierUsage,
   };
   return { launch, toRun: { header, target, script, given: request }, notices, problem };
 }

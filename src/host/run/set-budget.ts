@@ -9,7 +9,7 @@ export function setBudget({ launch, root, budgets, holds, admission }: RunContex
   const budget = givenAxes(given);
   const changes = Object.entries(budget).map((pair) => pair.join("="));
   if (changes.length === 0) throw invalidRequest("Give a budget to change, such as --max-cost 20.");
-  const unpriced = unpricedProblem(launch.runner, budget);
+  const unpriced = unpricedProblem(launch.runner, budget) ?? (launch.remote && unpricedProblem(launch.remote, budget));
   if (unpriced) throw invalidRequest(unpriced);
   budgets.set(budget);
   holds.lift(budget);

@@ -223,7 +223,7 @@ export class StepRunner {
       const undone = !run.outcome && failure === INTERVENTIONS.retry;
       if (tree) ended.worktree = await tree.leave(step, { byChild: !!kind.calls, undone });
       if (step.overOldEdits && attempt.started && !undone) run.root.overOldEdits.push(nameOf(kind, step));
-      const retried = undone || (mayRetry && ended.worthRetrying === true);
+      const retried = undone || (ended.moves && !run.outcome) || (mayRetry && ended.worthRetrying === true);
       if (!retried) respond(this.keep(kind, step, recordOf(attempt, ended), id, ended.evidencePath));
       const unawaited = (failure?.status === "cancelled" && step.unawaited) || undefined;
       const skipped = (!run.outcome && failure === INTERVENTIONS.skip) || undefined;
@@ -242,10 +242,14 @@ export class StepRunner {
       });
       if (!retried) return false;
       const { label, phase } = fields;
-      script.evidence.note("retry", `${id} failed with ${failure?.cause}, so a new child tries again`, {
-        label,
-        phase,
-      });
+      script.evidence.note(
+        "retry",
+        `${id} failed with ${failure?.cause}, so ${kind.calls ? "a new child tries" : "it runs"} again`,
+        {
+          label,
+          phase,
+        },
+      );
       return true;
     } catch (error) {
       run.fault(error);

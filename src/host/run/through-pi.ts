@@ -8,8 +8,9 @@ import { setTimeout } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { codeOf, messageOf, Refusal } from "../../common/errors.js";
 import { outputInodes } from "../../common/files.js";
+import { REMOTE_VARIABLE } from "../../common/processes.js";
 import type { FinishedRun, Start } from "../../model/result.js";
-import { BRIDGE, type BridgeEvent, type BridgeRequest } from "../../protocol/bridge.js";
+import { BRIDGE, type BridgeEvent, type BridgeRequest, type WorkerRequest } from "../../protocol/bridge.js";
 import { Tail } from "../store/reader.js";
 
 const POLL_MS = 100;
@@ -21,10 +22,11 @@ export interface Watcher {
   /** Pi is sent the first of these that this process gets. */
   signals?: NodeJS.Signals[];
   started?(start: Start, journalPath: string): void;
+  said?(line: string): void;
   poll?(): Promise<void> | undefined;
 }
 
-type ToLaunch = Omit<BridgeRequest, "outputInodes">;
+type ToLaunch = Omit<BridgeRequest, "outputInodes"> | WorkerRequest;
 
 export interface Exit {
   start?: Start;
@@ -32,26 +34,39 @@ export interface Exit {
   detached?: boolean;
   /** Absent if Pi died during the run. */
   finished?: FinishedRun;
+  /** A worker has stopped as it should. */
+  stopped?: boolean;
   /** What this process was sent, and passed on. */
   signal?: NodeJS.Signals;
   stderr: string;
 }
 
 async function drive(dir: string, launch: ToLaunch, piArgs: string[], watcher: Watcher): Promise<Exit> {
-  const { cwd, signals = [] } = watcher;
-  await writeFile(
-    join(dir, BRIDGE.request),
-    JSON.stringify({ ...launch, outputInodes: outputInodes() } satisfies BridgeRequest),
-  );
+  const { signals = [] } = watcher;
+  const isWorker = "worker" in launch;
+  // A worker has no project, and its tools must not find the server's address.
+  const place = isWorker ? { cwd: dir, env: { ...process.env, [REMOTE_VARIABLE]: undefined } } : { cwd: watcher.cwd };
+  await writeFile(join(dir, BRIDGE.request), JSON.stringify({ ...launch, outputInodes: outputInodes() }));
   await writeFile(join(dir, BRIDGE.events), "");
   const stderr = await open(join(dir, "stderr"), "w");
   const shim = fileURLToPath(new URL("../bridge.ts", import.meta.url));
-  const args = ["--mode", "json", "--no-session", "-e", shim, ...piArgs, "-p", `/${BRIDGE.command} ${dir}`];
+  const args = [
+    "--mode",
+    "json",
+    "--no-session",
+    "-e",
+    shim,
+    ...piArgs,
+    "-p",
+    `/${isWorker ? BRIDGE.workerCommand : BRIDGE.command} ${dir}`,
+  ];
   // An open stdin would hang Pi. Its own process group keeps a terminal's Ctrl-C from reaching it twice.
-  const pi = spawn("pi", args, { cwd, stdio: ["ignore", "ignore", stderr.fd], detached: true });
+  const pi = spawn("pi", args, { ...place, stdio: ["ignore", "ignore", stderr.fd], detached: true });
   const exit: Exit = { stderr: "" };
   const forward = (signal: NodeJS.Signals) => {
-    if (!exit.signal) pi.kill(signal);
+    // At SIGTERM Pi kills its tools at once, so a worker gets that only the second time.
+    if (isWorker) pi.kill(exit.signal ? "SIGTERM" : "SIGINT");
+    else if (!exit.signal) pi.kill(signal);
     exit.signal ??= signal;
   };
   for (const signal of signals) process.on(signal, forward);
@@ -66,7 +81,8 @@ async function drive(dir: string, launch: ToLaunch, piArgs: string[], watcher: W
           if ("started" in event) {
             Object.assign(exit, { start: event.started, detached: event.detached });
             watcher.started?.(event.started, event.journalPath);
-          } else exit.finished = event.finished;
+          } else if ("said" in event) watcher.said?.(event.said);
+          else Object.assign(exit, event);
         }
       }
       await watcher.poll?.();

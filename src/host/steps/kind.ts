@@ -9,7 +9,7 @@ import type { AttemptFields, EndFields, Entry, StartFields } from "../../model/j
 import type { RecordedAnswer, Reply } from "../../model/record.js";
 import { type CallFailure, cancelled, type Usage } from "../../model/result.js";
 import type { StepRequest } from "../../protocol/messages.js";
-import { ABORT_GRACE_MS } from "../../protocol/runner.js";
+import { ABORT_GRACE_MS, type ChildRunner } from "../../protocol/runner.js";
 import type { RunContext } from "../context/run.js";
 import type { ScriptContext } from "../context/script.js";
 
@@ -95,6 +95,8 @@ export interface Ended extends Pick<RecordedAnswer, "model" | "text" | "worktree
   evidencePath?: string;
   /** Another attempt could go better. */
   worthRetrying?: boolean;
+  /** Its worker was lost, so it gets another attempt, whatever its `attempts`. */
+  moves?: boolean;
 }
 
 export type Replayed = Pick<Work, "fields"> & Pick<Ended, "line" | "evidencePath">;
@@ -112,6 +114,8 @@ export class Attempt {
   earlierCostUsd: number | undefined;
   /** Why its child would never get another text, if it would not. */
   whyNotSteered: (() => string | false) | undefined;
+  /** What runs its child or its command. */
+  runner: ChildRunner | undefined;
   private watched = false;
   private controller: AbortController | undefined;
   private readonly listeners: (() => void)[] = [];
@@ -143,6 +147,11 @@ export class Attempt {
     const { usage, earlierCostUsd } = this;
     if (!usage) return earlierCostUsd || undefined;
     return usage.costTotal === undefined ? undefined : usage.costTotal + (earlierCostUsd ?? 0);
+  }
+
+  /** How long its runner may take to settle after an abort, before the run goes on without it. */
+  get graceMs(): number {
+    return this.runner?.graceMs ?? ABORT_GRACE_MS;
   }
 
   get signal(): AbortSignal {
@@ -187,7 +196,7 @@ export class Attempt {
     let unlisten = () => {};
     const abandoned = new Promise<never>((_, reject) => {
       unlisten = whenAborted(this.signal, () => {
-        cancel = afterAwake(ABORT_GRACE_MS, reject);
+        cancel = afterAwake(this.graceMs, reject);
       });
     });
     try {

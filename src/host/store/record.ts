@@ -35,6 +35,8 @@ const bindingSchema = z.object({
   personalLimits: givenBudgetSchema,
   waitForQuotaMs: z.number().optional(),
   commandConcurrency: z.number().optional(),
+  remote: z.string().optional(),
+  sendIgnored: z.boolean().optional(),
   /** Relative to the project, so that the project can move. */
   workspace: z.object({ path: z.string() }),
   rehearse: z.boolean().default(false),

@@ -21,7 +21,7 @@ const ROOMY = { maxBuffer: 2 ** 28 };
 const saidBy = (error: unknown) => oneLine((error as { stderr?: string }).stderr || messageOf(error), 600);
 
 /** Hard links would be faster, but one child's edit would then reach every tree. */
-async function copyFolder(from: string, to: string): Promise<void> {
+export async function copyFolder(from: string, to: string): Promise<void> {
   const cloning = process.platform === "darwin" ? "-c" : "--reflink=auto";
   try {
     await run("cp", ["-a", cloning, from, to]);

@@ -37,7 +37,7 @@ async function borrow(dir: string, home: string): Promise<void> {
 }
 
 /** Not a worktree of its home: `git submodule update` in such a one redirects the user's own submodule. */
-async function initInner(dir: string, home: string, id: string): Promise<void> {
+export async function initInner(dir: string, home: string, id: string): Promise<void> {
   await mkdir(dir, { recursive: true });
   await plumb(dir, ["init", "--quiet", "--template=", `--object-format=${id.length === 40 ? "sha1" : "sha256"}`]);
   await borrow(dir, home);

@@ -25,6 +25,7 @@ import {
   type Pi,
   parentSession,
   setUi,
+  trustsProject,
   wrapStream,
 } from "./adapter.js";
 import { askTool } from "./ask-tool.js";
@@ -32,6 +33,7 @@ import { Bash } from "./bash.js";
 import { Conversation } from "./conversation.js";
 import { queuedUi } from "./dialogs.js";
 import { forceLastTry } from "./force-tool.js";
+import { lender, standIns } from "./lend.js";
 import { OnBehalf, steerByNotes } from "./on-behalf.js";
 import { withoutStrayKeys } from "./operator.js";
 import { probe, probeExtension } from "./probe.js";
@@ -49,12 +51,8 @@ import { isPriced } from "./turn.js";
 
 export const idOf = ({ provider, id }: Model<Api>) => `${provider}/${id}`;
 
-function defaultModel(ctx: ExtensionContext, rehearse: boolean): Model<Api> {
-  if (rehearse) return REHEARSAL_MODEL;
-  if (ctx.model && ctx.modelRegistry.hasConfiguredAuth(ctx.model)) return ctx.model;
-  const fix = "Log in with /login and choose one with /model, or add --rehearse to try the workflow without one.";
-  throw new Refusal("no_model", `Pi has no model to run agents with. ${fix}`);
-}
+const NO_MODEL =
+  "Pi has no model to run agents with. Log in with /login and choose one with /model, or add --rehearse to try the workflow without one.";
 
 /** `readingTools` are tools of ours that every child may have. */
 export async function connectToPi(
@@ -66,7 +64,11 @@ export async function connectToPi(
   const { sdk } = pi;
   const { rehearse, projectRoot } = needs;
   const parent = parentSession(pi);
-  const usual = defaultModel(ctx, rehearse);
+  const canRun = rehearse || (ctx.model && ctx.modelRegistry.hasConfiguredAuth(ctx.model));
+  if (!canRun && !needs.modelOptional) throw new Refusal("no_model", NO_MODEL);
+  // Without a login, a model that the user has named is still the one for workers.
+  const chosen = !rehearse && ctx.model && ctx.modelRegistry.find(ctx.model.provider, ctx.model.id) && ctx.model;
+  const usual = (canRun && !rehearse && ctx.model) || chosen || REHEARSAL_MODEL;
   const { thinkingLevel: usualThinking } = parent;
   const { modelRegistry } = ctx;
   const ui = ctx.hasUI ? withoutStrayKeys(pi, ctx.ui) : undefined;
@@ -99,7 +101,9 @@ export async function connectToPi(
   const checkTool = repositoryCheck(projectRoot, bash);
   let available: Map<string, Model<Api>> | undefined;
   const usable = () =>
-    (available ??= new Map([usual, ...modelRegistry.getAvailable()].map((model) => [idOf(model), model])));
+    (available ??= new Map(
+      [...(canRun ? [usual] : []), ...modelRegistry.getAvailable()].map((model) => [idOf(model), model]),
+    ));
   const modelOf = (id?: string) => (id === undefined || id === idOf(usual) ? usual : (usable().get(id) ?? usual));
   /** By attempt, for the children that are running. */
   const plainRequests = new Map<string, () => Promise<Fault | undefined>>();
@@ -107,6 +111,7 @@ export async function connectToPi(
   async function run(request: ChildRequest, signal: AbortSignal, host: ChildHost): Promise<ChildResult> {
     const { cwd, displayName, shape, entries, goOn } = request;
     const model = request.model === undefined ? usual : (usable().get(request.model) ?? usual);
+    if (model === usual && !canRun) throw new Error(NO_MODEL);
     const toolset = extensions.toolsetFor(request.tools);
     const returnTool = shape && new ReturnTool(shape, host, goOn?.verdict);
     const granted = [...(returnTool ? [returnTool.definition] : []), ...(request.ask ? [askTool(host)] : [])];
@@ -125,13 +130,10 @@ export async function connectToPi(
       settingsManager,
       sessionManager,
       model,
-      resourceLoader: viewOf(
-        pi,
-        resources,
-        projectRoot,
-        request,
-        toolset.extensions.map((each) => onBehalf.borrow(each)),
-      ),
+      resourceLoader: viewOf(pi, resources, projectRoot, request, [
+        ...toolset.extensions.map((each) => onBehalf.borrow(each)),
+        ...standIns(request.hooks, host, (): AgentSession => session),
+      ]),
       thinkingLevel: request.thinking ?? usualThinking,
       tools: [...toolset.tools, ...grantedNames],
       customTools: [...readingTools, checkTool((): AgentSession => session, request, host), ...granted],
@@ -223,20 +225,30 @@ export async function connectToPi(
     return `the extension ${culprit.path} replaces a file or shell tool, which in this Pi would act on the main checkout. Update Pi, or turn that extension off`;
   }
 
+  const tools = [...extensions.offer.usual, ...extensions.offer.onRequest, ...extensions.offer.dormant];
+  const lending = { parent, extensions, bash, open, showDialogs };
   return {
-    model: idOf(usual),
+    model: canRun || chosen ? idOf(usual) : undefined,
     parentSessionId: parent.sessionId,
     rehearsal: rehearse,
     reportsTools: true,
     continues: true,
     steers: true,
-    tools: [...extensions.offer.usual, ...extensions.offer.onRequest, ...extensions.offer.dormant],
+    takesHooks: true,
+    lends: {
+      // Pi holds the level down to what its own model can do.
+      thinking: canRun || chosen ? usualThinking : undefined,
+      lacks: FILE_TOOLS.filter((name) => !tools.includes(name)),
+      trusted: trustsProject(ctx) ?? true,
+    },
+    lend: lender(lending),
+    tools,
     models: () => [...usable().keys()],
     isPriced: (id) => isPriced(modelOf(id)),
     isSubscribed: (id) => !rehearse && isSubscribed(parent, modelOf(id)),
     worktreeProblem,
     tryPlain: async (attemptId) => plainRequests.get(attemptId)?.(),
     run,
-    ...scriptTools({ parent, extensions, bash, open, showDialogs }),
+    ...scriptTools(lending),
   };
 }

@@ -7,6 +7,7 @@ import type { Worktree } from "../../../model/worktree.js";
 import type { RunContext } from "../../context/run.js";
 import { Answers } from "../../runners/rehearsal.js";
 import type { Tree } from "../../trees/tree.js";
+import { awaitTurn } from "../away.js";
 import type { Attempt, Ended, Kind, Replayed, Step, Work } from "../kind.js";
 import { endOf, runChild } from "./answer.js";
 import {
@@ -71,8 +72,8 @@ export class Agents implements Kind {
   }
 
   /** Why the runner cannot keep this child inside its worktree, if it cannot. */
-  async worktreeProblem({ workspaceMode, tools }: ChildSetup): Promise<CallFailure | undefined> {
-    const problem = workspaceMode !== "project" && (await this.run.launch.runner.worktreeProblem?.(tools));
+  async worktreeProblem({ workspaceMode, tools, runner }: ChildSetup): Promise<CallFailure | undefined> {
+    const problem = workspaceMode !== "project" && (await runner.worktreeProblem?.(tools));
     return problem ? allocationFailure(problem) : undefined;
   }
 
@@ -117,11 +118,15 @@ export class Agents implements Kind {
       return endOf(call, attempt, run.budgets.stop);
     };
     if ("cause" in setup) return without(setup);
-    const { workspaceMode } = setup;
+    const { workspaceMode, runner, tools } = setup;
+    const { remote } = run.launch;
+    attempt.runner = runner;
     if (setup.fallback) script.warn(setup.fallback);
     const problem = workspaceMode !== "project" && (await this.worktreeProblem(setup));
     if (problem) return without(problem);
-    const permit = run.admission.permitFor(attempt, setup.model ?? run.launch.runner.model, call.leg?.id);
+    if (runner === remote && !tools.readOnly && !tools.bare) await awaitTurn(attempt);
+    if (remote && runner !== remote) attempt.defer(() => remote.workedHere());
+    const permit = run.admission.permitFor(attempt, setup.model ?? runner.model, call.leg?.id);
     // Not before its last line, and not before a fault has ended the run: the next child would start.
     attempt.defer(() => permit.close());
     if (!(await permit.admit())) return without();
@@ -138,7 +143,7 @@ export class Agents implements Kind {
     // Read only now, so that a queue of forks does not hold a conversation each.
     let from: Start = {};
     try {
-      if (step.goesOnFrom ?? step.follows) from = await startOf(step, call.name);
+      if (step.goesOnFrom ?? step.follows) from = await startOf(step, call.name, runner);
     } catch (error) {
       return without(failedWith("prompt-not-dispatched", messageOf(error)));
     }
@@ -155,7 +160,7 @@ export class Agents implements Kind {
     }
     const session = script.evidence.sessions.open(attempt.origin);
     const logTree = (tree: Worktree) => {
-      if (!run.launch.runner.continues) return;
+      if (!runner.continues) return;
       session.mark({ worktree: tree });
       session.flush();
     };

@@ -49,7 +49,7 @@ function logExchange({ session, request, call, attempt }: Child, facts: CallFact
 export async function runChild(child: Child): Promise<ChildEnd> {
   const { call, setup, attempt, request, session } = child;
   const { script, name, fields, round } = call;
-  const { runner } = script.launch;
+  const { runner } = setup;
   const { callId, displayName, prompt, cwd, model = runner.model } = request;
   const started = { model, round, displayName, worktreePath: request.worktree };
   const { unfinished } = child.from;
@@ -103,6 +103,7 @@ export async function runChild(child: Child): Promise<ChildEnd> {
   const line: EndFields = {
     providerError: failure && !failure.message.includes(error) ? error : undefined,
     ...started,
+    worker: child.worker,
     durationMs,
     usage: attempt.usage,
     turns: child.turns,

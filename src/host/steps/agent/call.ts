@@ -19,7 +19,7 @@ import {
 } from "../../../model/options.js";
 import { BadRestriction, type Restrictions } from "../../../model/restrictions.js";
 import { type CallFailure, failedWith } from "../../../model/result.js";
-import type { ToolPolicy } from "../../../protocol/runner.js";
+import type { ChildRunner, ToolPolicy } from "../../../protocol/runner.js";
 import type { Launch } from "../../context/launch.js";
 import type { ScriptContext } from "../../context/script.js";
 import { unpricedProblem } from "../../limits/budgets.js";
@@ -51,6 +51,7 @@ const LIMIT_AXES = { timeoutMs: "timeoutMs", maxTurns: "turns", maxToolCalls: "t
 const LIMITS = ["timeoutMs", "maxTurns", "maxToolCalls"] as const;
 
 export interface ChildSetup extends Routing {
+  runner: ChildRunner;
   persona?: Persona;
   tools: ToolPolicy;
   workspaceMode: WorkspaceMode;
@@ -129,7 +130,7 @@ function limitsOf({ restrictions }: Call, budget: Budget, persona: Persona | und
 
 export function setUpChild(
   call: Call,
-  { runner, noOperator, budget }: Launch,
+  { runner: local, remote, noOperator, budget }: Launch,
   personas: Personas,
 ): ChildSetup | CallFailure {
   const { options, restrictions, script } = call;
@@ -140,7 +141,7 @@ export function setUpChild(
     if (script.dialect !== "claude" || !harmless) return failedWith("unknown-agent", message);
     script.warn(`${message} A plain child stands in.`);
   }
-  if (options.ask && noOperator && !runner.rehearsal) {
+  if (options.ask && noOperator && !local.rehearsal) {
     const message =
       "The call has ask: true, but nobody can answer in this run. Run it in Pi's TUI or over RPC, or remove ask.";
     return failedWith("ask-unavailable", message);
@@ -152,6 +153,7 @@ export function setUpChild(
   const workspaceMode = workspaceModeOf(options) ?? (isolated ? "temporary-worktree" : "project");
   if (isolated && workspaceMode === "project")
     return allocationFailure('it is to be isolated, but has workspaceMode: "project". Remove one of the two');
+  const runner = (workspaceMode !== "project" && remote) || local;
   try {
     const tools = toolPolicy(
       sources,
@@ -162,7 +164,7 @@ export function setUpChild(
     const routing = route(options, persona, runner);
     const unpriced = unpricedProblem(runner, budget, routing.model);
     if (unpriced) throw new Error(unpriced);
-    return { ...routing, persona, tools, workspaceMode, limits: limitsOf(call, budget, persona) };
+    return { ...routing, runner, persona, tools, workspaceMode, limits: limitsOf(call, budget, persona) };
   } catch (error) {
     return failedWith("unclassified", messageOf(error));
   }

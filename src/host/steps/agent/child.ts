@@ -1,6 +1,6 @@
 // One running child: the host's side of the runner's seam, and the limits of its call.
 import { afterAwake } from "../../../common/clock.js";
-import { type FailureCause, messageOf, storageProblem } from "../../../common/errors.js";
+import { type FailureCause, messageOf, storageProblem, WorkerLost } from "../../../common/errors.js";
 import { count, nonBlank, oneLine, redact } from "../../../common/text.js";
 import { check } from "../../../common/validate.js";
 import type { Question } from "../../../model/handoff.js";
@@ -10,7 +10,6 @@ import { addUsage, type CallFailure, failedWith, NO_USAGE, type Usage } from "..
 import type { Worktree } from "../../../model/worktree.js";
 import type { Response } from "../../../protocol/control.js";
 import {
-  ABORT_GRACE_MS,
   type ChildEvent,
   type ChildHost,
   type ChildRequest,
@@ -26,6 +25,7 @@ import type { Permit } from "../../limits/admission.js";
 import { type Recovering, Recovery } from "../../limits/recovery.js";
 import { effectsOfTool } from "../../runners/tools.js";
 import { askDraft, type Mark, type Session, type StoredSession } from "../../store/writer.js";
+import { MAX_LOSSES } from "../away.js";
 import type { Attempt } from "../kind.js";
 import type { Call, ChildSetup } from "./call.js";
 import {
@@ -62,6 +62,7 @@ export class Child implements ChildHost, Recovering {
   readonly tryPlain: Recovering["tryPlain"];
   turns = 0;
   toolCalls = 0;
+  worker: string | undefined;
   private asks = 0;
   /** The verdict on the last turn of the attempt that it goes on from, until it takes another. */
   private judged: Verdict | undefined;
@@ -83,7 +84,8 @@ export class Child implements ChildHost, Recovering {
     private readonly permit: Permit,
     place: Place,
   ) {
-    const { runner, settings, noOperator, operator, request: launched } = context.launch;
+    const { runner } = setup;
+    const { settings, noOperator, operator, request: launched } = context.launch;
     const { rerunReason } = attempt.step;
     const holds = operator && !noOperator ? context.holds : undefined;
     const rules = {
@@ -112,16 +114,18 @@ export class Child implements ChildHost, Recovering {
     const { attempt } = this;
     let cancelGrace = () => {};
     attempt.onAbort(() => {
-      cancelGrace = afterAwake(ABORT_GRACE_MS, this.abandon);
+      cancelGrace = afterAwake(attempt.graceMs, this.abandon);
     });
-    if (!this.context.launch.runner.queues) this.started();
+    if (!this.setup.runner.queues) this.started();
     try {
       const result = await (this.from.unfinished ? this.goOn(this.from.unfinished) : this.startUntilOver());
       if (result.error === undefined && this.recovers) this.permit.answered();
       attempt.decide(this.judge(result));
       return result;
     } catch (error) {
-      attempt.decide(failedWith("prompt-not-dispatched", messageOf(error)));
+      attempt.decide(
+        failedWith(error instanceof WorkerLost ? "worker-lost" : "prompt-not-dispatched", messageOf(error)),
+      );
       return {};
     } finally {
       this.ended = true;
@@ -148,21 +152,24 @@ export class Child implements ChildHost, Recovering {
   }
 
   private get continues(): boolean {
-    return this.context.launch.runner.continues ?? false;
+    return this.setup.runner.continues ?? false;
   }
 
   /** Sets the session and the counts to where it starts from. */
   private begin(): void {
     const { unfinished, followed } = this.from;
-    const { shape } = this.request;
     this.attempt.earlierCostUsd = unfinished?.costUsd;
+    this.countFrom(unfinished);
+    this.session.begin(unfinished ?? followed, followed !== undefined, this.continues);
+    this.session.flush();
+  }
+
+  private countFrom(unfinished: StoredSession | undefined): void {
+    const { shape, scripted } = this.request;
     this.turns = unfinished?.turns ?? 0;
     this.toolCalls = unfinished?.tools.length ?? 0;
     this.toolsUsed = new Set(unfinished?.tools);
-    this.shaped =
-      shape && new ShapedAnswer(shape, this.attempt, this.context.launch.runner.rehearsal && !this.request.scripted);
-    this.session.begin(unfinished ?? followed, followed !== undefined, this.continues);
-    this.session.flush();
+    this.shaped = shape && new ShapedAnswer(shape, this.attempt, this.setup.runner.rehearsal && !scripted);
   }
 
   /** A stored session that its provider refuses, or that the runner cannot open, gives way to a fresh start. */
@@ -175,7 +182,7 @@ export class Child implements ChildHost, Recovering {
       if (result.error === undefined || !stuck() || !mayRefuseSession(this.recovery.fault)) return result;
       problem = `the provider refuses its stored session (${redact(oneLine(result.error, 200))})`;
     } catch (error) {
-      if (!stuck()) throw error;
+      if (!stuck() || error instanceof WorkerLost) throw error;
       problem = messageOf(error);
     }
     warnAfresh(attempt.step, this.call.name, problem);
@@ -197,20 +204,45 @@ export class Child implements ChildHost, Recovering {
     return result;
   }
 
+  /** A child whose worker is lost goes on from its last stored turn. */
   private async start(): Promise<ChildResult> {
-    const { attempt, from, shaped } = this;
+    const { session, attempt, call } = this;
+    let { from } = this;
+    this.from = { ...from, adopt: undefined };
+    for (let losses = 1; ; losses++) {
+      const { turns } = session;
+      try {
+        return await this.startFrom(from);
+      } catch (error) {
+        if (session.turns > turns) losses = 0;
+        if (!(error instanceof WorkerLost) || losses >= MAX_LOSSES) throw error;
+      }
+      from = this.from;
+      if (session.turns === 0 || !this.continues) this.begin();
+      else {
+        session.flush();
+        from = { unfinished: await call.script.evidence.sessions.stored.load(attempt.origin) };
+        this.countFrom(from.unfinished);
+      }
+    }
+  }
+
+  private async startFrom(from: Start): Promise<ChildResult> {
+    const { attempt, shaped } = this;
     let verdict: Verdict | undefined;
     for (const submission of from.unfinished?.submissions ?? []) verdict = await shaped?.submit(submission);
     this.judged = from.unfinished?.judged ? verdict : undefined;
     if (shaped?.failure) attempt.abort(shaped.failure);
     const earlier = from.unfinished ?? from.followed;
-    const request = earlier ? { ...this.request, ...earlierFields(from, this.continues, verdict) } : this.request;
+    const adopt = this.setup.runner === this.context.launch.remote ? from.adopt : undefined;
+    const request =
+      (earlier ?? adopt) ? { ...this.request, ...earlierFields(from, this.continues, verdict), adopt } : this.request;
     this.permit.sending();
     const given = await new Promise<unknown>((resolve, reject) => {
       this.abandon = () => resolve({ warnings: ["The child did not stop when it was aborted."] });
       // Whoever heard of its `agent_start` may have stopped the run, or skipped the call.
       if (attempt.failure) resolve({});
-      else Promise.resolve(this.context.launch.runner.run(request, attempt.signal, this)).then(resolve, reject);
+      else Promise.resolve(this.setup.runner.run(request, attempt.signal, this)).then(resolve, reject);
     });
     return check(childResultSchema, given, (problem) => new Error(`The runner's result is not valid: ${problem}.`));
   }
@@ -220,7 +252,9 @@ export class Child implements ChildHost, Recovering {
     return !this.request.scripted && !this.attempt.decided;
   }
 
-  started(): void {
+  started(worker?: string): void {
+    this.worker = worker;
+    if (worker) this.write({ kind: "agent_placed", callId: this.attempt.id, worker });
     this.timeout.begin();
   }
 
@@ -283,14 +317,17 @@ export class Child implements ChildHost, Recovering {
   emit(event: ChildEvent, byTool = false): void {
     const { context, attempt, session } = this;
     if (this.ended) return;
-    if (event.type === "entry") session.add(event.entry, context.fault);
-    else if (event.type === "streaming") session.stream(event.part, event);
+    if (event.type === "entry") {
+      session.add(event.entry, context.fault);
+      // An adopted child began this turn under another host.
+      if (session.turns > this.turns && this.worker) [this.turns, this.judged] = [session.turns, undefined];
+    } else if (event.type === "streaming") session.stream(event.part, event);
     else if (event.type === "process") context.guard(() => context.processes.starting());
     else if (event.type === "tool") void this.beforeTool(event);
     else {
       const usage = addUsage(attempt.usage ?? NO_USAGE, event.usage);
       attempt.usage = usage;
-      context.budgets.spend(event.usage, byTool || !context.launch.runner.isSubscribed?.(this.setup.model));
+      context.budgets.spend(event.usage, byTool || !this.setup.runner.isSubscribed?.(this.setup.model));
       if (event.type === "spend") return;
       this.recovery.answered();
       // The last turn is in `agent_end`.
@@ -309,6 +346,7 @@ export class Child implements ChildHost, Recovering {
       this.write(noteOf("return", refused, { callId: attempt.id }));
     }
     if (shaped.failure) attempt.abort(shaped.failure);
+    if (this.worker) this.flushSession();
     return verdict;
   }
 

@@ -5,7 +5,7 @@ import { messageOf } from "../../../common/errors.js";
 import { fieldsOf } from "../../../common/text.js";
 import type { CallFailure } from "../../../model/result.js";
 import type { Worktree } from "../../../model/worktree.js";
-import type { ChildRequest, Verdict } from "../../../protocol/runner.js";
+import type { ChildRequest, ChildRunner, Verdict } from "../../../protocol/runner.js";
 import type { Launch } from "../../context/launch.js";
 import { blamesRequest, type FaultKind } from "../../limits/faults.js";
 import type { StoredSession } from "../../store/writer.js";
@@ -18,6 +18,8 @@ export interface Start {
   followed?: StoredSession;
   /** The earlier attempt's own tree. One that had finished no turn leaves only this. */
   worktree?: Worktree;
+  /** The earlier attempt, where its work is as it left it. A worker may have got further with that. */
+  adopt?: string;
 }
 
 /** A child goes on with the paths that it has used, so in a copy of the project it would change the original. */
@@ -46,12 +48,12 @@ export async function unfinishedOf(step: Step): Promise<Start & { problem?: stri
     const { worktree, resumable, turns } = stored;
     if (!resumable || stored.follows !== follows) return {};
     const gone = worktree && !worktree.removed && !isOnDisk(script.launch.project.root, worktree);
-    if (turns === 0) return gone ? {} : { worktree };
+    if (turns === 0) return gone ? {} : { worktree, adopt: goesOnFrom };
     if (script.worktrees.of(step)?.holdsWorkOf(step) === false) return { problem: "its worktree was put back" };
     if (gone) return { problem: "its worktree is gone" };
     const original = originalNamedBy(stored, script.launch);
     if (original) return { problem: `its conversation names ${original}, of which this project is a copy` };
-    return { unfinished: stored, worktree };
+    return { unfinished: stored, worktree, adopt: goesOnFrom };
   } catch (error) {
     return { problem: messageOf(error) };
   }
@@ -69,10 +71,8 @@ export async function freshStart({ script, follows }: Step): Promise<Start> {
 }
 
 /** `name` is the call's, for a warning. */
-export async function startOf(step: Step, name: string): Promise<Start> {
-  const { problem, ...start }: Start & { problem?: string } = step.script.launch.runner.continues
-    ? await unfinishedOf(step)
-    : {};
+export async function startOf(step: Step, name: string, runner: ChildRunner): Promise<Start> {
+  const { problem, ...start }: Start & { problem?: string } = runner.continues ? await unfinishedOf(step) : {};
   if (problem) warnAfresh(step, name, problem);
   return start.unfinished ? start : { ...start, ...(await freshStart(step)) };
 }
@@ -100,6 +100,7 @@ export const byOperator = (failure: CallFailure | undefined) =>
 /** Whether a child was cut short by something other than its own doing. `fault` is what its last request met. */
 export function wasCutShort(failure: CallFailure, fault: FaultKind | undefined): boolean {
   if (failure.status === "cancelled") return !byOperator(failure);
+  if (failure.cause === "worker-lost") return true;
   const ofProvider = failure.cause === "provider-error" || failure.cause === "host-turn-timeout";
   return ofProvider && fault !== undefined && !blamesRequest(fault);
 }

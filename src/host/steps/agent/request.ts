@@ -4,6 +4,7 @@ import { oneLine } from "../../../common/text.js";
 import type { Worktree } from "../../../model/worktree.js";
 import type { ChildRequest, Scripted } from "../../../protocol/runner.js";
 import type { RunContext } from "../../context/run.js";
+import { snapshotFor } from "../away.js";
 import { confined, placeIn } from "../folders.js";
 import type { Attempt } from "../kind.js";
 import type { Call, ChildSetup } from "./call.js";
@@ -30,6 +31,7 @@ export function requestOf(
     displayName: `${oneLine(options.title ?? options.label ?? name, 60)} (${petname})`,
     cwd: options.cwd === undefined ? place.cwd : confined(place, options.cwd, "folder", "agent"),
     worktree: tree && place.root,
+    snapshot: snapshotFor(attempt.step, tree),
     model: setup.model,
     thinking: setup.thinking,
     persona: setup.persona?.prompt,

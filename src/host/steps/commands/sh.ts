@@ -1,6 +1,6 @@
 // sh: the kind of step that is a command. It takes each attempt through the commands' gate, its folder and the runner.
 import { relative } from "node:path";
-import { attempted, codeOf, DslError, messageOf } from "../../../common/errors.js";
+import { attempted, codeOf, DslError, messageOf, WorkerLost } from "../../../common/errors.js";
 import { count, duration, fieldsOf, oneLine, slug } from "../../../common/text.js";
 import { check } from "../../../common/validate.js";
 import { type CommandResult, commandResultSchema } from "../../../model/commands.js";
@@ -14,6 +14,7 @@ import type { CommandHost, CommandRequest, Exec } from "../../../protocol/runner
 import type { RunContext } from "../../context/run.js";
 import type { Answers } from "../../runners/rehearsal.js";
 import { execLocally } from "../../runners/shell.js";
+import { awaitTurn, MAX_LOSSES, snapshotFor } from "../away.js";
 import { confined, placeIn, treeOf } from "../folders.js";
 import type { Attempt, Ended, Kind, Replayed, Step, Work } from "../kind.js";
 import { type Command, readCommand } from "./command.js";
@@ -41,7 +42,12 @@ export class Commands implements Kind {
 
   prepare(step: Step): Work {
     const command = readCommand(step);
-    return { fields: fieldsFor(command, step), run: (attempt) => this.attempt(command, attempt) };
+    let losses = 0;
+    const run = async (attempt: Attempt) => {
+      const ended = await this.attempt(command, attempt);
+      return { ...ended, moves: attempt.failure?.cause === "worker-lost" && ++losses < MAX_LOSSES };
+    };
+    return { fields: fieldsFor(command, step), run };
   }
 
   subjectOf(step: Step): string | undefined {
@@ -74,7 +80,12 @@ export class Commands implements Kind {
     const { run } = this;
     const { id: callId, step, fields } = attempt;
     const { evidence } = step.script;
-    const leave = await run.commands.enter(attempt);
+    const { runner, remote } = run.launch;
+    const away = remote && command.workspaceHandle !== undefined;
+    attempt.runner = away ? remote : runner;
+    if (away) await awaitTurn(attempt);
+    else if (remote) attempt.defer(() => remote.workedHere());
+    const leave = await run.commands.enter(attempt, !!away);
     if (leave) attempt.defer(leave);
     const name = { callId, name: nameOf(command), stage: fields.phase };
     const output = new Output(evidence, name);
@@ -86,7 +97,7 @@ export class Commands implements Kind {
     } catch (error) {
       const tooLong = codeOf(error) === "E2BIG" && "It is too long for the shell, stdin included. Use a file.";
       const message = error instanceof DslError ? error.message : `sh(): ${tooLong || messageOf(error)}`;
-      attempt.decide(failedWith("unclassified", message));
+      attempt.decide(failedWith(error instanceof WorkerLost ? "worker-lost" : "unclassified", message));
     }
     const [texts, wholePaths] = output.close();
     const exitCode = attempt.failure ? undefined : ran.exitCode;
@@ -124,6 +135,7 @@ export class Commands implements Kind {
       command: (folder ? `cd ${quoted(`./${folder}`)} || exit\n` : "") + command.exports + command.text,
       cwd: place.cwd,
       worktree: tree && place.root,
+      snapshot: snapshotFor(attempt.step, tree),
       stdin: command.stdin,
       timeoutMs: command.timeoutMs ?? launch.settings.limits.toolIdleMs,
       mark: processes.mark,
@@ -132,14 +144,15 @@ export class Commands implements Kind {
 
   private async execute(command: Command, attempt: Attempt, tree: Worktree | undefined, output: Output) {
     const { run } = this;
-    const { runner, settings } = run.launch;
+    const { settings } = run.launch;
+    const { runner } = attempt;
     const request = this.requestOf(command, attempt, tree);
     let startedAt: number | undefined;
     let disarm = () => {};
-    const start = () => {
-      attempt.start({ worktreePath: request.worktree });
+    const start = (worker: string | undefined) => {
+      attempt.start({ worktreePath: request.worktree, worker });
       attempt.did(ANY_EFFECT);
-      if (!this.isRehearsal) run.processes.starting();
+      if (!this.isRehearsal && !worker) run.processes.starting();
       // After a crash, a resume must know that the command may have run, and what it is called.
       run.record.flush();
       run.root.evidence.flush();
@@ -148,8 +161,8 @@ export class Commands implements Kind {
       disarm = run.clock.after(request.timeoutMs, () => attempt.abort(failedWith("call-timeout", late)));
     };
     const host: CommandHost = {
-      async started() {
-        if (!attempt.failure) run.guard(start);
+      async started(worker) {
+        if (!attempt.failure) run.guard(() => start(worker));
         if (attempt.failure) throw new Error(attempt.failure.message);
       },
       async output(stream, text) {
@@ -160,7 +173,7 @@ export class Commands implements Kind {
         attempt.abort(failedWith("command-failed", message));
       },
     };
-    const exec = this.isRehearsal ? this.rehearsed(command, attempt) : (runner.exec?.bind(runner) ?? execLocally);
+    const exec = this.isRehearsal ? this.rehearsed(command, attempt) : (runner?.exec?.bind(runner) ?? execLocally);
     try {
       const { exitCode } = await attempt.unlessAbandoned(exec(request, attempt.signal, host)).catch((error) => {
         if (attempt.failure) return { exitCode: undefined };

@@ -1,0 +1,39 @@
+// `worker`: serves a queue through the user's own pi, until it is told to stop.
+import { invalidRequest, messageOf } from "../common/errors.js";
+import { REMOTE_VARIABLE } from "../common/processes.js";
+import { check } from "../common/validate.js";
+import { runThroughPi, type Watcher } from "../host/run/through-pi.js";
+import { milliseconds, wholeNumber } from "../model/flags.js";
+import { EXIT } from "../model/outcome.js";
+import { workerOptionsSchema } from "../model/worker.js";
+import { printJson, tell } from "./print.js";
+
+type Options = Partial<Record<"queue" | "slots" | "setup" | "name" | "keep", string>> & {
+  once?: boolean;
+  json?: boolean;
+};
+
+function read(flag: string, typed: string | undefined, as: (typed: string) => number): number | undefined {
+  try {
+    return typed === undefined ? undefined : as(typed);
+  } catch (error) {
+    throw invalidRequest(`${flag} ${typed}: ${messageOf(error)}.`);
+  }
+}
+
+export async function worker({ json, slots, keep, ...given }: Options): Promise<number> {
+  const numbers = { slots: read("--slots", slots, wholeNumber), keepMs: read("--keep", keep, milliseconds) };
+  const options = check(workerOptionsSchema, { ...given, ...numbers }, (problem) => invalidRequest(`--${problem}.`));
+  const watcher: Watcher = {
+    signals: ["SIGINT", "SIGTERM", "SIGHUP"],
+    said: (said) => (json ? printJson({ said }) : tell(said)),
+  };
+  const { stopped, signal, stderr } = await runThroughPi(
+    { worker: options, address: process.env[REMOTE_VARIABLE] },
+    [],
+    watcher,
+  );
+  if (stopped || signal) return 0;
+  tell(`Pi ended under the worker.\n${stderr.trim().slice(-2000)}`);
+  return EXIT.failed;
+}

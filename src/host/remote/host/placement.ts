@@ -1,0 +1,125 @@
+// One step on one worker, as the host sees it: from its ticket to its end, or to the loss of that worker.
+import { randomUUID } from "node:crypto";
+import { Pending, whenAborted } from "../../../common/async.js";
+import { WorkerLost } from "../../../common/errors.js";
+import { oneLine } from "../../../common/text.js";
+import { type Handlers, type Order, type StepEnding, TO_HOST } from "../../../protocol/remote.js";
+import type { Taken } from "../../trees/take.js";
+import { Packs, unpack } from "../../trees/transfer.js";
+import type { Exchange } from "../exchange.js";
+import type { Line } from "../line.js";
+import type { Tickets } from "./tickets.js";
+import type { TreesAway } from "./trees.js";
+
+/** Beats: for a worker that is asked for a child to speak, for one that is told to stop to be heard, and for it to stop. */
+const PATIENCE = { adoption: 3, stopHeard: 3, stop: 25 };
+
+export interface Placing {
+  dir: string;
+  taken: Taken;
+  order: Order;
+  signal: AbortSignal;
+  handlers: Handlers<typeof TO_HOST>;
+  /** The worker that has this attempt's child, from a host that died. */
+  adopt?: { worker: string; attemptId: string };
+}
+
+export class Placement {
+  readonly line: Line;
+  /** Its name, once one has spoken. */
+  worker: string | undefined;
+  /** Gives nothing for a step that was aborted, and for a child that its worker does not hand over. */
+  readonly ended: Promise<StepEnding | undefined>;
+  private settle: (outcome?: StepEnding | Error) => void = () => {};
+  private started = false;
+  private beats = 0;
+  private abortedAt: number | undefined;
+  /** The snapshot that the host's folder is at. */
+  private at: string;
+  private packs: Packs | undefined;
+  private readonly arriving = new Pending();
+
+  constructor(
+    exchange: Exchange,
+    private readonly tickets: Tickets,
+    private readonly trees: TreesAway,
+    private readonly placing: Placing,
+  ) {
+    const { signal, adopt, taken } = placing;
+    const id = randomUUID();
+    this.at = taken.id;
+    const onClose = (problem?: string) => this.lose(problem ?? "it has stopped");
+    this.line = exchange.line(id, undefined, { calls: TO_HOST, handlers: this.handlers(), onClose });
+    const outcome = new Promise<StepEnding | Error | undefined>((resolve) => {
+      this.settle = (given) => {
+        // First, so that nothing more of this worker is heard.
+        this.line.close();
+        resolve(given);
+      };
+    });
+    if (adopt) void exchange.notify(adopt.worker, { ticket: { line: id, host: exchange.id, adopt: adopt.attemptId } });
+    else tickets.add(id);
+    const unlisten = whenAborted(signal, () => {
+      this.abortedAt = this.beats;
+      if (this.started) this.line.tell("abort");
+      else this.settle();
+    });
+    this.ended = outcome.then(async (given) => {
+      unlisten();
+      tickets.withdraw(id);
+      await this.arriving.drained();
+      if (given instanceof Error) throw given;
+      return given;
+    });
+  }
+
+  /** `deaf` counts the beats for which the server has been silent. */
+  beat(silentBeats: number, deaf: number): void {
+    const { line, abortedAt, placing } = this;
+    this.beats++;
+    if (abortedAt !== undefined) {
+      if (line.quiet + deaf > PATIENCE.stopHeard || this.beats - abortedAt > PATIENCE.stop) this.settle();
+    } else if (!line.peer) {
+      if (placing.adopt && line.quiet > PATIENCE.adoption) this.settle();
+    } else if (line.quiet > silentBeats) this.lose(`it was silent for ${silentBeats} s`);
+  }
+
+  private lose(why: string): void {
+    const { signal, adopt } = this.placing;
+    if (signal.aborted || (adopt && !this.started)) this.settle();
+    else this.settle(new WorkerLost(`The worker ${this.worker ?? ""} was lost: ${oneLine(why, 300)}.`));
+  }
+
+  private handlers(): Handlers<typeof TO_HOST> {
+    const { dir, taken, order, handlers } = this.placing;
+    const { trees } = this;
+    return {
+      ...handlers,
+      hello: (name) => {
+        this.worker = oneLine(name, 80);
+        this.tickets.taken(this.line.id);
+        return order;
+      },
+      parcel: async (known) => {
+        this.packs = await new Packs().add(dir, taken, known);
+        return { packs: this.packs.list, ...(await trees.gitSettings()) };
+      },
+      part: (pack, offset) => this.packs?.part(pack, offset),
+      started: () => {
+        this.started = true;
+        this.packs = undefined;
+        return handlers.started?.();
+      },
+      tree: async (snapshot, packs) => {
+        await unpack(trees.root, packs, (...which) => this.line.call("part", ...which));
+        if (!this.line.isOpen) return;
+        const following = trees.follow(dir, this.at, snapshot);
+        this.arriving.add(following.catch(() => "its worker is told"));
+        await following;
+        this.at = snapshot;
+      },
+      ping() {},
+      done: (ending) => this.settle(ending),
+    };
+  }
+}

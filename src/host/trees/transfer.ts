@@ -1,0 +1,73 @@
+// Moves a snapshot's objects between repositories on two machines, as git's packs: one for the checkout, and one for each
+// repository in it.
+import { appendFileSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { ifPresent } from "../../common/files.js";
+import { commonDirOf } from "../../common/git-status.js";
+import type { PackList } from "../../protocol/remote.js";
+import { gitDirIn } from "./place.js";
+import { homeOf, linesOf, plumb, plumbBytes } from "./plumbing.js";
+import type { Taken } from "./take.js";
+
+const PART_BYTES = 2 ** 20;
+/** As git's own `unpackLimit`: fewer objects are not worth a pack of their own. */
+const LOOSE_OBJECTS = 100;
+
+export const idsIn = ({ id, inner }: Taken): string[] => [id, ...[...inner.values()].flatMap(idsIn)];
+
+const shallowPath = (dir: string) => join(commonDirOf(gitDirIn(dir)), "shallow");
+
+/** The commits at which a shallow clone's history ends. */
+export const shallowIn = (dir: string) => linesOf(ifPresent(() => readFileSync(shallowPath(dir), "utf8")) ?? "");
+
+async function packOf(dir: string, id: string, known: string[]): Promise<Buffer> {
+  const input = known.map((each) => `${each}\n`).join("");
+  const here = (await plumb(dir, ["cat-file", "--batch-check"], { input })).match(/^\w+(?= commit )/gm) ?? [];
+  // A snapshot does not descend from the one before it, so its files must be named too.
+  const revisions = [id, ...here.flatMap((each) => [`^${each}`, `^${each}^{tree}`])];
+  const flags = ["--revs", "--stdout", "--quiet", "--delta-base-offset"];
+  return plumbBytes(dir, ["pack-objects", ...flags], { input: `${revisions.join("\n")}\n` });
+}
+
+/** A snapshot on its way out. */
+export class Packs {
+  readonly list: PackList = [];
+  private readonly packs: Buffer[] = [];
+
+  /** `known` are commits that the other side has, with all their history. */
+  async add(dir: string, { id, inner }: Taken, known: string[], submodules: string[] = []): Promise<this> {
+    if (!known.includes(id)) {
+      const pack = await packOf(dir, id, known);
+      this.packs.push(pack);
+      this.list.push({ submodules, bytes: pack.length, shallow: shallowIn(dir) });
+    }
+    for (const [path, each] of inner)
+      await this.add(each.home, each, known, each.isSubmodule ? [...submodules, path] : submodules);
+    return this;
+  }
+
+  part(pack: number, offset: number): string {
+    return this.packs[pack]?.toString("base64", offset, offset + PART_BYTES) ?? "";
+  }
+}
+
+/** Only a cache `takesShallow`: the user's own repository is never made shallow. */
+export async function unpack(
+  root: string,
+  list: PackList,
+  part: (pack: number, offset: number) => Promise<unknown>,
+  takesShallow = false,
+): Promise<void> {
+  for (const [n, { submodules, bytes, shallow }] of list.entries()) {
+    const home = submodules.reduce(homeOf, root);
+    const parts: Buffer[] = [];
+    for (let offset = 0; offset < bytes; offset += PART_BYTES)
+      parts.push(Buffer.from(String(await part(n, offset)), "base64"));
+    const input = Buffer.concat(parts);
+    await plumb(home, input.readUInt32BE(8) < LOOSE_OBJECTS ? ["unpack-objects", "-q"] : ["index-pack", "--stdin"], {
+      input,
+    });
+    const ends = takesShallow ? shallow.filter((commit) => !shallowIn(home).includes(commit)) : [];
+    if (ends.length > 0) appendFileSync(shallowPath(home), `${ends.join("\n")}\n`);
+  }
+}
