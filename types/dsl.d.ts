@@ -61,8 +61,11 @@ export interface Dsl {
     question: string,
     options?: { label?: string; title?: string; choice?: readonly Choice[]; detail?: string },
   ): Promise<Choice>;
-  /** Makes a git worktree at `ref`, by default `HEAD`, for steps to share through `workspaceHandle`. */
-  workspace(label: string, ref?: string): Promise<string>;
+  /**
+   * Makes a git worktree at `ref`, by default `HEAD`, for steps to share through `workspaceHandle`.
+   * With `into`, no step starts there if a merge into that branch would be refused.
+   */
+  workspace(label: string, ref?: string, options?: { into?: string }): Promise<string>;
   /** The patch of a worktree since its base. Binary files are only named. */
   diff(workspaceHandle: string): Promise<string>;
   /** Commits a worktree's work to a branch that is not checked out. After a conflict the tree holds the half-done merge. */
@@ -70,6 +73,11 @@ export interface Dsl {
     workspaceHandle: string,
     options: { into: string; message?: string; label?: string; title?: string },
   ): Promise<{ merged: true; commit: string } | { merged: false; conflicts: string[] }>;
+  /** Merges nothing, and takes off the branch what this tree's merges put there, if a resume has undone them. */
+  merge(
+    workspaceHandle: string,
+    options: { into: string; withdraw: true; message?: string; label?: string; title?: string },
+  ): Promise<{ merged: false; conflicts: string[] }>;
   items(): readonly string[];
   /** Names the stage of this branch. */
   phase(name: string): void;

@@ -28,7 +28,7 @@ export const METHODS = new Map<string, Method>([
   ["sh", { gives: "command", promise: true, touchesHost: true, claude: true }],
   ["glob", { gives: "list", promise: true, touchesHost: true, claude: true, step: ["patterns", "options"] }],
   ["readFile", { gives: "opaque", promise: true, touchesHost: true, claude: true, step: ["path", "options"] }],
-  ["workspace", { gives: "opaque", promise: true, touchesHost: true, claude: true, step: ["label", "ref"] }],
+  ["workspace", { gives: "opaque", promise: true, touchesHost: true, claude: true, step: ["label", "ref", "options"] }],
   ["diff", { gives: "opaque", promise: true, touchesHost: true, claude: true, step: ["workspaceHandle"] }],
   ["merge", { gives: "opaque", promise: true, touchesHost: true, claude: true, step: ["workspaceHandle", "options"] }],
   ["ask", { gives: "opaque", promise: true, text: 0, claude: true, step: ["question", "options"] }],

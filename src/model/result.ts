@@ -207,7 +207,7 @@ const resultSchema = z.object({
   artifactRefsOmitted: number.optional(),
   resourceEvidence: z.custom<object[]>(),
   workspaceEvidence: z.custom<object[]>(),
-  /** The worktrees that are still on disk, or whose work only a ref has. */
+  /** The worktrees that are still on disk, or whose work only a ref or a copy has. */
   worktrees: z.array(worktreeSchema).optional(),
   childRuns: z.custom<SubworkflowRun[]>().optional(),
   resumeFromRunId: text.optional(),

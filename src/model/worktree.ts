@@ -3,6 +3,7 @@ import * as z from "zod";
 import type { Ref } from "./handoff.js";
 
 const text = z.string();
+const copy = text.regex(/^[0-9a-f-]+$/).optional();
 const commit = text.regex(/^[0-9a-f]+$/).optional();
 
 /** A git worktree that a run made. Its paths are relative to the project. */
@@ -26,19 +27,28 @@ export const worktreeSchema = z.object({
   /** In the record: the snapshot before a step, and the requests of the other steps whose edits its own may hold. */
   before: commit,
   beside: z.array(text).optional(),
+  /** The copy of its ignored files that goes with `snapshot`, and with `before`. Absent where there were none. */
+  copy,
+  copyBefore: copy,
   /** It has no folder. */
   removed: z.boolean().optional(),
   patch: z.custom<Ref>().optional(),
   patchPath: text.optional(),
   /** The first paths in it that git ignores. The patch leaves them out: they can be a build, or a secret. */
   ignored: z.array(text).optional(),
+  /** The folder with a copy of its ignored files, once its own is gone. */
+  ignoredPath: text.optional(),
   /** Why its state could not be read. */
   problem: text.optional(),
 });
 
 export type Worktree = z.infer<typeof worktreeSchema>;
 
-/** What `clean` did. `refs` hold a folder's work, and `ignored` are the files that went with it. */
+/** Whether a recorded step left its tree as it found it. */
+export const leftAlone = ({ before, snapshot, copyBefore, copy }: Worktree) =>
+  before === snapshot && copyBefore === copy;
+
+/** What `clean` did. `refs` hold a folder's work, and `ignored` are the files that they lack. */
 export interface Cleaned {
   runId: string;
   removed: { path: string; refs: string[]; ignored: string[] }[];

@@ -49,6 +49,15 @@ function worktrees(run: FinishedRun, command: Command | false): string {
   );
 }
 
+function ignoredCopies({ worktrees: all = [] }: FinishedRun): string {
+  const copied = all.filter(({ ignoredPath }) => ignoredPath);
+  return section(
+    "Ignored files of removed worktrees, kept until the run is pruned",
+    copied.slice(0, MAX_WORKTREES).map(({ id, ignoredPath }) => field(id, ignoredPath)),
+    copied.length > MAX_WORKTREES && "the rest: see result.json",
+  );
+}
+
 /** Names the steps that a resume runs where their earlier edits still are. */
 export function oldEditsText(verb: string, names: string[] = []): string | false {
   return names.length > 0 && `${verb} again on top of old edits in the main checkout: ${oneLine(listed(names), 1000)}`;
@@ -119,6 +128,7 @@ export function closingLines(run: FinishedRun, command: Command | false): string
       "not saved": !resultPersistence.ok && resultPersistence.message,
     }),
     worktrees(run, command),
+    ignoredCopies(run),
     command && nextSteps(run, command),
     fields("Failure", {
       stage: failure?.stage,

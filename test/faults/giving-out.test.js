@@ -158,9 +158,6 @@ describe(PI.name, () => {
     const answer = async (n, option, meanwhile) => {
       const { id, title, options } = await until(() => dialogs()[n]);
       expect(title).toContain("refuses every request for mock/m");
-      await until(() => project.model.open === 0);
-      // A refusal that has left the server must reach the host before the answer does, or it is asked about again.
-      await new Promise((resolve) => setTimeout(resolve, 1000));
       meanwhile?.();
       rpc.send({ type: "extension_ui_response", id, value: options[option] });
       return storedResult(await until(() => receiptsOf(rpc, "end")[n]));

@@ -93,3 +93,29 @@ test("a rehearsal's scripted errors stop nothing", async () => {
     expect(run).toMatchObject({ exitCode: 4, totals: { lost: 8 } });
   }
 });
+
+test.for([
+  ["known words", "Your credit balance is too low."],
+  ["words that say nothing", "Nope."],
+])("a refusal in %s that was on its way when a person said to go on is sent again, unasked", async ([, error]) => {
+  let goOn;
+  const wentOn = new Promise((resolve) => {
+    goOn = resolve;
+  });
+  let asked = 0;
+  const runner = fakeRunner(async ({ prompt }) => {
+    if (asked > 0) return "ok";
+    if (prompt === "first") return { error: "Your credit balance is too low." };
+    await wentOn;
+    return { error };
+  });
+  runner.operator = {
+    async ask([{ options }]) {
+      asked++;
+      void setImmediate().then(goOn);
+      return [{ answer: options[0] }];
+    },
+  };
+  const run = await runBody(FAN, { items: ["late", "first"], runner });
+  expect([asked, run.result]).toEqual([1, ["ok", "ok"]]);
+});

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { runWorkflow } from "pi-workflow-host";
 import { expect, test } from "vitest";
 import { git, repository } from "../support/git.js";
+import { scratch } from "../support/scratch.js";
 
 const ODD = "b $(exit 1) 'c'.txt";
 const project = () => repository({ "a.txt": "old\n", [ODD]: "old\n", "d.md": "old\n" });
@@ -79,15 +80,42 @@ test("a resume with more files does only those, and tests the branch with all", 
   expect(git(cwd, "diff", "--numstat", "main", second.result.branch)).toBe("1\t0\ta.txt\n1\t0\td.md");
 });
 
-test("a rehearsal walks it, and makes no branch", async () => {
+test("a branch that is checked out starts no child, in a first run or a resume", async () => {
+  const cwd = project();
+  const input = (branch) => `Add a line; files: a.txt; test: true; branch: ${branch}`;
+  const refused = { ok: false, labels: [], summary: expect.stringContaining("is checked out in") };
+  expect(await migrate(cwd, { input: input("main") })).toMatchObject(refused);
+  const { runId } = await migrate(cwd, { input: input("out") });
+  git(cwd, "worktree", "add", "--quiet", join(scratch(), "reading"), "out");
+  expect(await migrate(cwd, { resumeFromRunId: runId, redo: ["change"] })).toMatchObject(refused);
+});
+
+test("a file that fails when it is redone comes off the branch, and lands again when it passes", async () => {
+  const cwd = project();
+  const onBranch = () => git(cwd, "diff", "--numstat", "main", "out");
+  const redo = ({ runId }, approved) =>
+    migrate(cwd, { resumeFromRunId: runId, redo: ["change@a.txt"] }, () => approved);
+  const first = await migrate(cwd, { input: "Add a line; files: a.txt d.md; test: true; branch: out" });
+  const failed = await redo(first, false);
+  expect([failed.summary, onBranch()]).toEqual([expect.stringMatching(/^1 of 2 .* pass$/), "1\t0\td.md"]);
+  const passed = await redo(failed, true);
+  expect([passed.ok, onBranch()]).toEqual([true, "1\t0\ta.txt\n1\t0\td.md"]);
+
+  const reading = join(scratch(), "reading");
+  git(cwd, "worktree", "add", "--quiet", reading, "out");
+  appendFileSync(join(reading, "a.txt"), "mine\n");
+  git(reading, "commit", "--quiet", "--all", "--message=Mine");
+  git(reading, "switch", "--quiet", "--detach");
+  const stuck = await redo(passed, false);
+  expect([stuck.ok, stuck.summary]).toEqual([false, expect.stringContaining("still has an earlier version of a.txt")]);
+  expect(git(cwd, "show", "out:a.txt")).toBe("old\nnew\nmine");
+});
+
+test("a rehearsal walks it to its end, and makes no branch", async () => {
   const cwd = project();
   const input = "Add a line; files: a.txt; test: touch ran";
-  const { totals } = await runWorkflow({ target: "migrate", cwd, input, rehearse: true });
-  expect([totals.fresh > 0, totals.lost, git(cwd, "branch", "--format=%(refname)")]).toEqual([
-    true,
-    0,
-    "refs/heads/main",
-  ]);
+  const { totals, exitCode } = await runWorkflow({ target: "migrate", cwd, input, rehearse: true });
+  expect([totals.fresh, exitCode, git(cwd, "branch", "--format=%(refname)")]).toEqual([2, 0, "refs/heads/main"]);
 });
 
 test("an absolute path, which would lead a child into the checkout, starts none", async () => {

@@ -33,6 +33,20 @@ test(`in ${PI.name}, a check sees the child's own packages, submodule, secrets a
   expect(treesOf(cwd)).toHaveLength(1);
 });
 
+test(`in ${PI.name}, a check has a .venv of its own, whose scripts and editable packages lead into its copy`, async () => {
+  const files = { "package.json": { scripts: { test: ".venv/bin/install-more" } }, ".gitignore": ".venv\n" };
+  const project = await toolProject({ main: { calls: [["repository_check", { script: "test" }]] } }, { files });
+  const cwd = initRepository(project.cwd);
+  const editable = ".venv/lib/python3.12/site-packages/__editable__.app.pth";
+  writeFiles(cwd, {
+    [editable]: `${cwd}/src\n`,
+    ".venv/bin/install-more": `#!/bin/sh\ntouch .venv/near "${cwd}/.venv/far"; ls .venv; grep -cx "$PWD/src" ${editable}`,
+  });
+  shell(cwd, "chmod 555 .venv/bin/install-more");
+  const { result } = await project.run();
+  expect([result.main[0], shell(cwd, "ls .venv")]).toEqual([has("bin\nfar\nlib\nnear\n1"), "bin\nlib\n"]);
+});
+
 test(`in ${PI.name}, started from a git hook, neither a child in a tree nor a check gets the checkout's index`, async () => {
   const calls = [bash("touch new; git add new; git ls-files new"), ["repository_check", { script: "test" }]];
   const files = { "package.json": { scripts: { test: "touch checked; git add checked; git ls-files checked" } } };

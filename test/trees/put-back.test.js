@@ -265,12 +265,12 @@ test("a resume that ends in a question hands on the tree without the step that w
   expect((await inTrees(body(""), { cwd, ...answerHandoff(cwd, runId, ["yes"]) })).result).toBe("good");
 });
 
-test("putting back names the ignored files that stay, and keeps under a ref those whose rule it undoes", async () => {
+test("putting back keeps a copy of the files whose rule to ignore them it undoes", async () => {
   const body = (command) => `${TREE} await run(tree, "${command}"); return run(tree, "ls . sub");`;
   const write = "touch built; for dir in . sub; do echo data >> $dir/.gitignore; echo work $dir > $dir/data; done";
   const earlier = await inTrees(body(write), { cwd: withSubmodule({ ".gitignore": "built\n" }) });
-  const { cwd, result, warnings } = await inTrees(body("true"), { earlier });
-  const refs = warnings.flatMap((warning) => warning.match(/no longer ignores.* (refs\S+)/)?.[1] ?? []);
-  expect(refs.map((ref) => git(cwd, "show", `${ref}:data`))).toEqual(["work .", "work sub"]);
-  expect([result.includes("data"), warnings]).toEqual([false, expect.arrayContaining([has("may have built: built")])]);
+  const { result, warnings } = await inTrees(body("true"), { earlier });
+  const [, copy] = warnings.join("\n").match(/What it held is in (.*)/);
+  expect([read(copy, "data"), read(copy, "sub/data")]).toEqual(["work .\n", "work sub\n"]);
+  expect(result).not.toMatch(/data|built/);
 });

@@ -75,8 +75,7 @@ weakens, skips or deletes a test to get there, changes behaviour that was to sta
     return patch === "" ? "Nothing has been changed." : review(file, workspaceHandle, patch);
   }
 
-  async function migrate(file) {
-    const workspaceHandle = await workspace(file);
+  async function land(file, workspaceHandle) {
     // A tree has only what is committed, and a child would be paid to find that out.
     await readFile(file, { workspaceHandle }).catch((error) => {
       throw new Error(`It must be a text file that is committed. ${error.message}`);
@@ -110,6 +109,19 @@ Resolve them so that both sides' changes hold, and leave no marker. Do not commi
     return { file, reason: problem };
   }
 
+  async function migrate(file) {
+    const workspaceHandle = await workspace(file, "HEAD", { into: branch });
+    const outcome = await land(file, workspaceHandle).catch((error) => ({ file, reason: error.message }));
+    if (outcome.commit) return outcome;
+    // The run that this one resumes may have landed a version that no longer holds.
+    const obstacle = await merge(workspaceHandle, { into: branch, withdraw: true, label: "withdraw" }).then(
+      ({ conflicts }) => conflicts.length > 0 && `Taking it off conflicts in ${conflicts.join(", ")}.`,
+      (error) => error.message,
+    );
+    if (!obstacle) return outcome;
+    return { file, reason: `${outcome.reason}\nIts earlier version is still on the branch. ${obstacle}`, stale: true };
+  }
+
   phase("migrate");
   const outcomes = await parallel(
     files.map((file) => () => migrate(file).catch((error) => ({ file, reason: error.message }))),
@@ -124,5 +136,7 @@ Resolve them so that both sides' changes hold, and leave no marker. Do not commi
   const paths = landed.map(({ file }) => file);
   const testFailure = await runTests("test the branch", await workspace("branch", branch), paths);
   const summary = `${landed.length} of ${files.length} files landed on ${branch}, where the tests ${testFailure ? "fail" : "pass"}`;
-  return { ok: !testFailure, summary, branch, landed, notLanded, testFailure };
+  const stale = notLanded.filter((outcome) => outcome.stale).map(({ file }) => file);
+  const but = stale.length > 0 ? `, but it still has an earlier version of ${stale.join(", ")}` : "";
+  return { ok: !testFailure && !but, summary: summary + but, branch, landed, notLanded, testFailure };
 }

@@ -1,4 +1,5 @@
 // The worktrees of one script: one for a single call, or one from workspace() that steps share.
+import { relative } from "node:path";
 import { DslError, messageOf } from "../../common/errors.js";
 import { displayPath } from "../../common/files.js";
 import { resolveCommit } from "../../common/git.js";
@@ -20,12 +21,19 @@ import type { Launch } from "./launch.js";
 const handleOf = (n: number) => `workflow-workspace:${n}`;
 const numberOf = ({ id }: Worktree) => Number.parseInt(id, 10);
 
+/** `into` is the branch that its work is meant for. */
+interface Wanted {
+  label: string;
+  ref: string;
+  into?: string;
+}
+
 export class Worktrees {
   /** These two are the run's, and its scripts have them in common. */
   readonly folders: Folders;
   readonly branches: Branches;
   private readonly all = new Set<Worktree>();
-  private readonly shared = new Map<string, { tree: SharedTree; sourceRef: string }>();
+  private readonly shared = new Map<string, { tree: SharedTree; sourceRef: string; into?: string }>();
   /** Those of the shared trees, and of the ones that are being made. */
   private readonly numbers = new Set<number>();
   private readonly root: string;
@@ -44,9 +52,9 @@ export class Worktrees {
     this.branches = parent?.branches ?? new Branches(this.root, rehearsal);
   }
 
-  /** Every tree that is still on disk, or whose work only a ref has. */
+  /** Every tree that is still on disk, or whose work only a ref or a copy has. */
   get kept(): Worktree[] {
-    return [...this.all].filter(({ removed, changed }) => !removed || changed);
+    return [...this.all].filter(({ removed, changed, ignoredPath }) => !removed || changed || ignoredPath);
   }
 
   /** `workspaceEvidence` in the result. */
@@ -74,7 +82,7 @@ export class Worktrees {
   }
 
   /** An earlier run's tree, where it is for this project. */
-  private placed({ before: _, beside: __, ...earlier }: Worktree): Worktree {
+  private placed({ before: _, beside: __, copyBefore: ___, ...earlier }: Worktree): Worktree {
     return { ...earlier, path: earlier.name === undefined ? earlier.path : pathOfTree(this.root, earlier.name) };
   }
 
@@ -96,7 +104,7 @@ export class Worktrees {
    * `earlier` is this workspace()'s tree among those `recorded` by an earlier run. It keeps its number, in whatever order
    * it is asked for, since the handle is part of its steps' keys; a new tree takes none of theirs.
    */
-  async share(label: string, sourceRef: string, earlier: Worktree | undefined, recorded: Worktree[]) {
+  async share({ label, ref: sourceRef, into }: Wanted, earlier: Worktree | undefined, recorded: Worktree[]) {
     let n = earlier ? numberOf(earlier) : Math.max(0, ...recorded.map(numberOf)) + 1;
     while (this.numbers.has(n)) n++;
     this.numbers.add(n);
@@ -105,14 +113,17 @@ export class Worktrees {
     try {
       const facts = earlier ? this.placed(earlier) : { ...this.newFacts(id, await this.resolve(sourceRef)), label };
       tree = new SharedTree(this.folders, facts, this.warn);
-      if (!earlier && !this.launch.request.plan) await tree.make();
+      if (!earlier && !this.launch.request.plan) {
+        if (into) await this.branches.check(into);
+        await tree.make();
+      }
     } catch (error) {
       this.numbers.delete(n);
       throw error;
     }
     const handle = handleOf(n);
     this.originalHead ??= await resolveCommit(this.root, "HEAD").catch(() => undefined);
-    this.shared.set(handle, { tree, sourceRef });
+    this.shared.set(handle, { tree, sourceRef, into });
     this.all.add(tree.facts);
     return { handle, tree };
   }
@@ -141,7 +152,8 @@ export class Worktrees {
   /** Resolves once the tree's folder is ready to work in. */
   async use(handle: string): Promise<Worktree> {
     const tree = this.need(handle);
-    await tree.use().catch((error) => {
+    const { into } = this.shared.get(handle) ?? {};
+    await (into ? this.branches.check(into).then(() => tree.use()) : tree.use()).catch((error) => {
       throw new DslError(`the worktree ${tree.facts.id} cannot be made ready: ${messageOf(error)}`);
     });
     return tree.facts;
@@ -165,7 +177,11 @@ export class Worktrees {
     const trees = [...this.shared.values()].map(({ tree }) => tree);
     await Promise.all(trees.map((tree) => tree.close(finished, status === "awaiting_operator")));
     if (!this.parent) await this.folders.close();
-    for (const { facts } of trees) await this.savePatch(facts);
+    for (const { facts, ignoredFiles } of trees) {
+      await this.savePatch(facts);
+      if (facts.removed && facts.copy && ignoredFiles.copied(facts.copy).length > 0)
+        facts.ignoredPath = relative(this.root, ignoredFiles.folderOf(facts.copy));
+    }
     if (!this.parent && finished && this.launch.source) await this.tidy();
   }
 

@@ -81,6 +81,8 @@ class Provider {
   active = 0;
   /** A person is being asked what to do about it. */
   asking = false;
+  /** How often a person has said to go on with it. */
+  goAheads = 0;
   /** The run has stopped on its account, so it gets no further request. */
   givenUp = false;
   private width = Number.POSITIVE_INFINITY;
@@ -223,8 +225,8 @@ export class Admission {
 
 /** An attempt's claim to a place at its provider's gate and then at the run's, and all its waiting, which an abort cuts short. */
 export class Permit {
-  /** Its model's counts when its latest request was sent. */
-  before = { failures: 0, comebacks: 0 };
+  /** Its model's and its provider's counts when its latest request was sent. */
+  before = { failures: 0, comebacks: 0, goAheads: 0 };
   private readonly held: Gate[] = [];
   private paid = false;
   private interrupt: (() => void) | undefined;
@@ -295,7 +297,7 @@ export class Permit {
 
   sending(): void {
     const { failures, comebacks } = this.model;
-    this.before = { failures, comebacks };
+    this.before = { failures, comebacks, goAheads: this.provider.goAheads };
   }
 
   answered(): void {

@@ -177,6 +177,8 @@ export class Recovery {
   private async lastResort(fault: Fault, kind: FaultKind, tryPlain?: TryPlain): Promise<boolean> {
     const { permit, child } = this;
     const { model } = permit;
+    const { comebacks, goAheads } = permit.before;
+    if (this.isOldNews(goAheads)) return this.sendAgain(fault);
     const failed = {
       callId: child.request.callId,
       kind,
@@ -185,14 +187,24 @@ export class Recovery {
     };
     model.fail(failed);
     if (CERTAIN.includes(kind) || (permit.givenUp && !blamesRequest(kind))) return this.outage(fault);
-    const { comebacks } = permit.before;
     // An error's words cannot always tell a bad request from a model that has given out.
     const proof = await child.untimed(() =>
       tryPlain ? this.proofByPlainRequest(failed, tryPlain) : this.proofByOtherCalls(failed, fault),
     );
     if (permit.cancelled) return false;
+    if (this.isOldNews(proof ? permit.before.goAheads : goAheads)) return this.sendAgain(fault);
     // A request that was sent before its model came back is made again.
     return proof ? this.outage(proof) : model.comebacks > comebacks;
+  }
+
+  /** A refusal of a request that was sent before a person said to go on tells nothing of what they have put right. */
+  private isOldNews(goAheads: number): boolean {
+    return this.permit.provider.goAheads > goAheads && !this.permit.givenUp;
+  }
+
+  private sendAgain(fault: Fault): Promise<boolean> {
+    this.faults = this.stalls = this.waits = 0;
+    return this.backOff(inFull(fault), 0);
   }
 
   /** Whether one failure is reason enough for a plain request. */
@@ -291,8 +303,9 @@ export class Recovery {
       if (!provider.closed && leftMs > 0) provider.closeFor(delayMs);
       else if (!provider.asking && leftMs <= 0) {
         provider.asking = true;
-        void holds?.ask(reason, halt).then(() => {
+        void holds?.ask(reason, halt).then((yes) => {
           provider.asking = false;
+          if (yes) provider.goAheads++;
         });
       }
       provider.narrow(false);

@@ -6,6 +6,7 @@ import { ANY_EFFECT } from "../../model/effects.js";
 import type { LaunchRequest } from "../../model/launch.js";
 import { type Asked, mayHaveWritten, RERUN, type RecordedAnswer } from "../../model/record.js";
 import { addRepeat, NO_REPEATS, type Repeats } from "../../model/result.js";
+import { leftAlone } from "../../model/worktree.js";
 import type { Origin, RecordedEvent } from "../../protocol/worker.js";
 import type { Resumed } from "../context/launch.js";
 import type { ScriptContext } from "../context/script.js";
@@ -96,8 +97,7 @@ export class Reuse {
     const { answers, asked } = this.record;
     const left = answers.get(key)?.worktree;
     if (!tree || !left) return true;
-    if (this.request.keepAnswers && left.before === left.snapshot && !this.kindOf(asked.get(key))?.describesTree)
-      return true;
+    if (this.request.keepAnswers && leftAlone(left) && !this.kindOf(asked.get(key))?.describesTree) return true;
     this.usableRequests ??= new Set(
       [...asked].flatMap(([each, ask]) =>
         this.holding(each) || (this.cutShort(each) && this.kindOf(ask)?.calls) ? ask.request : [],

@@ -14,7 +14,13 @@ const MAX_DIFF_BYTES = 8 * 2 ** 20;
 
 const shown = { label: filledText.optional(), title: filledText.optional() };
 const diffSchema = z.object({ workspaceHandle: filledText });
-const mergeSchema = z.strictObject({ ...diffSchema.shape, ...shown, into: filledText, message: filledText.optional() });
+const mergeSchema = z.strictObject({
+  ...diffSchema.shape,
+  ...shown,
+  into: filledText,
+  message: filledText.optional(),
+  withdraw: z.boolean().optional(),
+});
 
 const labelOf = (tree: SharedTree | undefined) => tree?.facts.label ?? tree?.facts.id;
 
@@ -40,7 +46,9 @@ export function diffKind({ launch }: RunContext): Kind {
       const work = async () => {
         const form = { maxBytes: MAX_DIFF_BYTES };
         const patch = await patchOf(launch.project.root, tree.facts.baseCommit, await tree.peek(), form);
-        return { reply: { value: patch.toString() } };
+        // A rehearsal's children change nothing, and a script would take that for their failure.
+        const placeholder = launch.request.rehearse ? `[rehearsal] The patch of ${labelOf(tree)}\n` : "";
+        return { reply: { value: patch.toString() || placeholder } };
       };
       return { fields: fieldsFor(step), run: (attempt) => perform("diff", attempt, {}, work) };
     },
@@ -56,12 +64,14 @@ export function mergeKind({ launch }: RunContext): Kind {
   return {
     describesTree: true,
     prepare(step) {
-      const { workspaceHandle, into, message } = check(mergeSchema, step.args, DslError.of("merge"));
+      const { workspaceHandle, into, message, withdraw } = check(mergeSchema, step.args, DslError.of("merge"));
       const { worktrees } = step.script;
       const tree = worktrees.need(workspaceHandle);
-      const asked = { into, message: message ?? `Change ${labelOf(tree)}` };
+      const asked = { into, message: message ?? `${withdraw ? "Withdraw" : "Change"} ${labelOf(tree)}` };
       const work = async (): Promise<Ended> => {
-        const { commit, conflicts } = await tree.merge(step, worktrees.branches, asked);
+        const { commit, conflicts } = withdraw
+          ? { commit: undefined, conflicts: await tree.withdraw(worktrees.branches, asked) }
+          : await tree.merge(step, worktrees.branches, asked);
         const value = commit ? { merged: true, commit } : { merged: false, conflicts };
         return { reply: { value }, text: into, line: lineOf(conflicts) };
       };

@@ -9,7 +9,7 @@ import { isOnDisk } from "../trees/place.js";
 import { isGone } from "../trees/stored.js";
 import { type Kind, type Step, simpleKind } from "./kind.js";
 
-const argsSchema = z.object({ label: filledText, ref: filledText.default("HEAD") });
+const argsSchema = z.object({ label: filledText, ref: filledText.default("HEAD"), into: filledText.optional() });
 
 /** The trees in which a continuation's origin has worked, each as its last step left it. */
 function handedOver({ origin, project }: Launch): Workspace[] {
@@ -50,12 +50,13 @@ export function workspaceKind({ launch, record }: RunContext): Kind {
     return (await script.worktrees.resolve(ref)) === line.tree.baseCommit;
   }
 
-  const kind = simpleKind("workspace", argsSchema, async ({ label, ref }, { step }) => {
+  const kind = simpleKind("workspace", argsSchema, async (wanted, { step }) => {
+    const { label, ref } = wanted;
     const workspace = nameOf(step, label, ref);
     const line = recorded.get(workspace);
     try {
       const earlier = line && (await stillServes(step, ref, line)) ? line : undefined;
-      const { handle, tree } = await step.script.worktrees.share(label, ref, earlier?.tree, trees);
+      const { handle, tree } = await step.script.worktrees.share(wanted, earlier?.tree, trees);
       const { handedOver, key } = earlier ?? {};
       // Only when it is first asked for: a resume of the continuation starts from the same snapshot.
       if (handedOver && key === undefined && !launch.request.plan) await tree.adopt();

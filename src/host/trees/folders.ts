@@ -9,6 +9,7 @@ import { messageOf } from "../../common/errors.js";
 import { git } from "../../common/git.js";
 import { hasProcessIn } from "../../common/processes.js";
 import { erase, forcibly } from "./erase.js";
+import { markReady } from "./ignored.js";
 import {
   addToNote,
   entriesOf,
@@ -115,6 +116,7 @@ export class Folders {
       if (hook) await runHook(hook, dir, commit, this.stopper.signal);
       if (hook && refName) await this.discountHook(dir, commit, note, refName);
       addToNote(dir, note);
+      if (note.provided.length > 0) await markReady(dir);
       await rm(dir + UNFINISHED);
     } catch (error) {
       await removeFolder(root, dir).catch(() => "the first error says more");

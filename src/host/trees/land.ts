@@ -42,6 +42,8 @@ interface Receipt {
   previous?: string;
 }
 
+const receiptRef = ({ refName, into }: Landing) => `${REFS.steps}/${refName}/into-${sha256(into).slice(0, 12)}`;
+
 async function assertFree(root: string, into: string): Promise<void> {
   const valid = await git(root, "check-ref-format", "--branch", into).catch(() => undefined);
   if (valid !== into || into.startsWith("refs/")) throw new Error(`"${into}" is not a valid name for a branch`);
@@ -65,11 +67,28 @@ export class Branches {
   /** In a rehearsal: where each branch would be. */
   readonly rehearsed = new Map<string, string>();
   private readonly turns = new Map<string, Gate>();
+  private readonly checks = new Map<string, Promise<void>>();
 
   constructor(
     private readonly root: string,
     private readonly rehearsal: boolean,
   ) {}
+
+  /** Throws what a merge into the branch would. One look serves the whole run, unless it fails. */
+  check(into: string): Promise<void> {
+    const check = this.checks.get(into)?.catch(() => assertFree(this.root, into)) ?? assertFree(this.root, into);
+    this.checks.set(into, check);
+    return check;
+  }
+
+  /** Lands `snapshot` only if that replaces a merge that no longer stands. Gives the conflicts. */
+  async withdraw(landing: Landing): Promise<string[]> {
+    const noted = await lookUp(this.root, receiptRef(landing));
+    const tip = noted && (await this.tipOf(landing.into));
+    const [, last] = tip ? await this.receiptIn(tip, noted) : [];
+    if (!last || landing.standing.has(last.work) || last.snapshot === landing.snapshot) return [];
+    return (await this.land(landing)).conflicts;
+  }
 
   land(landing: Landing): Promise<Landed> {
     const { into } = landing;
@@ -120,8 +139,8 @@ export class Branches {
   /** `moved` is where the branch is to be. */
   private async prepare(landing: Landing, tip: string): Promise<Landed & { moved?: string }> {
     const { root } = this;
-    const { refName, snapshot, into, message, standing } = landing;
-    const ref = `${REFS.steps}/${refName}/into-${sha256(into).slice(0, 12)}`;
+    const { snapshot, message, standing } = landing;
+    const ref = receiptRef(landing);
     const [previous, last] = await this.receiptIn(tip, await lookUp(root, ref));
     if (last?.snapshot === snapshot) return { snapshot: last.work, commit: last.commit, moved: tip, conflicts: [] };
     let work = await commitWork(root, snapshot, message);

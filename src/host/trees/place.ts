@@ -52,6 +52,9 @@ export function makeTreesDir(root: string): string {
   return treesDir(root);
 }
 
+/** Where the ignored files of a run's trees, or of one tree, are copied to. They stay as long as its snapshots. */
+export const copiesDir = (root: string, name: string) => join(treesDir(root), "ignored", name);
+
 export const pathOfTree = (root: string, name: string) => relative(root, join(treesDir(root), name));
 
 /** A tree without a name is from a version that kept it in its run's folder. */

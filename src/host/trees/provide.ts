@@ -42,7 +42,7 @@ async function redirect(original: string, copy: string, source: string, dir: str
   await symlink(isAbsolute(written) && wanted === target ? target : relative(dirname(copy), wanted), copy);
 }
 
-async function copyPackages(source: string, dir: string, path: string): Promise<void> {
+export async function copyPackages(source: string, dir: string, path: string): Promise<void> {
   const [from, to] = [realpathSync.native(join(source, path)), join(dir, path)];
   await copyFolder(from, to);
   for (const link of fields((await run("find", [to, "-type", "l", "-print0"], ROOMY)).stdout)) {

@@ -4,7 +4,7 @@ import { attempted, messageOf } from "../../common/errors.js";
 import { hasProcessIn } from "../../common/processes.js";
 import { pick } from "../../common/text.js";
 import type { Effects } from "../../model/effects.js";
-import type { Worktree } from "../../model/worktree.js";
+import { leftAlone, type Worktree } from "../../model/worktree.js";
 import type { Branches, Landed, Landing } from "./land.js";
 import { hasOnlyStaged, unresolved } from "./merge.js";
 import { addToNote, readNote } from "./place.js";
@@ -20,11 +20,17 @@ export interface Visitor {
 
 const wrote = ({ effects }: Visitor) => effects?.writes !== undefined;
 
+/** Two states of a tree are the same if these are. */
+const stateOf = (snapshot: string | undefined, copy: string | undefined) => [snapshot, copy].filter(Boolean).join("+");
+
 export class SharedTree extends Tree {
+  protected override readonly copiesIgnored = true;
   /** The folder holds its snapshot, and whatever steps have done there since. */
   private current = false;
   /** The snapshot in the last answer. */
   private recorded = this.facts.snapshot;
+  /** The ignored files that go with it. */
+  private recordedIgnored = pick(this.facts, "copy", "ignored");
   /** The steps that have an attempt open. */
   private readonly visitors = new Set<Visitor>();
   /** Those that have started, each with whether it tells its effects as it goes. */
@@ -44,21 +50,35 @@ export class SharedTree extends Tree {
     this.current = this.facts.snapshot === this.facts.baseCommit;
   }
 
+  private record(): void {
+    this.recorded = this.facts.snapshot;
+    this.recordedIgnored = pick(this.facts, "copy", "ignored");
+  }
+
+  private get state(): string {
+    return stateOf(this.recorded, this.recordedIgnored.copy);
+  }
+
+  private isAsFoundBy({ before, copyBefore }: Worktree): boolean {
+    return stateOf(before, copyBefore) === this.state;
+  }
+
   /** Takes the folder as it is, with whatever a person has done there. */
   async adopt(): Promise<void> {
     this.current = this.isOnDisk;
     this.childWrote = true;
     if (this.current) await this.save();
-    this.recorded = this.facts.snapshot;
+    this.record();
   }
 
   /**
    * Whether a recorded step found the tree as it now is. `isBack` tells of a step that overlapped with it whether that is
    * about to be reused or to go on.
    */
-  admits({ before, snapshot, beside = [] }: Worktree, isBack: (request: string) => boolean): boolean {
+  admits(left: Worktree, isBack: (request: string) => boolean): boolean {
+    const { before, beside = [] } = left;
     if (before === undefined || this.recorded === undefined) return true;
-    if (before !== this.recorded || (snapshot !== before && this.visitors.size > 0)) return false;
+    if (!this.isAsFoundBy(left) || (!leftAlone(left) && this.visitors.size > 0)) return false;
     return beside.every((each) => this.accountsFor(each) || isBack(each));
   }
 
@@ -71,12 +91,13 @@ export class SharedTree extends Tree {
     this.reused.add(request);
     this.childWrote ||= byChild;
     // `--keep-answers` reuses a step that changed nothing, whatever it found.
-    if (left.before !== undefined && left.before === left.snapshot && left.before !== this.recorded) return;
-    if (left.snapshot !== this.recorded) this.current = false;
-    this.recorded = left.snapshot;
+    if (left.before !== undefined && leftAlone(left) && !this.isAsFoundBy(left)) return;
+    if (stateOf(left.snapshot, left.copy) !== this.state) this.current = false;
     this.standing.add(left.merged);
     Object.assign(this.facts, pick(left, "head", "changed"));
-    for (const field of ["snapshot", "ref", "merged", "conflicted"] as const) this.facts[field] = left[field];
+    for (const field of ["snapshot", "ref", "merged", "conflicted", "copy"] as const) this.facts[field] = left[field];
+    this.facts.ignored = left.ignored;
+    this.record();
   }
 
   expect(child: Visitor, left: Worktree | undefined): void {
@@ -84,15 +105,15 @@ export class SharedTree extends Tree {
   }
 
   /** How the returning children get their work back: by the folder as it is, by a snapshot, or not at all. */
-  private wayOn(): { snapshot?: string } | undefined {
+  private wayOn(): Partial<Worktree> | undefined {
     const writers = [...this.returning].filter(([child]) => wrote(child));
     if (writers.length === 0) return undefined;
     if (this.recorded === undefined) return this.isOnDisk ? {} : undefined;
     const { requests = [], snapshots = [] } = (this.isOnDisk && readNote(this.dir).stint) || {};
     const allThere = writers.every(([{ request }]) => requests.includes(request));
-    if (allThere && snapshots.includes(this.recorded) && requests.every((each) => this.accountsFor(each))) return {};
+    if (allThere && snapshots.includes(this.state) && requests.every((each) => this.accountsFor(each))) return {};
     const left = writers.length === 1 ? writers[0]?.[1] : undefined;
-    return left?.snapshot && left.before === this.recorded && !left.beside ? { snapshot: left.snapshot } : undefined;
+    return left?.snapshot && this.isAsFoundBy(left) && !left.beside ? left : undefined;
   }
 
   /** Whether a child that was cut short will find its edits. */
@@ -108,9 +129,9 @@ export class SharedTree extends Tree {
       if (!snapshot) throw new Error(`its folder ${this.dir} is gone, and no snapshot has its work`);
       await super.make();
     }
-    if (snapshot) await this.moveTo(snapshot);
+    if (snapshot) await this.goBack(snapshot, way ?? this.facts);
     // A tree from before there were snapshots gets its first.
-    else if (!way && (await this.save())) this.recorded = this.facts.snapshot;
+    else if (!way && (await this.save())) this.record();
     this.awaited = new Set(way && this.returning.keys());
     this.current = true;
   }
@@ -125,7 +146,7 @@ export class SharedTree extends Tree {
     return this.lock.within(async () => {
       const alone = [...this.awaited, ...this.atWork.keys()].every((each) => each === child);
       if (!this.awaited.delete(child) || !alone || !this.recorded) return;
-      await this.moveTo(this.recorded);
+      await this.goBack(this.recorded, this.recordedIgnored);
       if (this.atWork.has(child)) this.noteStint(child, false);
     });
   }
@@ -149,7 +170,7 @@ export class SharedTree extends Tree {
     const { requests = [], snapshots = [] } = (joins && readNote(this.dir).stint) || {};
     const stint = {
       requests: [...new Set([...requests, request])],
-      snapshots: [...new Set([...snapshots, this.recorded])],
+      snapshots: [...new Set([...snapshots, this.state])],
     };
     attempted(() => addToNote(this.dir, { stint }));
   }
@@ -157,10 +178,11 @@ export class SharedTree extends Tree {
   /** Ends an attempt, and gives the tree as its answer is to have it. The work of one that is `undone` is put back. */
   leave(step: Visitor, { byChild, undone }: { byChild: boolean; undone: boolean }): Promise<Worktree> {
     return this.lock.within(async () => {
-      const { facts, recorded: before } = this;
+      const { facts, state } = this;
+      const found = { before: this.recorded, copyBefore: this.recordedIgnored.copy };
       const started = this.atWork.delete(step);
       this.visitors.delete(step);
-      if (!started) return this.returning.has(step) ? this.leftBy(step) : { ...facts, before };
+      if (!started) return this.returning.has(step) ? this.leftBy(step) : { ...facts, ...found };
       this.awaited.delete(step);
       const others = [...this.atWork].flatMap(([each, watched]) => (wrote(each) || !watched ? each.request : []));
       const beside = [...new Set([...this.writers, ...others, ...[...this.awaited].map(({ request }) => request)])];
@@ -170,11 +192,11 @@ export class SharedTree extends Tree {
         this.writers.add(step.request);
         this.childWrote ||= byChild;
       }
-      this.recorded = facts.snapshot;
+      this.record();
       if (this.atWork.size > 0) this.noteStint(step, true);
       if (facts.merged && facts.snapshot === facts.merged && this.visitors.size === 0)
         this.folders.offers.add(this.giveUp);
-      return { ...facts, before, beside: beside.length > 0 && before !== facts.snapshot ? beside : undefined };
+      return { ...facts, ...found, beside: beside.length > 0 && state !== this.state ? beside : undefined };
     });
   }
 
@@ -222,11 +244,18 @@ export class SharedTree extends Tree {
       Object.assign(facts, { merged, changed: !merged, conflicted: merged ? undefined : landed.snapshot });
       this.current = false;
       if (!this.isOnDisk) return landed;
-      await this.moveTo(landed.snapshot, snapshot);
+      await this.moveTo(landed.snapshot, await this.look(), snapshot);
       addToNote(this.dir, { merged });
       this.current = true;
       return landed;
     });
+  }
+
+  /** Takes off a branch what the merges that a resume has undone put there. Gives the paths where that conflicts. */
+  withdraw(branches: Branches, asked: Pick<Landing, "into" | "message">): Promise<string[]> {
+    const { refName, standing } = this;
+    const base = this.facts.baseCommit;
+    return branches.withdraw({ ...asked, refName, base, standing, snapshot: [...standing].findLast(Boolean) ?? base });
   }
 
   /** At its script's end. Unless that has finished or is `asking`, a resume may still want the folder as it is. */
@@ -234,7 +263,7 @@ export class SharedTree extends Tree {
     this.folders.offers.delete(this.giveUp);
     return this.lock.within(async () => {
       const { facts } = this;
-      if (!this.isOnDisk && facts.snapshot) return void Object.assign(facts, { removed: true, ignored: undefined });
+      if (!this.isOnDisk && facts.snapshot) return void Object.assign(facts, { removed: true });
       if (finished || asking)
         await this.catchUp().catch((error) => this.warn(`${facts.id} was not put back: ${messageOf(error)}`));
       // What commands alone have left there is caches and builds. An older tree's steps have only its folder to show.

@@ -1,6 +1,6 @@
 // The trees of runs that have ended: what a resume can still use, and the removal of their folders and refs.
 import { existsSync } from "node:fs";
-import { rename, rmdir, writeFile } from "node:fs/promises";
+import { mkdir, rename, rmdir, writeFile } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
 import { isInside } from "../../common/files.js";
 import { descendsFrom } from "../../common/git-status.js";
@@ -10,6 +10,7 @@ import type { Worktree } from "../../model/worktree.js";
 import { erase } from "./erase.js";
 import { isSpare, removeFolder } from "./folders.js";
 import {
+  copiesDir,
   entriesOf,
   entryOf,
   folderOf,
@@ -75,8 +76,9 @@ export async function removeTree(root: string, tree: StoredTree): Promise<{ refs
   return { refs, ignored: found?.taken.ignored ?? [] };
 }
 
-/** Deletes the snapshots of runs' steps. The last one of each of `trees` that has changes is kept. */
+/** Deletes the snapshots of runs' steps, and their ignored files. The last snapshot of each of `trees` that has changes is kept. */
 export async function dropSnapshots(root: string, runIds: string[], trees: Worktree[]): Promise<void> {
+  for (const runId of runIds) await erase(copiesDir(root, runId));
   if (!existsSync(join(root, ".git"))) return;
   const prefixes = runIds.map((runId) => `${REFS.steps}/${runId}`);
   const refs = linesOf(await plumb(root, ["for-each-ref", "--format=%(refname)", ...prefixes]));
@@ -127,7 +129,13 @@ export async function relink(root: string, dir: string): Promise<void> {
 /** Brings a run's folders along with a project that has moved. Those of a copy's original stay where they are. */
 export async function bringAlong(root: string, formerRoot: string, runId: string): Promise<void> {
   const [from, to] = [join(treesDir(formerRoot), runId), join(treesDir(root), runId)];
-  if (existsSync(formerRoot) || !existsSync(from) || existsSync(to)) return;
+  if (existsSync(formerRoot)) return;
+  const [copies, moved] = [copiesDir(formerRoot, runId), copiesDir(root, runId)];
+  if (existsSync(copies) && !existsSync(moved)) {
+    await mkdir(dirname(moved), { recursive: true, mode: 0o700 });
+    await rename(copies, moved);
+  }
+  if (!existsSync(from) || existsSync(to)) return;
   const dirs = foldersOfRun(formerRoot, runId);
   // Another clone may have been given the run, and has no entries for them.
   if (!dirs.some((dir) => entryOf(root, dir))) return;

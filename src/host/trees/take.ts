@@ -29,6 +29,8 @@ export interface Taken {
   files: string;
   /** The paths that git ignores, less those that it was provided with. No snapshot has them. */
   ignored: string[];
+  /** What it was provided with, each as the whole ignored folder that it lies in. */
+  provided?: string[];
   /** Its index tells git to pass over some files. */
   flagged: boolean;
   /** The repositories in it, by path. */
@@ -154,7 +156,13 @@ export async function take(dir: string, home: string, note: Note): Promise<Taken
     ...seen.ignored.filter((path) => isNew(path.replace(/\/$/, ""))),
     ...[...inner].flatMap(([path, each]) => each.ignored.map((name) => `${path}/${name}`)),
   ];
-  const facts = { head, branch, ignored, inner, flagged: flagged.length > 0, submodules: [...links.keys()] };
+  const around = [
+    ...seen.ignored.map((path) => path.replace(/\/$/, "")),
+    ...[...inner].flatMap(([path, each]) => (each.provided ?? []).map((name) => `${path}/${name}`)),
+  ];
+  const whole = [...new Set(provided.map((path) => around.find((each) => within(path, each)) ?? path))];
+  const submodules = [...links.keys()];
+  const facts = { head, branch, ignored, provided: whole, inner, flagged: flagged.length > 0, submodules };
   const merging = ifPresent(() => readFileSync(join(gitDir, "MERGE_HEAD"), "utf8"))?.split("\n")[0];
   const differs = seen.dirty || facts.flagged || [...inner].some(([path, { id }]) => links.get(path) !== id);
   if (head && !differs && !branch && !merging) return { ...facts, id: head, files: head };

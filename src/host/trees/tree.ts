@@ -1,12 +1,13 @@
 // One tree of a run at work: its folder, which may come and go, and the snapshot that it is at.
-import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { Gate } from "../../common/async.js";
 import { messageOf } from "../../common/errors.js";
 import { listed } from "../../common/text.js";
 import type { Worktree } from "../../model/worktree.js";
-import type { Folders } from "./folders.js";
-import { addToNote, folderOf, gitDirIn, isOnDisk, REFS, readNote, refNameOf } from "./place.js";
+import { erase } from "./erase.js";
+import { type Folders, removeFolder } from "./folders.js";
+import { IgnoredFiles } from "./ignored.js";
+import { addToNote, copiesDir, folderOf, gitDirIn, isOnDisk, REFS, readNote, refNameOf } from "./place.js";
 import { setRef } from "./plumbing.js";
 import { restore } from "./restore.js";
 import { keep, keepStrays, straysOf } from "./strays.js";
@@ -26,9 +27,12 @@ export interface Settling {
 export class Tree {
   readonly dir: string;
   readonly refName: string;
+  readonly ignoredFiles: IgnoredFiles;
   /** Whoever reads or changes the folder from the host holds this. */
   protected readonly lock = new Gate(1);
   protected readonly root: string;
+  /** A call's own tree has no step to go back to, and stays if it has ignored files. */
+  protected readonly copiesIgnored: boolean = false;
 
   constructor(
     protected readonly folders: Folders,
@@ -38,6 +42,7 @@ export class Tree {
     this.root = folders.root;
     this.dir = folderOf(this.root, facts);
     this.refName = refNameOf(facts);
+    this.ignoredFiles = new IgnoredFiles(this.dir, copiesDir(this.root, this.refName));
   }
 
   get isOnDisk(): boolean {
@@ -68,6 +73,7 @@ export class Tree {
     try {
       const taken = await this.look();
       await this.hold(taken.id);
+      if (this.copiesIgnored) facts.copy = await this.ignoredFiles.save(taken);
       facts.head = taken.head ?? facts.head;
       facts.changed = taken.id !== facts.baseCommit && taken.id !== facts.merged;
       facts.ignored = taken.ignored.length > 0 ? taken.ignored.slice(0, MAX_IGNORED) : undefined;
@@ -84,11 +90,10 @@ export class Tree {
   }
 
   /** Makes its folder hold `snapshot`. What that undoes stays under a ref, unless it is the snapshot `superseded`. */
-  protected async moveTo(snapshot: string, superseded?: string): Promise<void> {
+  protected async moveTo(snapshot: string, now: Taken, superseded?: string): Promise<void> {
     const { root, dir, refName, facts } = this;
-    const now = await this.look();
     if (now.id !== snapshot) {
-      const refs = await keepStrays(root, refName, await straysOf(dir, root, now, facts.baseCommit));
+      const refs = await this.keepStrays(now);
       if (now.id !== facts.baseCommit && now.id !== superseded) refs.unshift(await keep(root, refName, now.id));
       if (refs[0] && !superseded) this.warn(`The worktree ${facts.id} was put back. What it held is at ${refs[0]}`);
     }
@@ -98,17 +103,45 @@ export class Tree {
       const [ref] = await keepStrays(root, refName, [{ commit, inner }]);
       this.warn(`The worktree ${facts.id} has lost files that git no longer ignores there. They are at ${ref}`);
     });
-    const stale =
-      now.id === snapshot || superseded === now.id ? [] : now.ignored.filter((path) => existsSync(join(dir, path)));
-    if (stale.length > 0)
-      this.warn(
-        `The worktree ${facts.id} keeps files that git ignores, which undone steps may have built: ${listed(stale)}`,
-      );
+  }
+
+  private async keepStrays(now: Taken): Promise<string[]> {
+    return keepStrays(this.root, this.refName, await straysOf(this.dir, this.root, now, this.facts.baseCommit));
+  }
+
+  /** Makes its folder as a step left it, ignored files included. */
+  protected async goBack(snapshot: string, { copy, ignored = [] }: Pick<Worktree, "copy" | "ignored">): Promise<void> {
+    const { dir, ignoredFiles } = this;
+    const say = (text: string) => this.warn(`The worktree ${this.facts.id} ${text}`);
+    const now = await this.look();
+    let had = await ignoredFiles.save(now);
+    const undone = ignoredFiles.unlike(had, copy);
+    for (const { path, provided } of undone) if (!provided) await erase(join(dir, path));
+    await this.moveTo(snapshot, now);
+    if (had && undone.length > 0) {
+      const names = listed(undone.map(({ path, held }) => (held ? path : `${path} (not copied)`)));
+      say(`had ignored files put back: ${names}. What it held is in ${ignoredFiles.folderOf(had)}`);
+    }
+    // Only a new folder has packages and the hook's work as they were at first.
+    if (undone.some(({ provided }) => provided)) {
+      if (now.id === snapshot) await this.keepStrays(now);
+      await removeFolder(this.root, dir);
+      await this.folders.make(dir, this.facts.baseCommit, this.refName);
+      await this.moveTo(snapshot, await this.look());
+      had = undefined;
+    }
+    if (!copy || copy === had) return;
+    const missing = await ignoredFiles.bringBack(copy, had, () => this.look());
+    if (missing?.length === 0) return;
+    const names = listed(missing ?? ignored) || "changes to its packages";
+    say(
+      `lacks ignored files that reused steps made, and no copy has: ${names}. To make them again, --redo those steps`,
+    );
   }
 
   /** For a child that starts afresh after all. */
   putBack(): Promise<void> {
-    return this.lock.within(() => this.moveTo(this.facts.baseCommit));
+    return this.lock.within(() => this.goBack(this.facts.baseCommit, {}));
   }
 
   /** Notes what became of it, and gives up its folder if that holds nothing that would be missed. */
@@ -119,11 +152,12 @@ export class Tree {
     try {
       const strays = await straysOf(dir, root, taken, facts.baseCommit);
       if (taken.id !== facts.merged) facts.changed ||= strays.length > 0 || (countsIgnored && !!facts.ignored);
+      facts.changed ||= countsIgnored && this.ignoredFiles.uncopied(facts.copy).length > 0;
       if (facts.changed || !temporary) return;
       await keepStrays(root, this.refName, strays);
       onRemove?.();
       await this.folders.release(dir, taken);
-      Object.assign(facts, { removed: true, ignored: undefined });
+      facts.removed = true;
     } catch (error) {
       this.failed(error);
     }

@@ -1,7 +1,7 @@
 // A throwaway copy of a working tree, to run a check in.
 import { randomUUID } from "node:crypto";
-import { existsSync, statSync } from "node:fs";
-import { cp, symlink } from "node:fs/promises";
+import { statSync } from "node:fs";
+import { cp } from "node:fs/promises";
 import { join } from "node:path";
 import { codeOf } from "../../../common/errors.js";
 import { resolveCommit } from "../../../common/git.js";
@@ -10,12 +10,11 @@ import { erase } from "../../trees/erase.js";
 import { Folders, removeFolder } from "../../trees/folders.js";
 import { foldersOfRun, treesDir } from "../../trees/place.js";
 import { restoreInner } from "../../trees/restore.js";
+import { copyVenv } from "../../trees/venv.js";
 
 const CHECKS = "checks";
 /** No check takes this long, so a kill has left its folder. */
 const ABANDONED_MS = 3_600_000;
-/** Its scripts hold its own path, so a copy would be of no use. */
-const VENV = ".venv";
 
 /** Puts the uncommitted work of the checkout `from`, and of the repositories in it, on a copy of its last commit. */
 async function overlay(from: string, to: string): Promise<void> {
@@ -48,8 +47,7 @@ export async function withScratchTree<T>(
   await new Folders(projectRoot, { source: root }).make(dir, await resolveCommit(root, "HEAD"));
   try {
     await overlay(root, dir);
-    const installed = [root, projectRoot].map((each) => join(each, VENV)).find(existsSync);
-    if (installed && !existsSync(join(dir, VENV))) await symlink(installed, join(dir, VENV));
+    await copyVenv([root, projectRoot], dir);
     return await body(dir);
   } finally {
     await removeFolder(projectRoot, dir);
