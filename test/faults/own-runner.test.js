@@ -116,6 +116,6 @@ test.for([
       return [{ answer: options[0] }];
     },
   };
-  const run = await runBody(FAN, { items: ["late", "first"], runner });
+  const run = await runBody(FAN, { items: ["late", "first"], runner, noOperator: false });
   expect([asked, run.result]).toEqual([1, ["ok", "ok"]]);
 });

@@ -50,8 +50,18 @@ export async function lookUp(dir: string, name: string): Promise<string | undefi
   return (await plumb(dir, ["rev-parse", "--verify", "--quiet", name], { mayDiffer: true })) || undefined;
 }
 
-export const treeOf = (dir: string, commit: string | undefined) =>
-  commit ? plumb(dir, ["rev-parse", `${commit}^{tree}`]) : plumb(dir, ["mktree"]);
+/** A commit's tree never changes, and each step asks for that of its HEAD. */
+const knownTrees = new Map<string, string>();
+const MAX_KNOWN_TREES = 1000;
+
+/** `commit` is an id, never a name. */
+export async function treeOf(dir: string, commit: string | undefined): Promise<string> {
+  if (!commit) return plumb(dir, ["mktree"]);
+  const tree = knownTrees.get(commit) ?? (await plumb(dir, ["rev-parse", `${commit}^{tree}`]));
+  if (knownTrees.size >= MAX_KNOWN_TREES) knownTrees.clear();
+  knownTrees.set(commit, tree);
+  return tree;
+}
 
 /** The home of the submodule at `path`. The commits of one that the user has not checked out stay with its parent's. */
 export const homeOf = (home: string, path: string) => (existsSync(join(home, path, ".git")) ? join(home, path) : home);

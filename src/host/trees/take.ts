@@ -27,6 +27,8 @@ export interface Taken {
   branch: string | undefined;
   /** The tree or commit that has its files. */
   files: string;
+  /** All that its commit was made from, where it needed one. */
+  state?: string;
   /** The paths that git ignores, less those that it was provided with. No snapshot has them. */
   ignored: string[];
   /** What it was provided with, each as the whole ignored folder that it lies in. */
@@ -144,8 +146,8 @@ async function takeInner(dir: string, home: string, seen: Look, provided: string
   return inner;
 }
 
-/** The snapshots of inner repositories are sent home. Its own has no ref yet. */
-export async function take(dir: string, home: string, note: Note): Promise<Taken> {
+/** The snapshots of inner repositories are sent home. Its own has no ref yet, unless it is `held`, an earlier one that has. */
+export async function take(dir: string, home: string, note: Note, held?: Taken): Promise<Taken> {
   const gitDir = gitDirIn(dir);
   const seen = await look(dir);
   const { head, branch, links, unmerged, flagged, untracked } = seen;
@@ -190,6 +192,8 @@ export async function take(dir: string, home: string, note: Note): Promise<Taken
   const index = staged === committed ? undefined : staged;
   const nested = [...inner].flatMap(([path, each]): Entry[] => (each.isSubmodule ? [] : [[path, each.id]]));
   const plain = tree === committed && !index && !branch && !merging && nested.length + unmerged.length === 0;
-  const id = head && plain ? head : await writeSnapshot(dir, { tree, head, branch, index, unmerged, merging, nested });
-  return { ...facts, id, files: tree };
+  if (head && plain) return { ...facts, id: head, files: tree };
+  const snapshot = { tree, head, branch, index, unmerged, merging, nested };
+  const state = JSON.stringify(snapshot);
+  return { ...facts, id: state === held?.state ? held.id : await writeSnapshot(dir, snapshot), files: tree, state };
 }

@@ -31,6 +31,7 @@ export class Tree {
   /** Whoever reads or changes the folder from the host holds this. */
   protected readonly lock = new Gate(1);
   protected readonly root: string;
+  private saved: Taken | undefined;
   /** A call's own tree has no step to go back to, and stays if it has ignored files. */
   protected readonly copiesIgnored: boolean = false;
 
@@ -56,7 +57,7 @@ export class Tree {
   }
 
   protected look(): Promise<Taken> {
-    return take(this.dir, this.root, readNote(this.dir));
+    return take(this.dir, this.root, readNote(this.dir), this.saved);
   }
 
   /** Notes a snapshot as the one that it is at. */
@@ -73,6 +74,7 @@ export class Tree {
     try {
       const taken = await this.look();
       await this.hold(taken.id);
+      this.saved = taken;
       if (this.copiesIgnored) facts.copy = await this.ignoredFiles.save(taken);
       facts.head = taken.head ?? facts.head;
       facts.changed = taken.id !== facts.baseCommit && taken.id !== facts.merged;
