@@ -27,8 +27,12 @@ export interface Taken {
   branch: string | undefined;
   /** The tree or commit that has its files. */
   files: string;
+  /** All that its commit was made from, where it needed one. */
+  state?: string;
   /** The paths that git ignores, less those that it was provided with. No snapshot has them. */
   ignored: string[];
+  /** What it was provided with, each as the whole ignored folder that it lies in. */
+  provided?: string[];
   /** Its index tells git to pass over some files. */
   flagged: boolean;
   /** The repositories in it, by path. */
@@ -142,8 +146,8 @@ async function takeInner(dir: string, home: string, seen: Look, provided: string
   return inner;
 }
 
-/** The snapshots of inner repositories are sent home. Its own has no ref yet. */
-export async function take(dir: string, home: string, note: Note): Promise<Taken> {
+/** The snapshots of inner repositories are sent home. Its own has no ref yet, unless it is `held`, an earlier one that has. */
+export async function take(dir: string, home: string, note: Note, held?: Taken): Promise<Taken> {
   const gitDir = gitDirIn(dir);
   const seen = await look(dir);
   const { head, branch, links, unmerged, flagged, untracked } = seen;
@@ -154,7 +158,13 @@ export async function take(dir: string, home: string, note: Note): Promise<Taken
     ...seen.ignored.filter((path) => isNew(path.replace(/\/$/, ""))),
     ...[...inner].flatMap(([path, each]) => each.ignored.map((name) => `${path}/${name}`)),
   ];
-  const facts = { head, branch, ignored, inner, flagged: flagged.length > 0, submodules: [...links.keys()] };
+  const around = [
+    ...seen.ignored.map((path) => path.replace(/\/$/, "")),
+    ...[...inner].flatMap(([path, each]) => (each.provided ?? []).map((name) => `${path}/${name}`)),
+  ];
+  const whole = [...new Set(provided.map((path) => around.find((each) => within(path, each)) ?? path))];
+  const submodules = [...links.keys()];
+  const facts = { head, branch, ignored, provided: whole, inner, flagged: flagged.length > 0, submodules };
   const merging = ifPresent(() => readFileSync(join(gitDir, "MERGE_HEAD"), "utf8"))?.split("\n")[0];
   const differs = seen.dirty || facts.flagged || [...inner].some(([path, { id }]) => links.get(path) !== id);
   if (head && !differs && !branch && !merging) return { ...facts, id: head, files: head };
@@ -182,6 +192,8 @@ export async function take(dir: string, home: string, note: Note): Promise<Taken
   const index = staged === committed ? undefined : staged;
   const nested = [...inner].flatMap(([path, each]): Entry[] => (each.isSubmodule ? [] : [[path, each.id]]));
   const plain = tree === committed && !index && !branch && !merging && nested.length + unmerged.length === 0;
-  const id = head && plain ? head : await writeSnapshot(dir, { tree, head, branch, index, unmerged, merging, nested });
-  return { ...facts, id, files: tree };
+  if (head && plain) return { ...facts, id: head, files: tree };
+  const snapshot = { tree, head, branch, index, unmerged, merging, nested };
+  const state = JSON.stringify(snapshot);
+  return { ...facts, id: state === held?.state ? held.id : await writeSnapshot(dir, snapshot), files: tree, state };
 }
