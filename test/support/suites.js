@@ -17,8 +17,9 @@ function uses(file, ...support) {
 
 /** Each says whether a test file, by its absolute path, is in the suite. */
 export const SUITES = {
-  usual: (file) => !SUITES.long(file),
-  long: (file) => uses(file, "migration.js", "turn-crashes.js"),
-  quick: (file) => !uses(file, "pi.js", "cli.js", "tmux.js", "git.js"),
-  pi: (file) => uses(file, "pi.js"),
+  usual: (file) => !SUITES.long(file) && !SUITES.remote(file),
+  long: (file) => uses(file, "migration.js", "turn-crashes.js") && !SUITES.remote(file),
+  remote: (file) => uses(file, "valkey.js"),
+  quick: (file) => !uses(file, "pi.js", "cli.js", "tmux.js", "git.js", "valkey.js"),
+  pi: (file) => uses(file, "pi.js") && !SUITES.remote(file),
 };
