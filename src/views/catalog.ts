@@ -49,7 +49,7 @@ Where they are found (the first to have a name wins)
          then .claude/workflows/ in the project and in your home
   [PKG]  the ones that come with pi-workflow-host
   A path runs any script in the project.
-  NAME.workflow.mjs is a workflow. A folder NAME/ also holds its children, run as NAME/CHILD.
+  NAME.workflow.mjs or .ts is a workflow. A folder NAME/ also holds its children, run as NAME/CHILD.
 
 Trust
   A script runs in a sandbox, with no files, network or process. One that imports needs your consent.

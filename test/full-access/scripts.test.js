@@ -56,14 +56,17 @@ describe("identity", () => {
 
   test.each([
     ['import "fs";', "fs"],
-    ['export * from "./other.mjs";', "./other.mjs"],
+    ['export * from "/other.mjs";', "/other.mjs"],
     ['const later = () => import("node:fs");', "import()"],
     ['require("fs");', "require()"],
     ["import.meta.url;", "import.meta"],
-    ['import "d"; import "c"; import "b"; import "a";', "a, b, c"],
+    ['import "d"; import "c"; import "b"; import "a";', "d"],
   ])("`%s` is refused unless the script is entry-only", async (line, named) => {
     const { refused, error } = await runSource(`${line}\n${workflow("return 1;")}`, { trust });
-    expect([refused, error]).toEqual([true, expect.stringContaining(`uses ${named}, which its hash does not cover`)]);
+    expect([refused, error]).toEqual([
+      true,
+      expect.stringContaining(`uses ${named}, which the script's hash does not cover`),
+    ]);
     expect(error).toContain('"entry-only"');
   });
 });

@@ -1,10 +1,10 @@
 // A script's source, with what can be done with it. Nothing here runs it: the choices only fill in the editor.
 import { readFileSync, statSync } from "node:fs";
-import { messageOf } from "../../common/errors.js";
-import { decodeText, type Project, sha256 } from "../../common/files.js";
+import { attempted, messageOf } from "../../common/errors.js";
+import { decodeText, type Project } from "../../common/files.js";
 import { oneLine, shortId } from "../../common/text.js";
-import { copyWorkflow } from "../../host/catalog/listing.js";
-import { named } from "../../host/script/script.js";
+import { copyWorkflow, modulesOf } from "../../host/catalog/copy.js";
+import { identify, named } from "../../host/script/script.js";
 import type { StoredRun } from "../../host/store/reader.js";
 import type { Listed } from "../../model/workflow.js";
 import { describe, infoText } from "../../views/catalog.js";
@@ -32,7 +32,7 @@ function sourcePage(screen: Screen, { title, read, note, choices }: ShownSource)
     const source = read();
     identity = source.identity;
     lines = boundedLines(source.text, source.path);
-    if (source.text.length <= HIGHLIGHT_CHARS) lines = runs.pi.sdk.highlightCode(lines.join("\n"), "javascript");
+    if (source.text.length <= HIGHLIGHT_CHARS) lines = runs.pi.sdk.highlightCode(lines.join("\n"), "typescript");
   } catch (error) {
     identity = messageOf(error);
     lines = [paint("error", oneLine(identity, 1000))];
@@ -90,10 +90,12 @@ export function workflowPage(screen: Screen, project: Project, workflow: Listed,
     if (!path) throw new Error(describe(workflow));
     if (statSync(path).size > READ_BYTES) throw new Error(`${path} is too large to show.`);
     const bytes = readFileSync(path);
+    // A script that cannot run is shown all the same.
+    const files = attempted(() => modulesOf(project, { source, path })) ?? [{ path, bytes, links: new Map() }];
     return {
       path,
-      text: decodeText(bytes),
-      identity: `${infoText({ workflow, children: [] }, SLASH)}\nsha256 ${sha256(bytes)}`,
+      text: textOf(files),
+      identity: `${infoText({ workflow, children: [] }, SLASH)}\nsha256 ${identify(files).sha256}`,
     };
   };
   return sourcePage(screen, { title: name, note: path ? describe(workflow) : "", read, choices });

@@ -1,18 +1,16 @@
-// The whole catalog, for people to look through. Nothing is run, and what is broken is listed with its problem.
-import { constants, copyFileSync, cpSync, existsSync, mkdirSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join, relative } from "node:path";
-import { invalidRequest, messageOf } from "../../common/errors.js";
-import { displayPath, isInside, type Project, STATE_DIR } from "../../common/files.js";
+import { messageOf } from "../../common/errors.js";
+import { displayPath, isInside, type Project } from "../../common/files.js";
 import type { Listed } from "../../model/workflow.js";
 import { peekMeta } from "../script/meta.js";
 import {
   claudeScripts,
   entries,
+  holdsOnlyModules,
   isClaudeFolder,
   isSavedName,
   namespace,
-  placesOf,
   resolveTarget,
   rootName,
   scriptFile,
@@ -57,7 +55,8 @@ function rowsIn(project: Project, saved: WorkflowFolder): Listed[] {
   return orProblem(claude ? ".claude/workflows" : basename(saved.dir), saved.dir, () => {
     if (claude) return claudeScripts(saved).flatMap(({ name, path }) => script(name, path));
     const listed = new Set(entries(saved));
-    return [...new Set([...listed].map(rootName))]
+    const own = [...listed].filter((entry) => !holdsOnlyModules(join(saved.dir, entry)));
+    return [...new Set(own.map(rootName))]
       .sort()
       .filter((root) => !root.startsWith(".") && isSavedName(root))
       .flatMap((root) => orProblem(root, join(saved.dir, root), () => withChildren(root, listed)));
@@ -89,18 +88,4 @@ export function findWorkflow(project: Project, ref: string): { workflow: Listed;
     workflow: { name: ref, source, path, locator: displayPath(project.root, path), meta: peekMeta(path) },
     children: [],
   };
-}
-
-/** Copies a workflow with its whole folder, and never overwrites. Returns where it went. */
-export function copyWorkflow(project: Project, { folder, path = "" }: Listed, to: "project" | "personal"): string {
-  const from = folder ?? path;
-  const home = to === "project" ? project.root : homedir();
-  const saved = join(home, isClaudeFolder(dirname(from)) ? ".claude" : STATE_DIR, "workflows");
-  const target = join(saved, basename(from));
-  const taken = [target, ...placesOf(saved, rootName(basename(from)))].find(existsSync);
-  if (taken) throw invalidRequest(`${taken} already exists. Rename or remove it first.`);
-  mkdirSync(saved, { recursive: true });
-  if (folder) cpSync(from, target, { recursive: true, force: false, errorOnExist: true, verbatimSymlinks: true });
-  else copyFileSync(from, target, constants.COPYFILE_EXCL);
-  return target;
 }

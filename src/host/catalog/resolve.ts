@@ -82,12 +82,20 @@ export function entries(saved: WorkflowFolder, dir = saved.dir): string[] {
   return readdirSync(dir).sort();
 }
 
+/** A folder of files for workflows to import. One with a file named like an entry is a workflow that was misnamed. */
+export function holdsOnlyModules(dir: string): boolean {
+  const files = attempted(() => readdirSync(dir)) ?? [];
+  const isEntry = (file: string) => /workflow\./i.test(file) || file.startsWith(`${basename(dir)}.`);
+  return files.some((file) => /\.(m?js|ts|json)$/.test(file)) && !files.some(isEntry);
+}
+
 /** The scripts of one root name in one folder, by saved name; `undefined` if that folder does not own that name. */
 export function namespace(saved: WorkflowFolder, root: string, listed: Set<string>): Map<string, string> | undefined {
   const dir = join(saved.dir, root);
-  const folder = listed.has(root) && statSync(followed(dir)).isDirectory();
   const flat =
     saved.source === "package" ? [] : SUFFIXES.filter((end) => listed.has(root + end)).map((end) => dir + end);
+  const folder =
+    listed.has(root) && statSync(followed(dir)).isDirectory() && !(flat.length > 0 && holdsOnlyModules(dir));
   const clash = (one: string, other: string) =>
     new Error(`${one} and ${other} have the same name. Remove or rename one.`);
   const [first, second] = folder ? [dir, ...flat] : flat;

@@ -56,13 +56,15 @@ function fullAccessNeed(script: Script, path: string | undefined, { project }: A
       `Inline source never has full access, but this uses ${needsOf(script)}. ${fix}`,
     );
   }
-  // The hash covers all the code only where everything else is Node's own.
+  // The hash covers all the code only where everything else is Node's own, or our zod.
   const bound = unbound(script.imports).length === 0 && script.meta.identityCoverage !== "entry-only";
   const commands = script.commands.templates.length > 0 ? `Its commands:${listOf(script.commands)}` : "";
   return {
     what: "full access",
     told: `${oneLine(displayPath(project.root, real), 600)} uses ${needsOf(script)}, so it needs full access: it can do anything that you can, outside the sandbox and your permission gates. ${commands}`,
-    lasting: bound ? { to: [real, script.sha256], until: "the file changes" } : undefined,
+    lasting: bound
+      ? { to: [real, script.sha256], until: script.list ? "any of its files changes" : "the file changes" }
+      : undefined,
   };
 }
 

@@ -13,7 +13,7 @@ import type { Dialect, Target } from "../../model/workflow.js";
 import type { Ending, Message, Place, Thrown } from "../../protocol/messages.js";
 import type { ScriptSetup } from "../../protocol/worker.js";
 import { locate } from "../script/position.js";
-import type { Script } from "../script/script.js";
+import { authoredBy, type Script } from "../script/script.js";
 import { claimFolder, defaultWorkspace, Evidence } from "../store/writer.js";
 import { Groups } from "./groups.js";
 import type { Launch, ScriptToRun } from "./launch.js";
@@ -113,8 +113,8 @@ export class ScriptContext {
       target?.kind === "scriptPath" ? basename(target.path).replace(/(\.workflow)?\.(m?js|ts)$/, "") : header.workflow;
     this.workspace = parent?.script.workspace ?? launch.workspace ?? defaultWorkspace(runId, name);
     this.worktrees = new Worktrees(launch, evidence, (message) => this.warn(message), parent?.script.worktrees);
-    this.authored = (parent?.script.authored ?? new Set<string>()).add(this.target?.path ?? "");
-    for (const { path } of code?.files.slice(1) ?? []) this.authored.add(path);
+    this.authored = parent?.script.authored ?? new Set();
+    for (const path of this.target && code ? authoredBy(this.target, code) : []) this.authored.add(path);
     for (const warning of code?.warnings ?? []) this.warn(warning);
   }
 

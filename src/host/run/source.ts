@@ -7,7 +7,7 @@ import type { Target } from "../../model/workflow.js";
 import type { Response } from "../../protocol/control.js";
 import type { ThreadSetup } from "../../protocol/worker.js";
 import type { Launch, Resumed } from "../context/launch.js";
-import type { Script } from "../script/script.js";
+import { authoredBy, type Script } from "../script/script.js";
 import {
   driftOf,
   type Earlier,
@@ -88,11 +88,11 @@ export async function openSource(named: Earlier, resuming: Resuming): Promise<Re
 
 /** Throws unless there is none, or a person accepts it. Gives the source with the files as they are now. */
 async function checkDrift(source: Resumed, resuming: Resuming): Promise<Resumed> {
-  const { request, target, notices, outputInodes, ask } = resuming;
+  const { request, code, target, notices, outputInodes, ask } = resuming;
   if (!source.manifest) return source;
   const { runId } = source.folder;
   const reuses = mayBeReused(source, request.keepFailures);
-  const own = { authored: new Set(target ? [target.path] : []), outputInodes };
+  const own = { authored: new Set(target ? authoredBy(target, code) : []), outputInodes };
   const { outdating, inFlight, problem, found } = await driftOf(source, source.manifest, reuses, own);
   if (problem !== undefined || outdating.length > 0) {
     const told =

@@ -2,7 +2,7 @@
 import type { AnyNode, Program } from "acorn";
 import { full } from "acorn-walk";
 import type { Template } from "../../model/shell.js";
-import { fieldsIn, isFunction, keyOf, type Maybe, type NodeOf, withoutDefault } from "./nodes.js";
+import { fieldsIn, isFunction, isNamed, keyOf, type Maybe, type NodeOf, withoutDefault } from "./nodes.js";
 
 export interface Commands {
   templates: Template[];
@@ -15,18 +15,24 @@ type Tagged = NodeOf<"TaggedTemplateExpression">;
 export const templateOf = ({ quasi }: Tagged): Template => quasi.quasis.map(({ value }) => value.raw);
 
 /** The templates whose tag is `sh`, `x.sh`, a call of either, or a name that is declared as one of these. */
-export function commandsIn(program: Program): { tagged: Tagged[]; variables: string[] } {
+export function commandsIn(program: Program) {
   const tagged: Tagged[] = [];
   const declared = new Map<string, Maybe[]>();
   const environments: Maybe[] = [];
   const tags = new Set<string>();
+  const imported = new Map<string, string>();
+  let reachesSh = false;
   const declare = (name: Maybe, value: Maybe) => {
     if (name?.type === "Identifier" && !declared.get(name.name)?.push(value)) declared.set(name.name, [value]);
   };
   full(program, (node: AnyNode) => {
+    reachesSh ||= node.type === "MemberExpression" && keyOf(node) === "sh";
     if (node.type === "TaggedTemplateExpression") tagged.push(node);
     else if (node.type === "VariableDeclarator") declare(node.id, node.init);
     else if (node.type === "FunctionDeclaration") declare(node.id, node);
+    else if (node.type === "ImportDefaultSpecifier") imported.set(node.local.name, node.local.name);
+    else if (node.type === "ImportSpecifier" && node.imported.type === "Identifier")
+      imported.set(node.local.name, node.imported.name);
     else if (node.type === "Property" && keyOf(node) === "env") environments.push(node.value);
     else if (node.type === "ObjectPattern")
       for (const each of node.properties) {
@@ -34,7 +40,7 @@ export function commandsIn(program: Program): { tagged: Tagged[]; variables: str
         if (name?.type === "Identifier") tags.add(name.name);
       }
   });
-  if (tagged.length === 0) return { tagged, variables: [] };
+  reachesSh ||= tags.size > 0;
 
   function isTag(node: Maybe): boolean {
     if (node?.type === "ParenthesizedExpression") return isTag(node.expression);
@@ -50,13 +56,32 @@ export function commandsIn(program: Program): { tagged: Tagged[]; variables: str
   const names = new Set(environments.flatMap((node) => (node?.type === "Identifier" ? node.name : [])));
   const objects = [...environments, ...[...names].flatMap((name) => declared.get(name) ?? [])];
   const variables = new Set(objects.flatMap((object) => [...fieldsIn(object).keys()]));
-  return { tagged: tagged.filter(({ tag }) => isTag(tag)), variables: [...variables].sort() };
+  const functions = [...declared].flatMap(([name, values]) =>
+    values.every(isFunction) && !tags.has(name) ? name : [],
+  );
+  const ours = tagged.filter(({ tag }) => isTag(tag));
+  return { tagged: ours, others: tagged.filter(({ tag }) => !isTag(tag)), variables, functions, imported, reachesSh };
 }
 
+type Found = ReturnType<typeof commandsIn>;
+
+/** Between files, `sh` can travel under any name. So there a tag may be it, unless it is plainly some other function. */
+function mayBeSh({ tag }: Tagged, file: Found, all: Found[]): boolean {
+  const isShared = (name = "") => all.some(({ functions }) => functions.includes(name));
+  if (tag.type === "MemberExpression") return !isNamed(tag.object, "String");
+  if (tag.type !== "Identifier") return true;
+  return !(file.functions.includes(tag.name) || isShared(file.imported.get(tag.name)));
+}
+
+/** `programs` are all the modules of one script. */
 export function readCommands(programs: Program[]): Commands {
   const found = programs.map(commandsIn);
-  const tagged = found.flatMap((each) => each.tagged);
-  const variables = [...new Set(found.flatMap((each) => each.variables))].sort();
+  const travels = found.length > 1 && found.some(({ reachesSh }) => reachesSh);
+  const tagged = found.flatMap((file) => [
+    ...file.tagged,
+    ...file.others.filter((each) => travels && mayBeSh(each, file, found)),
+  ]);
+  const variables = tagged.length > 0 ? [...new Set(found.flatMap((file) => [...file.variables]))].sort() : [];
   const distinct = new Set(tagged.map((node) => JSON.stringify(templateOf(node))));
   return { templates: [...distinct].map((json) => JSON.parse(json)), variables };
 }

@@ -7,6 +7,7 @@ import { namesRestriction } from "../../model/restrictions.js";
 import type { Meta } from "../../model/workflow.js";
 import { entriesOf, fieldsIn, isNamed, keyOf, type Maybe, stringOf } from "./nodes.js";
 import { exported } from "./parse.js";
+import { withoutTypes } from "./strip.js";
 
 const PEEK_BYTES = 65_536;
 
@@ -25,7 +26,7 @@ export function peekMeta(path: string): Meta {
   const head = Buffer.alloc(PEEK_BYTES);
   const file = openSync(path, "r");
   try {
-    const source = head.toString("utf8", 0, readSync(file, head));
+    const source = withoutTypes(head.toString("utf8", 0, readSync(file, head)), path);
     const found = /(?:^|;|\*\/)\s*export\s+const\s+meta\s*=\s*/m.exec(source);
     return metaOf(found && atomAt(source, found.index + found[0].length));
   } catch {

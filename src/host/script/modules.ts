@@ -6,6 +6,7 @@ import { attempted, messageOf } from "../../common/errors.js";
 import { decodeText, displayPath, isInside, parseTypedJson } from "../../common/files.js";
 import { count, oneLine } from "../../common/text.js";
 import type { Dialect } from "../../model/workflow.js";
+import { missingExport } from "./exports.js";
 import { readMeta } from "./meta.js";
 import { type Import, importsOf, isFile, parseScript, syntaxError, syntaxProblem } from "./parse.js";
 import { placeOf } from "./position.js";
@@ -127,6 +128,16 @@ function resolveImport({ name, node }: Import, from: string, location: Location 
   return real;
 }
 
+function assertExported(modules: Module[]): void {
+  const missing = missingExport(modules);
+  if (!missing) return;
+  const { module, node, from, name } = missing;
+  const fix = from.endsWith(".json")
+    ? "A JSON file has only a default export"
+    : `Add it there with export${isTypeScript(module.shown) ? ", or mark a type with type" : ""}`;
+  throw new ModuleProblem(`"${oneLine(from, 200)}" does not export "${oneLine(name, 80)}". ${fix}`, module, node.start);
+}
+
 /**
  * The entry, then the files that it imports. Throws a `ModuleProblem`. An "entry-only" script finds its own files through
  * Node, and one in Claude Code's dialect may have none, so each of those is a set of one.
@@ -158,5 +169,6 @@ export function readModules({ bytes, shown, location, maxBytes }: Entry): [Modul
       module.links.set(use.name, indexes.get(path) ?? 0);
     }
   }
+  assertExported(modules);
   return modules;
 }

@@ -1,5 +1,6 @@
 // Small questions about single nodes.
-import type { AnyNode, Identifier, MemberExpression, ObjectExpression, Property } from "acorn";
+import type { AnyNode, Identifier, MemberExpression, ObjectExpression, Pattern, Property } from "acorn";
+import { recursive } from "acorn-walk";
 
 export type Maybe = AnyNode | null | undefined;
 export type NodeOf<T extends AnyNode["type"]> = Extract<AnyNode, { type: T }>;
@@ -70,6 +71,14 @@ export function isNamed(node: Maybe, name: string): boolean {
 export function receiverOf(node: Maybe, name: string): AnyNode | undefined {
   const callee = node?.type === "CallExpression" ? node.callee : undefined;
   return callee?.type === "MemberExpression" && !callee.computed && keyOf(callee) === name ? callee.object : undefined;
+}
+
+/** The names that a pattern binds. */
+export function namesIn(pattern: Pattern): string[] {
+  const names: string[] = [];
+  const visitors = { Expression() {}, VariablePattern: ({ name }: Identifier) => names.push(name) };
+  recursive(pattern, undefined, visitors);
+  return names;
 }
 
 /** A parameter or a property's target, without its default. */

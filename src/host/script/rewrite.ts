@@ -1,24 +1,16 @@
 // Makes a branch survive `await` in an engine without AsyncLocalStorage: each async function saves the branch on
 // entry and restores it wherever it can resume. It also steps around what QuickJS gets wrong.
-import type { AnyNode, BlockStatement, ForOfStatement, Identifier, Pattern, Program } from "acorn";
-import { fullAncestor, recursive } from "acorn-walk";
+import type { AnyNode, BlockStatement, ForOfStatement, Program } from "acorn";
+import { fullAncestor } from "acorn-walk";
 import type MagicString from "magic-string";
 import type { Dialect } from "../../model/workflow.js";
 import { CONTEXT, SCREEN } from "../../protocol/worker.js";
-import { isFunction } from "./nodes.js";
+import { isFunction, namesIn } from "./nodes.js";
 
 const SAVE = `const ${CONTEXT.saved}=${CONTEXT.get}();`;
 const RESTORE = `${CONTEXT.set}(${CONTEXT.saved});`;
 const THROWN = "__workflowThrown";
 const ITEM = "__workflowItem";
-
-/** The names that a pattern binds. */
-function namesIn(pattern: Pattern): string[] {
-  const names: string[] = [];
-  const visitors = { Expression() {}, VariablePattern: ({ name }: Identifier) => names.push(name) };
-  recursive(pattern, undefined, visitors);
-  return names;
-}
 
 /** The last of `ancestors`, or the outermost of its labels: nothing may come between a loop and its label. */
 function withLabels(ancestors: AnyNode[]): AnyNode {

@@ -34,6 +34,10 @@ export function unbound(imports: string[]): string[] {
   return imports.filter((name) => !name.startsWith("node:"));
 }
 
+/** The files whose edits a resume follows call by call, and so does not count as drift. */
+export const authoredBy = (entry: { path: string }, { files }: Script) =>
+  [entry, ...files.slice(1)].map(({ path }) => path);
+
 /** `from` is a script's path or its bytes. */
 export function readScript(from: string | Buffer, maxBytes: number, orElse = ""): ScriptText {
   const size = typeof from === "string" ? statSync(from).size : from.length;
@@ -53,13 +57,16 @@ export function named<T extends { path: string }>(files: T[]): (T & { name: stri
   return files.map((file) => ({ ...file, name: relative(base ?? "", file.path).replaceAll(sep, "/") }));
 }
 
-function listOf(files: Script["files"]): string {
+export function identify(given: Pick<ScriptFile, "path" | "bytes" | "links">[]): Pick<Script, "sha256" | "list"> {
+  const files = named(given);
   const rows = files.map(({ name, bytes, links }) => ({
     name,
     sha256: sha256(bytes),
     imports: Object.fromEntries([...links].map(([written, index]) => [written, files[index]?.name])),
   }));
-  return `${JSON.stringify(rows, null, 2)}\n`;
+  if (rows.length === 1 && rows[0]) return { sha256: rows[0].sha256 };
+  const list = `${JSON.stringify(rows, null, 2)}\n`;
+  return { sha256: sha256(list), list };
 }
 
 /** Reads and rewrites a script and its imports without running them. `shown` is its name in messages. */
@@ -88,7 +95,5 @@ export async function loadScript(from: Location | Buffer, shown: string, maxByte
   const restriction = analysis.meta.restriction;
   if (restriction)
     throw refuse(`: meta.${oneLine(restriction, 80)} would restrict no child. Give it to each agent(), or remove it.`);
-  const files = named(analysis.files);
-  const list = files.length > 1 ? listOf(files) : undefined;
-  return { ...analysis, files, bytes, list, sha256: list ? sha256(list) : text.sha256 };
+  return { ...analysis, ...identify(analysis.files), files: named(analysis.files), bytes };
 }

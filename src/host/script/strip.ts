@@ -3,7 +3,7 @@ import { createRequire } from "node:module";
 import type * as Swc from "@swc/wasm-typescript";
 import type { AnyNode, Program } from "acorn";
 import { simple } from "acorn-walk";
-import { messageOf } from "../../common/errors.js";
+import { attempted, messageOf } from "../../common/errors.js";
 import { fieldsOf } from "../../common/text.js";
 import { syntaxError } from "./parse.js";
 import { lineStart } from "./position.js";
@@ -38,6 +38,10 @@ export function stripTypes(source: string): string {
   const problem = result.code === "UnsupportedSyntax" ? `${said}. ${ERASABLE}` : said;
   throw syntaxError(problem, lineStart(source, Number(startLine)) + Number(startColumn));
 }
+
+/** For a look at a file that may be broken or cut short, which then stays as it is. */
+export const withoutTypes = (source: string, path: string) =>
+  (isTypeScript(path) && attempted(() => stripTypes(source))) || source;
 
 /** As TypeScript does, drops each imported name that no value uses, and each import that is then left with none. */
 export function withoutTypeImports(source: string, program: Program): string {

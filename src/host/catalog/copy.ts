@@ -1,0 +1,86 @@
+// Copies a workflow, with all that it imports, between the project and the user's own folder.
+import {
+  constants,
+  copyFileSync,
+  cpSync,
+  existsSync,
+  lstatSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+} from "node:fs";
+import { homedir } from "node:os";
+import { basename, dirname, join, relative, resolve } from "node:path";
+import { attempted, invalidRequest, messageOf } from "../../common/errors.js";
+import { displayPath, isInside, type Project, STATE_DIR } from "../../common/files.js";
+import type { Listed, Target } from "../../model/workflow.js";
+import { type Module, readModules } from "../script/modules.js";
+import { readScript } from "../script/script.js";
+import { isClaudeFolder, locationOf, placesOf, rootName } from "./resolve.js";
+
+/** These files are parsed on Pi's thread, where a person has asked for them. */
+const MAX_BYTES = 8 * 2 ** 20;
+
+export function modulesOf(project: Project, script: Pick<Target, "source" | "path">): Module[] {
+  const { bytes } = readScript(script.path, MAX_BYTES);
+  const shown = displayPath(project.root, script.path);
+  return readModules({ bytes, shown, location: locationOf(project, script), maxBytes: MAX_BYTES });
+}
+
+/** The real paths of what the scripts of `from`, a folder or a file, import from outside it. */
+function importedBy(project: Project, { source, folder }: Listed, from: string): Set<string> {
+  const real = realpathSync.native(from);
+  const scripts = folder
+    ? readdirSync(from).flatMap((file) => (rootName(file) === file ? [] : join(from, file)))
+    : [from];
+  const outside = new Set<string>();
+  for (const modules of scripts.map((path) => modulesOf(project, { source, path }))) {
+    for (const { path, shown, links } of modules) {
+      if (!isInside(real, path)) outside.add(path);
+      for (const [name, index] of links) {
+        const written = resolve(dirname(path), name);
+        const isDirect = [written, written.replace(/\.js$/, ".ts")].includes(modules[index]?.path ?? "");
+        if (!isDirect && !isInside(real, written))
+          throw new Error(`${shown} imports "${name}" through a link. Import the file itself.`);
+      }
+    }
+  }
+  return outside;
+}
+
+/** Copies a workflow with its whole folder and its imports, and never overwrites. Returns where it went. */
+export function copyWorkflow(project: Project, workflow: Listed, to: "project" | "personal"): string {
+  const from = workflow.folder ?? workflow.path ?? "";
+  const home = to === "project" ? project.root : homedir();
+  const saved = join(home, isClaudeFolder(dirname(from)) ? ".claude" : STATE_DIR, "workflows");
+  const target = join(saved, basename(from));
+  const taken = [target, ...placesOf(saved, rootName(basename(from)))].find(existsSync);
+  if (taken) throw invalidRequest(`${taken} already exists. Rename or remove it first.`);
+  const refuse = (problem: string) => invalidRequest(`${workflow.name} cannot be copied: ${problem}`);
+  let imported: Set<string>;
+  try {
+    imported = importedBy(project, workflow, from);
+  } catch (error) {
+    throw refuse(messageOf(error));
+  }
+  const beside = dirname(realpathSync.native(from));
+  const copies = [...imported].flatMap((path) => {
+    const copy = join(saved, relative(beside, path));
+    if (!isInside(beside, path))
+      throw refuse(
+        `it imports ${displayPath(project.root, path)}, which its copy could not reach. Move that file beside it.`,
+      );
+    if (!lstatSync(copy, { throwIfNoEntry: false })) return { path, copy };
+    // Another workflow that was copied may have brought the same file.
+    if (attempted(() => readFileSync(copy).equals(readFileSync(path)))) return [];
+    throw refuse(`${copy} already exists, and differs from the file that it imports. Rename or remove it first.`);
+  });
+  for (const { path, copy } of workflow.folder ? copies : [...copies, { path: from, copy: target }]) {
+    mkdirSync(dirname(copy), { recursive: true });
+    copyFileSync(path, copy, constants.COPYFILE_EXCL);
+  }
+  if (workflow.folder)
+    cpSync(from, target, { recursive: true, force: false, errorOnExist: true, verbatimSymlinks: true });
+  return target;
+}
