@@ -12,6 +12,7 @@ const PARTS = [
   "langgraph",
   "boundary",
   "engine",
+  "modules",
   "replay",
   "drift",
   "worktrees",

@@ -1,12 +1,12 @@
 // The menu, the catalog, completions, questions and the tool's card, in real Pi.
-import { readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { runWorkflow } from "pi-workflow-host";
 import { describe, expect } from "vitest";
 import { folderOf, pathIn, RUN_IDS } from "../support/layout.js";
 import { fakeRunner, runBody, untilAborted, workflow } from "../support/library.js";
 import { PI, piProject, until } from "../support/pi.js";
-import { scratch } from "../support/scratch.js";
+import { scratch, writeFiles } from "../support/scratch.js";
 import { ESCAPE, INERT, leave, testFlows } from "./session.js";
 
 const SHELF = ".locus-pi/workflows";
@@ -131,6 +131,34 @@ const flows = (stage) => ({
       await tty.sees(editing(""));
     }
     expect(model.requests).toEqual([]);
+  },
+
+  async "a source shows its imports, and Copy takes those that the copy can reach"(tty, { cwd, home }) {
+    const helper = "export const word: string = 'from the helper';";
+    const importing = (path) => `import { word } from "${path}";\n${workflow("return word;")}`;
+    writeFiles(cwd, {
+      [`${SHELF}/typed-near.workflow.ts`]: importing("./lib/word.js"),
+      [`${SHELF}/typed-far.workflow.ts`]: importing("../../word.js"),
+      [`${SHELF}/lib/word.ts`]: helper,
+      "word.ts": helper,
+    });
+    writeFiles(home, { [`${SHELF}/lib/word.ts`]: "// mine" });
+    const open = async (name) => {
+      await tty.command(`/workflows list ${name}`);
+      await tty.choose(new RegExp(` ${name} +\\[P\\]`));
+      await tty.sees("from the helper");
+      await tty.after("Left", "enter Copy to User");
+    };
+    await open("typed-far");
+    await tty.after("Enter", "typed-far cannot be copied: it imports word.ts");
+    await leave(tty);
+    await open("typed-near");
+    await tty.after("Enter", "typed-near cannot be copied");
+    expect(readdirSync(join(home, SHELF))).not.toContain("typed-near.workflow.ts");
+    rmSync(join(home, SHELF, "lib"), { recursive: true });
+    await tty.after("Enter", "Copied to");
+    expect(readFileSync(join(home, SHELF, "lib/word.ts"), "utf8")).toBe(helper);
+    await leave(tty);
   },
 
   async "History shows a run's own snapshot, unless it was changed"(tty, { cwd }) {

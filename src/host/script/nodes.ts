@@ -75,6 +75,7 @@ export function receiverOf(node: Maybe, name: string): AnyNode | undefined {
 
 /** The names that a pattern binds. */
 export function namesIn(pattern: Pattern): string[] {
+  if (pattern.type === "Identifier") return [pattern.name];
   const names: string[] = [];
   const visitors = { Expression() {}, VariablePattern: ({ name }: Identifier) => names.push(name) };
   recursive(pattern, undefined, visitors);
