@@ -117,6 +117,12 @@ describe("refusals", () => {
     expect([refused, error]).toEqual([true, expect.stringMatching(said)]);
   });
 
+  test("a TypeScript file that is nested too deeply spoils no later one", async () => {
+    const nested = `return ${"(".repeat(9000)}1${")".repeat(9000)};`;
+    for (let n = 0; n < 6; n++) expect((await run(using("", nested))).error).toMatch(/nested too deeply/);
+    expect((await run(using("", "return 1 as number;"))).result).toBe(1);
+  });
+
   test("inline source has zod but no files, and Claude Code's dialect has neither", async () => {
     const cwd = scratch({ "b.js": "" });
     const inline = (source) => runWorkflow({ source, cwd, runner: fakeRunner() });

@@ -8,6 +8,8 @@ import { fieldsOf } from "../../common/text.js";
 import { syntaxError } from "./parse.js";
 import { lineStart } from "./position.js";
 
+const STRIPPER = "@swc/wasm-typescript";
+const load = createRequire(import.meta.url);
 const ERASABLE = "Types are only erased, as in Node, so write it as JavaScript would";
 
 export const isTypeScript = (path: string) => path.endsWith(".ts");
@@ -16,13 +18,14 @@ export const blanked = (text: string) => text.replace(/[^\n]/g, " ");
 
 function strip(source: string): string | Record<string, unknown> {
   // Loading it takes longer than a whole run of a small script.
-  const swc: typeof Swc = createRequire(import.meta.url)("@swc/wasm-typescript");
+  const swc: typeof Swc = load(STRIPPER);
   try {
     return swc.transformSync(source, { mode: "strip-only", module: true }).code;
   } catch (error) {
-    // The parser has no other way to say that its stack is full.
-    if (typeof fieldsOf(error).startLine !== "number") throw new RangeError(messageOf(error));
-    return fieldsOf(error);
+    if (typeof fieldsOf(error).startLine === "number") return fieldsOf(error);
+    // An error without a place is a full stack, which stays full: the next file needs a new instance.
+    delete load.cache[load.resolve(STRIPPER)];
+    throw new RangeError(messageOf(error));
   }
 }
 
