@@ -42,7 +42,7 @@ const plainThread = {
 
 async function batched({ Thread, analyze }, home) {
   const script = {
-    code: analyze({ source: `export default ${lanes}`, path: "" }).code,
+    code: analyze({ bytes: Buffer.from(`export default ${lanes}`), shown: "" }).files.map(({ code }) => code),
     input: INPUT,
     items: [],
     atOnce: [],

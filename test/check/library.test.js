@@ -51,9 +51,10 @@ test("a mutated script always gets a verdict with spans inside it, and a rewrite
     for (const { line, column, endLine, endColumn } of diagnostics) {
       expect(column <= lines[line - 1].length + 1 && endColumn <= lines[endLine - 1].length + 1).toBe(true);
     }
-    const { code, problem } = analyze({ source, path: name });
-    expect(problem !== undefined, problem).toBe(diagnostics[0]?.code === "WF_SOURCE_PARSE");
-    if (code) parsed += Boolean(parse(code, { ecmaVersion: 2025, sourceType: "module" }));
+    const { files, problem } = analyze({ bytes: Buffer.from(source), shown: name, maxBytes: Infinity });
+    const unreadable = problem !== undefined && !problem.includes("hash does not cover");
+    expect(unreadable, problem).toBe(diagnostics[0]?.code === "WF_SOURCE_PARSE");
+    if (files) parsed += Boolean(parse(files[0].code, { ecmaVersion: 2025, sourceType: "module" }));
   });
   await fc.assert(property, { seed: 7, numRuns: 750, unbiased: true });
   expect(parsed).toBeGreaterThan(100);
