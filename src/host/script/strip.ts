@@ -3,11 +3,13 @@ import { createRequire } from "node:module";
 import type * as Swc from "@swc/wasm-typescript";
 import type { AnyNode, Program } from "acorn";
 import { simple } from "acorn-walk";
-import { messageOf } from "../../common/errors.js";
+import { attempted, messageOf } from "../../common/errors.js";
 import { fieldsOf } from "../../common/text.js";
 import { syntaxError } from "./parse.js";
 import { lineStart } from "./position.js";
 
+const STRIPPER = "@swc/wasm-typescript";
+const load = createRequire(import.meta.url);
 const ERASABLE = "Types are only erased, as in Node, so write it as JavaScript would";
 
 export const isTypeScript = (path: string) => path.endsWith(".ts");
@@ -16,13 +18,14 @@ export const blanked = (text: string) => text.replace(/[^\n]/g, " ");
 
 function strip(source: string): string | Record<string, unknown> {
   // Loading it takes longer than a whole run of a small script.
-  const swc: typeof Swc = createRequire(import.meta.url)("@swc/wasm-typescript");
+  const swc: typeof Swc = load(STRIPPER);
   try {
     return swc.transformSync(source, { mode: "strip-only", module: true }).code;
   } catch (error) {
-    // The parser has no other way to say that its stack is full.
-    if (typeof fieldsOf(error).startLine !== "number") throw new RangeError(messageOf(error));
-    return fieldsOf(error);
+    if (typeof fieldsOf(error).startLine === "number") return fieldsOf(error);
+    // An error without a place is a full stack, which stays full: the next file needs a new instance.
+    delete load.cache[load.resolve(STRIPPER)];
+    throw new RangeError(messageOf(error));
   }
 }
 
@@ -38,6 +41,10 @@ export function stripTypes(source: string): string {
   const problem = result.code === "UnsupportedSyntax" ? `${said}. ${ERASABLE}` : said;
   throw syntaxError(problem, lineStart(source, Number(startLine)) + Number(startColumn));
 }
+
+/** For a look at a file that may be broken or cut short, which then stays as it is. */
+export const withoutTypes = (source: string, path: string) =>
+  (isTypeScript(path) && attempted(() => stripTypes(source))) || source;
 
 /** As TypeScript does, drops each imported name that no value uses, and each import that is then left with none. */
 export function withoutTypeImports(source: string, program: Program): string {
