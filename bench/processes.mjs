@@ -42,3 +42,9 @@ export async function timeEngine(program, args, { node = process.execPath, env }
   assert.ok(peakMiB > 0, "The benchmarks read memory from /proc, and need Linux.");
   return { ms: JSON.parse(output), peakMiB };
 }
+
+/** The processor time of a process, with that of its children that have ended. Linux counts it in hundredths of a second. */
+export function treeCpuMs(pid = "self") {
+  const fields = readFileSync(`/proc/${pid}/stat`, "utf8").replace(/^.*\) /s, "").split(" ");
+  return fields.slice(11, 15).reduce((sum, ticks) => sum + 10 * ticks, 0);
+}

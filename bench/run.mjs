@@ -17,6 +17,7 @@ const PARTS = [
   "drift",
   "worktrees",
   "commands",
+  "remote",
   "schedule",
   "neighbours",
   "rate-limit",
