@@ -94,5 +94,7 @@ test("a merged tree stays if only it has a child's files, unless they are a cach
     const tree = await workspace(name); await run(tree, "mkdir dist; ${HUGE} dist/" + name); await merge(tree, { into: "out" });
   }`;
   const { cwd } = await inTrees(body, { cwd: project() });
+  await inTrees("", { cwd });
+  await cli(cwd, "prune", "--older-than", "1ms", "--yes");
   expect(treesOf(cwd)).toEqual([has("1-data")]);
 });

@@ -50,7 +50,9 @@ test("merges take turns, leave the checkout alone, and their trees go and share 
   };
   const run = await inTrees(landing(" | tee cache.log"), { cwd, items, onLine, budget: { concurrency: 2 } });
   expect([run.result, subjects(cwd)]).toEqual([items.join("\n"), items]);
-  expect([run.worktrees, treesOf(cwd), git(cwd, "status", "-sb"), most]).toEqual([undefined, [], "## main", 2]);
+  const left = run.worktrees.map(({ removed, ignored }) => [removed, ignored]);
+  expect(left).toEqual([[true, ["cache.log"]]]);
+  expect([treesOf(cwd), git(cwd, "status", "-sb"), most]).toEqual([[], "## main", 2]);
 });
 
 describe("a conflict", () => {

@@ -71,7 +71,11 @@ describe("a new tree", () => {
     const body = `const { merged } = await merge(await workspace("w"), { into: "out" });
       return [merged, await diff(await workspace("check", "out"))];`;
     const run = await inTrees(body, { cwd, rehearse: true, runner: undefined });
-    expect([run.result, git(cwd, "branch", "--list", "out"), treesOf(cwd)]).toEqual([[true, ""], "", []]);
+    expect([run.result, git(cwd, "branch", "--list", "out"), treesOf(cwd)]).toEqual([
+      [true, has("[rehearsal]")],
+      "",
+      [],
+    ]);
   });
 
   test.each([

@@ -154,7 +154,11 @@ export class Tree {
     try {
       const strays = await straysOf(dir, root, taken, facts.baseCommit);
       if (taken.id !== facts.merged) facts.changed ||= strays.length > 0 || (countsIgnored && !!facts.ignored);
-      facts.changed ||= countsIgnored && this.ignoredFiles.uncopied(facts.copy).length > 0;
+      if (countsIgnored && this.ignoredFiles.uncopied(facts.copy).length > 0) {
+        facts.changed = true;
+        // `prune` goes by the note.
+        addToNote(dir, { merged: undefined });
+      }
       if (facts.changed || !temporary) return;
       await keepStrays(root, this.refName, strays);
       onRemove?.();
