@@ -1,4 +1,4 @@
-// The engine beside LangGraph with its SQLite checkpointer, both on Node 24.
+// The engine beside LangGraph and OpenWorkflow, each with SQLite, all on Node 24.
 import { join } from "node:path";
 import { piEnvironment } from "../test/support/pi-versions.js";
 import { scratch } from "../test/support/scratch.js";
@@ -17,6 +17,7 @@ const WORK = [
 export default async function langgraph() {
   const env = { ...piEnvironment(currentPi(), scratch()), LANGSMITH_TRACING: "false", LANGCHAIN_TRACING_V2: "false" };
   const peer = join(installPeers(), "langgraph.mjs");
+  const openWorkflow = join(installPeers(), "openworkflow.mjs");
   const rows = [];
   for (const [shape, steps, work] of WORK) {
     const rate = (program, api) => async () => {
@@ -31,10 +32,12 @@ export default async function langgraph() {
       files: rate(FILES_ALONE),
       graph: rate(peer, "graph"),
       task: rate(peer, "task"),
+      open: rate(openWorkflow),
     };
-    const { ours, files, graph, task } = await race(contenders, 5);
+    const { ours, files, graph, task, open } = await race(contenders, 5);
     const faster = graph > task ? ["LangGraph's graph API", graph] : ["LangGraph's functional API", task];
     rows.push(versus(`${work}, ${figure(steps)} instant calls`, "/s", ours, faster, [">=", 3]));
+    rows.push(compare(`${work}, the same`, "/s", ours, ["OpenWorkflow", open]));
     rows.push(compare(`Only the files of those ${figure(steps)} calls, in a bare loop`, "/s", files, faster));
   }
   return rows;

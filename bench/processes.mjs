@@ -22,6 +22,7 @@ function peakKiB(pid) {
 /** Runs a program, which must succeed. Its output is kept only with `stdout: "pipe"`. */
 export async function execute(command, args, { stdout = "ignore", ...options }) {
   const started = performance.now();
+  const cpuBefore = endedCpuMs();
   const child = spawn(command, args, { ...options, stdio: ["ignore", stdout, "pipe"] });
   let peakMiB = 0;
   const sampler = setInterval(() => {
@@ -31,7 +32,7 @@ export async function execute(command, args, { stdout = "ignore", ...options }) 
   const [[code], errors, output] = await Promise.all(ending).finally(() => clearInterval(sampler));
   const ms = performance.now() - started;
   assert.equal(code, 0, `${command} ${args.join(" ")} exited with ${code}.\n${errors}`);
-  return { started, ms, peakMiB, output };
+  return { started, ms, cpuMs: endedCpuMs() - cpuBefore, peakMiB, output };
 }
 
 export const OUR_ENGINE = join(PACKAGE_ROOT, "bench/engine-process.mjs");
@@ -43,8 +44,14 @@ export async function timeEngine(program, args, { node = process.execPath, env }
   return { ms: JSON.parse(output), peakMiB };
 }
 
-/** The processor time of a process, with that of its children that have ended. Linux counts it in hundredths of a second. */
-export function treeCpuMs(pid = "self") {
-  const fields = readFileSync(`/proc/${pid}/stat`, "utf8").replace(/^.*\) /s, "").split(" ");
-  return fields.slice(11, 15).reduce((sum, ticks) => sum + 10 * ticks, 0);
+/** Processor time from this process's line in /proc, which counts in hundredths of a second. */
+function cpuMsIn(from, to) {
+  const fields = readFileSync("/proc/self/stat", "utf8").split(") ").at(-1).split(" ");
+  return fields.slice(from, to).reduce((sum, ticks) => sum + 10 * ticks, 0);
 }
+
+/** Of this process's children that have ended. */
+const endedCpuMs = () => cpuMsIn(13, 15);
+
+/** Of this process too. */
+export const treeCpuMs = () => cpuMsIn(11, 15);

@@ -31,9 +31,9 @@ export const reader =
 
 /** `script` plays the model, except that the prompt `CALL [tool, arguments]` makes the parent call that tool. */
 export async function withPi(pi, body, script = () => ANSWER) {
-  const model = await startModelServer((request) => {
+  const model = await startModelServer((request, response) => {
     request.at = performance.now();
-    if (!request.prompt.startsWith("CALL ")) return script(request);
+    if (!request.prompt.startsWith("CALL ")) return script(request, response);
     return request.turn === 0 ? { calls: [JSON.parse(request.prompt.slice(5))] } : ANSWER;
   });
   const env = piEnvironment(pi, scratch(homeFiles(model.url)));

@@ -5,6 +5,7 @@ import { isolate, QUICK } from "./support.mjs";
 
 const PARTS = [
   "children",
+  "realistic",
   "subagents",
   "options",
   "pause",

@@ -25,10 +25,10 @@ export default function subagents() {
     const many = await marginal({ ours, peer }, MANY, 1);
     const one = await race({ ours: () => ours(1), peer: () => peer(1) }, 5);
     return [
-      [`One more child, of ${figure(FEW)}`, few, "childMs", " ms", 15],
-      [`One more child, of ${figure(MANY)}`, many, "childMs", " ms", 40],
+      [`One more child, of ${figure(FEW)}`, few, "childMs", " ms", 20],
+      [`One more child, of ${figure(MANY)}`, many, "childMs", " ms", 50],
       [`Peak memory, ${figure(MANY)} children`, many, "peakMiB", " MiB", 3],
-      ["From the tool call to the first child's request", one, "fromCallMs", " ms", 3],
+      ["From the tool call to the first child's request", one, "fromCallMs", " ms", 6],
       ["From the shell to the first child's request", one, "fromShellMs", " ms", 3],
     ].map(([work, { ours, peer }, field, unit, goal]) =>
       versus(work, unit, ours[field], ["pi-subagents", peer[field]], [">=", goal]),
