@@ -32,7 +32,7 @@ export async function check(targets: string[], { mode, json }: { mode?: CheckMod
   for (const target of targets) {
     try {
       const report = await checkTarget(project, target, mode);
-      const { source: _, ...facts } = report;
+      const { source: _, importedSources: __, ...facts } = report;
       if (report.errorCount > 0) exitCode ||= EXIT.failed;
       if (json) files.push({ ok: report.errorCount === 0, ...facts });
       else console.log(diagnosticsWithSource(report));

@@ -38,6 +38,8 @@ export interface Span {
 }
 
 export interface Diagnostic extends Span {
+  /** The imported file that it is in. Without one, it is in the script itself. */
+  path?: string;
   code: Code;
   severity: "error" | "warning";
   message: string;
@@ -57,7 +59,10 @@ export interface CheckSummary {
 
 export interface CheckReport extends CheckSummary {
   path: string;
+  /** Of the script with all that it imports, as a run records it. */
   sha256: string;
   /** The text that the spans refer to. */
   source: string;
+  /** Likewise for each imported file that has a diagnostic, by its path. */
+  importedSources?: Record<string, string>;
 }

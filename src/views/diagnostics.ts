@@ -7,7 +7,8 @@ import { lines } from "./layout.js";
 const CONTEXT_CHARS = 80;
 export const MAX_PRINTED = 100;
 
-const place = ({ path }: CheckReport, { line, column }: Span) => `${oneLine(path, 1000)}:${line}:${column}`;
+const place = (report: CheckReport, { path = report.path, line, column }: Span & { path?: string }) =>
+  `${oneLine(path, 1000)}:${line}:${column}`;
 
 function render({ path, kind, errorCount, warningCount }: CheckReport, rows: string[], left: number): string {
   const verdict = errorCount > 0 ? "failed:" : warningCount > 0 ? `passed with ${warningCount} warning(s):` : "passed";
@@ -34,11 +35,12 @@ function excerpt(text: string, { line, column, endLine, endColumn }: Span): stri
 
 /** For a person: each diagnostic with its line of source and a caret. */
 export function diagnosticsWithSource(report: CheckReport): string {
-  const source = report.diagnostics.length > 0 ? report.source.split("\n") : [];
+  const texts = report.diagnostics.length > 0 ? { ...report.importedSources, [report.path]: report.source } : {};
+  const sources = new Map(Object.entries(texts).map(([path, text]) => [path, text.split("\n")]));
   const rows = report.diagnostics.flatMap((each) => [
     `${place(report, each)} [${each.code}] ${each.severity === "warning" ? "warning: " : ""}${each.message}`,
-    ...excerpt(source[each.line - 1] ?? "", each),
-    ...(each.related ?? []).map((other) => `  ${place(report, other)} ${other.message}`),
+    ...excerpt(sources.get(each.path ?? report.path)?.[each.line - 1] ?? "", each),
+    ...(each.related ?? []).map((other) => `  ${place(report, { ...other, path: each.path })} ${other.message}`),
   ]);
   return render(report, rows, report.omitted);
 }

@@ -1,6 +1,7 @@
 import { runWorkflow } from "pi-workflow-host";
 import { expect, test } from "vitest";
 import { fakeRunner, runBody, runSource, SCRIPT, workflow } from "../support/library.js";
+import { scratch, writeFiles } from "../support/scratch.js";
 
 const CAUGHT = ".catch(String)";
 const script = (body) => `import { z } from "zod";\n${workflow(body)}`;
@@ -92,7 +93,7 @@ test("an object that is no JSON Schema is refused", async () => {
     ['{ type: "object", name: { type: "string" } }', '"name" would check nothing'],
     ['{ name: "answer", strict: true, schema: { type: "string" } }', '"name" would check nothing'],
     ['{ tpye: "string" }', 'Did you mean "type"?'],
-    ["{ name: String }", "at /name: this is not JSON Schema"],
+    ["{ name: String, n: 1 }", "at /name: this is not JSON Schema"],
     ["{ _def: {}, parse() {} }", "at /: this is not JSON Schema"],
   ];
   const calls = refusals.map(([schema]) => `await agent("x", { schema: ${schema} })${CAUGHT}`);
@@ -127,5 +128,7 @@ test("a rehearsal makes up a value, or says to script one", async () => {
 
 test("a refinement that never ends meets the limit on computing", async () => {
   const body = `return agent("[1]", { schema: z.number().refine(() => { for (;;); }) });`;
-  expect((await run(body, { limits: { computeMs: 1500 } })).error).toMatch(/comput/);
+  const cwd = scratch();
+  writeFiles(cwd, { ".locus-pi/settings.json": { limits: { computeMs: 1500 } } });
+  expect((await run(body, { cwd })).error).toMatch(/comput/);
 });

@@ -2,37 +2,35 @@
 import { existsSync, realpathSync, statSync } from "node:fs";
 import { resolve } from "node:path";
 import { messageOf, Refusal } from "../../common/errors.js";
-import { displayPath, type Project } from "../../common/files.js";
+import { displayPath, type Project, sha256 } from "../../common/files.js";
 import { compute } from "../../common/threads.js";
-import type { CheckMode, CheckReport, CheckSummary } from "../../model/diagnostics.js";
+import type { CheckMode, CheckReport } from "../../model/diagnostics.js";
 import type { Target } from "../../model/workflow.js";
-import { resolveTarget } from "../catalog/resolve.js";
-import { ANALYSIS_LIMIT_MS, readScript } from "../script/script.js";
-import type { Task } from "./main.js";
+import { locationOf, resolveTarget } from "../catalog/resolve.js";
+import type { Location } from "../script/modules.js";
+import { ANALYSIS_LIMIT_MS, listOf, named, readScript } from "../script/script.js";
+import type { Checked, Task } from "./main.js";
 
 const MAX_BYTES = 2 * 2 ** 20;
 
-async function check(from: string | Buffer, path: string, mode?: CheckMode): Promise<CheckReport> {
+async function check(from: Location | Buffer, path: string, mode?: CheckMode): Promise<CheckReport> {
   try {
-    const { source, sha256 } = readScript(from, MAX_BYTES);
-    const summary = await compute<CheckSummary>(
-      "check",
-      "checkScript",
-      { source, path, mode } satisfies Task,
-      ANALYSIS_LIMIT_MS,
-    );
-    return { path, ...summary, sha256, source };
+    const location = "path" in from ? from : undefined;
+    const { bytes, source } = readScript("path" in from ? from.path : from, MAX_BYTES);
+    const task: Task = { bytes, shown: path, location, maxBytes: MAX_BYTES, mode };
+    const { files, ...summary } = await compute<Checked>("check", "checkScript", task, ANALYSIS_LIMIT_MS);
+    return { path, ...summary, sha256: sha256(files.length > 1 ? listOf(named(files)) : bytes), source };
   } catch (error) {
     throw new Refusal("script_refused", `${path} cannot be checked: ${messageOf(error)}.`);
   }
 }
 
 async function checkIn(project: Project, ref: string, kind?: Target["kind"], mode?: CheckMode): Promise<CheckReport> {
-  const { path } = resolveTarget(project, ref, kind).target;
-  return check(path, displayPath(project.root, path), mode);
+  const { target } = resolveTarget(project, ref, kind);
+  return check(locationOf(project, target), displayPath(project.root, target.path), mode);
 }
 
-/** Checks a script's text without running it. `path` names it in the report and decides its dialect. */
+/** Checks a script's text without running it. `path` names it in the report and decides its dialect. It can import no file. */
 export function checkSource(source: string, path = "script.workflow.mjs", mode?: CheckMode): Promise<CheckReport> {
   return check(Buffer.from(source), path, mode);
 }

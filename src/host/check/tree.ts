@@ -24,6 +24,8 @@ Object.assign((eslintScope as unknown as { Scope: typeof Object }).Scope.prototy
 export class Tree {
   readonly program: Program;
   readonly dialect: Dialect;
+  /** It is a file that the script imports. */
+  readonly isHelper: boolean;
   readonly imports: Import[];
   readonly meta: Meta;
   readonly metaNode: Maybe;
@@ -35,10 +37,12 @@ export class Tree {
   private readonly byType = new Map<string, AnyNode[]>();
   private allowance: number;
 
-  constructor(source: string, path: string) {
+  /** A helper is given no `path`. */
+  constructor(source: string, path: string | undefined) {
     const { program, dialect } = parseScript(source, path, { ranges: true });
     this.program = program;
     this.dialect = dialect;
+    this.isHelper = path === undefined;
     this.imports = importsOf(program);
     this.index(program);
     const { scopes } = eslintScope.analyze(program as never, {
@@ -52,7 +56,7 @@ export class Tree {
     this.allowance = source.length * EXPANSION;
     this.meta = readMeta(program);
     this.metaNode = exported(program, "meta");
-    this.entryExport = entryOf(program);
+    this.entryExport = this.isHelper ? undefined : entryOf(program);
     const entry = this.definition(this.entryExport);
     this.entry = isFunction(entry) ? entry : undefined;
   }

@@ -28,15 +28,30 @@ export interface Value {
   shape?: Promised;
   method?: string;
   body?: FunctionNode;
+  /** For an object that another file hands over. */
+  fields?: Map<string, Value>;
+}
+
+export interface Links {
+  /** The function of another file that a node names. */
+  imported(node: AnyNode): FunctionNode | undefined;
+  /** The arguments of each function's first call from another file. */
+  handed: Map<FunctionNode, Value[]>;
 }
 
 const UNKNOWN: Value = { kind: "unknown" };
 const LITERAL: Value = { kind: "literal" };
 const CONTROL: Value = { kind: "control" };
 const OPAQUE: Value = { kind: "opaque" };
+const BY_NAME = new Map<string, Value>([
+  ["dsl", { kind: "dsl" }],
+  ["sh", { kind: "method", method: "sh" }],
+]);
 
 /** Whether the value came from outside the script, so that the standard grammar limits its use. */
 export const isGuarded = ({ kind }: Value) => (GUARDED as readonly Category[]).includes(kind);
+
+const isAsync = (body: FunctionNode | undefined) => body?.async && !body.generator;
 
 /** The class of something made from `parts`. */
 function mix(parts: Value[]): Value {
@@ -67,6 +82,7 @@ function elementOf({ kind, element, shape }: Value): Value {
 function field(owner: Value, name: string | undefined): Value {
   if (owner.kind === "dsl") return name === undefined ? UNKNOWN : { kind: "method", method: name };
   if (owner.kind === "literal") return LITERAL;
+  if (owner.fields) return owner.fields.get(name ?? "") ?? UNKNOWN;
   if (name === "length" && (owner.kind === "list" || owner.shape?.type === "array")) return CONTROL;
   if (name === "status" && owner.kind === "child") return CONTROL;
   if (name === "result" && owner.kind === "child") return OPAQUE;
@@ -79,7 +95,10 @@ function field(owner: Value, name: string | undefined): Value {
 export class Values {
   private readonly returns = new Map<Maybe, Maybe[]>();
 
-  constructor(private readonly tree: Tree) {
+  constructor(
+    private readonly tree: Tree,
+    private readonly links: Links,
+  ) {
     for (const node of tree.all("ReturnStatement")) {
       const owner = tree.functionOf(node);
       if (!this.returns.get(owner)?.push(node.argument)) this.returns.set(owner, [node.argument]);
@@ -106,7 +125,9 @@ export class Values {
     const declared = asNode(definition.node);
     const first = definition.type === "FunctionName" ? this.of(declared) : this.bound(asNode(definition.name));
     const writes = this.tree.writesTo(variable);
-    if (writes.length === 0) return first;
+    // However it got there, a helper's parameter is taken at its name.
+    const byName = this.tree.isHelper && definition.type === "Parameter" && first.kind === "unknown";
+    if (writes.length === 0) return (byName && BY_NAME.get(variable.name)) || first;
     if (this.tree.parent(this.tree.parent(declared)).type === "ForStatement") return mix([first, CONTROL]);
     const later = writes.map(({ writeExpr }) => this.of(asNode(writeExpr)));
     return later.every(({ kind }) => kind === "list") ? { kind: "list" } : mix([first, ...later]);
@@ -140,6 +161,8 @@ export class Values {
   }, UNKNOWN);
 
   private parameter(body: FunctionNode, position: number): Value {
+    const handed = this.links.handed.get(body);
+    if (handed && body !== this.tree.entry) return handed[position] ?? UNKNOWN;
     const call = this.tree.parent(body);
     const list = receiverOf(call, "map");
     if (list) return [elementOf(this.of(list)), CONTROL, this.of(list)][position] ?? UNKNOWN;
@@ -175,7 +198,8 @@ export class Values {
     if (joined) return mix([this.of(joined)]);
     const { method: name = "", body } = this.of(node.callee);
     const method = METHODS.get(name);
-    if (!method) return { kind: "unknown", pending: this.resultOf(body).pending };
+    if (!method)
+      return { kind: "unknown", pending: this.resultOf(body).pending || isAsync(this.links.imported(node.callee)) };
     if (name === "sh") return { kind: "method", method: name };
     const options = fieldsIn(name === "agent" || name === "ask" ? node.arguments[1] : undefined);
     if (options.has("schema")) {

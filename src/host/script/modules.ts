@@ -55,7 +55,7 @@ export class ModuleProblem extends Error {
   constructor(
     readonly problem: string,
     readonly file: Pick<Module, "shown" | "source">,
-    offset?: number,
+    readonly offset?: number,
     readonly tooLarge = false,
   ) {
     const place = offset === undefined ? undefined : placeOf(file.source, offset);

@@ -53,7 +53,7 @@ export function named<T extends { path: string }>(files: T[]): (T & { name: stri
   return files.map((file) => ({ ...file, name: relative(base ?? "", file.path).replaceAll(sep, "/") }));
 }
 
-function listOf(files: Script["files"]): string {
+export function listOf(files: Pick<Script["files"][number], "name" | "bytes" | "links">[]): string {
   const rows = files.map(({ name, bytes, links }) => ({
     name,
     sha256: sha256(bytes),

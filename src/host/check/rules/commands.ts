@@ -8,7 +8,7 @@ import type { Rule } from "../rule.js";
 export const templates: Rule = ({ tree, values, error }) => {
   const listed = new Set(commandsIn(tree.program).tagged);
   for (const node of tree.all("TaggedTemplateExpression")) {
-    if (values.methodOf(node) !== "sh") continue;
+    if (values.methodOf(node) !== "sh" && !(tree.isHelper && listed.has(node))) continue;
     if (!listed.has(node))
       error("WF_CALL", node.tag, "A run would not know this for a command. Tag it with sh itself.");
     try {

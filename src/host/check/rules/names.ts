@@ -4,7 +4,6 @@ import globals from "globals";
 import { suggest } from "../../../common/suggest.js";
 import { CLAUDE_METHODS, LACKING, lackingMessage, METHODS, removedName } from "../../../model/dsl.js";
 import { isNamed, keyOf } from "../../script/nodes.js";
-import { needsFullAccess } from "../../script/parse.js";
 import { quote, type Rule } from "../rule.js";
 import { asNode, memo, type Tree } from "../tree.js";
 
@@ -29,13 +28,9 @@ function expected(tree: Tree): (string | undefined)[] {
   ];
 }
 
-export const definedNames: Rule = ({ tree, error }) => {
+export const definedNames: Rule = ({ tree, fullAccess, error }) => {
   const claude = tree.dialect === "claude";
-  const given = [
-    ...(claude ? [...CLAUDE_METHODS, "args", "budget"] : []),
-    ...SANDBOX,
-    ...(needsFullAccess(tree.imports, tree.meta) ? NODE : []),
-  ];
+  const given = [...(claude ? [...CLAUDE_METHODS, "args", "budget"] : []), ...SANDBOX, ...(fullAccess ? NODE : [])];
   const known = new Set([...given, ...expected(tree)]);
   const visible: (scope: Scope | null) => string[] = memo((scope: Scope | null) => {
     const own = scope?.variables.slice(0, MAX_CANDIDATES).map(({ name }) => name);
@@ -46,7 +41,7 @@ export const definedNames: Rule = ({ tree, error }) => {
     if (resolved || known.has(name) || (name === "require" && tree.parent(node).type === "CallExpression")) continue;
     const fix =
       !claude && METHODS.has(name)
-        ? ` Take it from the entry's first parameter: dsl.${name}.`
+        ? ` ${tree.isHelper ? "Have the caller pass it, from" : "Take it from"} the entry's first parameter: dsl.${name}.`
         : NODE.includes(name)
           ? " The sandbox does not have it; do without, or let an agent do that work."
           : suggest(name, [...visible(from as Scope), ...given]) || " Declare it, or correct the name.";
@@ -54,8 +49,8 @@ export const definedNames: Rule = ({ tree, error }) => {
   }
 };
 
-export const lackingMembers: Rule = ({ tree, error }) => {
-  if (needsFullAccess(tree.imports, tree.meta)) return;
+export const lackingMembers: Rule = ({ tree, fullAccess, error }) => {
+  if (fullAccess) return;
   for (const node of tree.all("MemberExpression")) {
     const owner = (["RegExp", "crypto"] as const).find((name) => isNamed(node.object, name));
     const member = keyOf(node) ?? "";

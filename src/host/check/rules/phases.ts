@@ -3,6 +3,7 @@ import type { AnyNode } from "acorn";
 import { suggest } from "../../../common/suggest.js";
 import { unusedPhaseModels } from "../../script/meta.js";
 import { fieldsIn, keyOf, stringOf } from "../../script/nodes.js";
+import { isFile } from "../../script/parse.js";
 import { quote, type Rule, type Subject } from "../rule.js";
 
 const MAX_CANDIDATES = 100;
@@ -17,6 +18,8 @@ function otherWays({ tree, values, sources }: Subject): Set<string | undefined> 
     }
     return (kind === "dsl" || method === "phase") && !["MemberExpression", "VariableDeclarator"].includes(parent.type);
   });
+  // A helper's calls can name any phase in their options.
+  if (tree.imports.some(({ name }) => isFile(name))) return new Set([undefined]);
   const options = tree
     .all("Property")
     .filter((node) => keyOf(node) === "phase" && tree.parent(node).type === "ObjectExpression");
