@@ -2,13 +2,13 @@
 import { existsSync, realpathSync, statSync } from "node:fs";
 import { resolve } from "node:path";
 import { messageOf, Refusal } from "../../common/errors.js";
-import { displayPath, type Project, sha256 } from "../../common/files.js";
+import { displayPath, type Project } from "../../common/files.js";
 import { compute } from "../../common/threads.js";
 import type { CheckMode, CheckReport } from "../../model/diagnostics.js";
 import type { Target } from "../../model/workflow.js";
 import { locationOf, resolveTarget } from "../catalog/resolve.js";
 import type { Location } from "../script/modules.js";
-import { ANALYSIS_LIMIT_MS, listOf, named, readScript } from "../script/script.js";
+import { ANALYSIS_LIMIT_MS, identify, readScript } from "../script/script.js";
 import type { Checked, Task } from "./main.js";
 
 const MAX_BYTES = 2 * 2 ** 20;
@@ -16,10 +16,10 @@ const MAX_BYTES = 2 * 2 ** 20;
 async function check(from: Location | Buffer, path: string, mode?: CheckMode): Promise<CheckReport> {
   try {
     const location = "path" in from ? from : undefined;
-    const { bytes, source } = readScript("path" in from ? from.path : from, MAX_BYTES);
+    const { bytes, source, sha256 } = readScript("path" in from ? from.path : from, MAX_BYTES);
     const task: Task = { bytes, shown: path, location, maxBytes: MAX_BYTES, mode };
     const { files, ...summary } = await compute<Checked>("check", "checkScript", task, ANALYSIS_LIMIT_MS);
-    return { path, ...summary, sha256: sha256(files.length > 1 ? listOf(named(files)) : bytes), source };
+    return { path, ...summary, sha256: files.length > 1 ? identify(files).sha256 : sha256, source };
   } catch (error) {
     throw new Refusal("script_refused", `${path} cannot be checked: ${messageOf(error)}.`);
   }

@@ -9,6 +9,7 @@ import { namesRestriction } from "../../model/restrictions.js";
 import { isTyped, type Meta } from "../../model/workflow.js";
 import { entriesOf, fieldsIn, isNamed, keyOf, literal, type Maybe, NOT_LITERAL, stringOf } from "./nodes.js";
 import { exported, parseScript } from "./parse.js";
+import { withoutTypes } from "./strip.js";
 
 const PEEK_BYTES = 65_536;
 
@@ -27,12 +28,12 @@ export function peekMeta(path: string): Meta {
   const head = Buffer.alloc(PEEK_BYTES);
   const file = openSync(path, "r");
   try {
-    const source = head.toString("utf8", 0, readSync(file, head));
+    const source = withoutTypes(head.toString("utf8", 0, readSync(file, head)), path);
     const found = /(?:^|;|\*\/)\s*export\s+const\s+meta\s*=\s*/m.exec(source);
     const meta = metaOf(found && atomAt(source, found.index + found[0].length));
     if (!isTyped(meta) || meta.inputSchema !== undefined) return meta;
     // Its schema may be a constant, anywhere in the file.
-    return attempted(() => readMeta(parseScript(readText(path), path, {}).program)) ?? meta;
+    return attempted(() => readMeta(parseScript(withoutTypes(readText(path), path), path, {}).program)) ?? meta;
   } catch {
     return metaOf(undefined);
   } finally {
