@@ -58,7 +58,8 @@ test.for(examples)("the script at %s rehearses, with no lost call or unknown opt
   const options = { cwd, target: name ?? path, rehearse: true, trust: true, noOperator: false };
   // A script in Claude Code's dialect cannot read items.
   const items = source.includes("export default") ? ["src/", "test/"] : undefined;
-  const first = await runWorkflow({ ...options, items });
+  const json = source.match(/--input-json '(.*)'/)?.[1];
+  const first = await runWorkflow({ ...options, items, inputValue: json && JSON.parse(json) });
   const next = sequel(first, cwd);
   const run = next ? await runWorkflow({ ...options, ...next }) : first;
   expect([run.error, run.disposition.status, run.totals.lost]).toEqual([undefined, "completed", 0]);

@@ -60,13 +60,13 @@ test("a result lists its calls with their own prompts, in sessions and saved chi
     [SCRIPT]: workflow(`phase("p");
       await agent("first", { label: "one", session: "s" });
       await agent("second", { label: "two", session: "s" });
-      await dsl.glob("*.none");
+      await dsl.ask("no call");
       await parallel([() => agent("forked", { label: "three", fork: "s" })], { keys: ["k"] });
       await dsl.invokeWorkflow({ scriptPath: "child.mjs", key: "c", keys: ["c"] });
       return agent("falls", { label: "bad" }).catch(() => "caught");`),
   });
   const answers = { one: "1", two: "2", three: "3", "in@c": "4", bad: { error: "fell" } };
-  const run = await runWorkflow({ cwd, target: SCRIPT, answers });
+  const run = await runWorkflow({ cwd, target: SCRIPT, answers, noOperator: false });
   const made = [
     { label: "one", phase: "p", prompt: "first", answer: "1", status: "completed" },
     { label: "two", prompt: "second", answer: "2" },

@@ -27,7 +27,8 @@ describe(PI.name, () => {
     async () => {
       let next;
       let hung = false;
-      const script = ({ prompt, body }) => {
+      const script = ({ userTexts, body }) => {
+        const prompt = userTexts.at(-1);
         if (prompt === "hang" && !hung) {
           hung = true;
           return new Promise(() => {});
@@ -36,16 +37,17 @@ describe(PI.name, () => {
       };
       const project = await piProject({ files, script });
       const pi = project.rpc();
-      const receipt = (line, kinds) =>
+      const receipt = (line) =>
         exchange(
           pi,
           `/workflows ${line}`,
           (events) =>
-            events.find(({ type, message }) => type === "message_end" && kinds.test(message.details?.eventKind))
-              ?.message,
+            events.find(
+              ({ type, message }) => type === "message_end" && /_(end|rejected)$/.test(message.details?.eventKind),
+            )?.message,
         );
       const slash = async (line) => {
-        const { content, details } = await receipt(line, /_(end|rejected)$/);
+        const { content, details } = await receipt(line);
         return details.runDir ? storedResult(details).result : content;
       };
       const tool = async (params, name = "workflow") => {
@@ -54,7 +56,7 @@ describe(PI.name, () => {
         const events = await exchange(pi, "go", (events) => events.some(({ type }) => type === idle) && events);
         return events.find(({ type }) => type === "tool_execution_end").result.content[0].text;
       };
-      return { project, pi, receipt, slash, tool, isHung: () => hung };
+      return { project, pi, slash, tool, isHung: () => hung };
     },
     ({ pi }) => hangUp(pi),
   );
@@ -110,13 +112,14 @@ describe(PI.name, () => {
     expect(await tool({ path: "t.mjs", mode: "dataflow-v1" }, "workflow_check_source")).toMatch(/^t\.mjs.*(pass|no )/i);
   });
 
-  test("carrying on keeps the value and the answer", async ({ slash, receipt, pi, isHung, project }) => {
+  test("carrying on keeps the value and the answer", async ({ slash, pi, isHung, project }) => {
     await slash("run moves.mjs --arg path=p");
     pi.prompt("/workflows continue last --answer this");
     await until(isHung);
-    const { details } = await receipt("detach", /_detached$/);
-    await project.cli(["status", details.runId, "--events"]);
-    expect(storedResult(details).result).toBe('[{"path":"p"},{"operatorAnswer":"this"}]');
+    const moved = (events) => JSON.stringify(events).match(/carries on as run ([\w-]+)/);
+    const [, runId] = await exchange(pi, "/workflows detach", moved);
+    const { stdout } = await project.cli(["status", runId, "--follow", "--json"]);
+    expect(storedResult(JSON.parse(stdout)).result).toBe('[{"path":"p"},{"operatorAnswer":"this"}]');
   });
 
   test("the CLI takes a value, which no report or view shows", async ({ project: { cli } }) => {

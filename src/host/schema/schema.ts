@@ -136,11 +136,11 @@ function fieldFrom(validate: ValidateFunction, others: object, name: string, tex
   };
   const readings = (text: string) => [text, ...(attempted(() => [parseExactJson(text)]) ?? [])];
   const choose = (all: unknown[], fits: (value: unknown) => boolean, orElse: unknown) =>
-    [...all.filter(fits), orElse][0];
+    [...all.filter((each) => fits(each)), orElse][0];
   const list = texts.map((text) => choose(readings(text), (item) => allows([item], "/0"), text));
   const [text = "", second] = texts;
   if (second === undefined) return choose([...readings(text), list], allows, readings(text).at(-1));
-  if (!allows(list)) throw new Error(`/${oneLine(name, 80)}: is no list, so give it once`);
+  if (!allows(list) && !allows([])) throw new Error(`/${oneLine(name, 80)}: is no list, so give it once`);
   return list;
 }
 
