@@ -66,6 +66,7 @@ test("the workflow tool offers each field of a launch that is a model's to give,
     "recoverInterrupted",
     "waitForQuotaMs",
     "commandConcurrency",
+    "namedArgs",
   ];
   expect([...Object.keys(properties), ...withheld].sort()).toEqual(
     [...Object.keys(requestSchema.shape), ...ownFields].sort(),

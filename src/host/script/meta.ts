@@ -1,5 +1,5 @@
 // Reads `export const meta` from the syntax tree. The script is never run to learn about it.
-import { closeSync, openSync, readSync } from "node:fs";
+import { closeSync, fstatSync, openSync, readSync } from "node:fs";
 import { type AnyNode, Parser, type Program } from "acorn";
 import { full } from "acorn-walk";
 import { attempted } from "../../common/errors.js";
@@ -11,6 +11,8 @@ import { entriesOf, fieldsIn, isNamed, keyOf, literal, type Maybe, NOT_LITERAL, 
 import { exported, parseScript } from "./parse.js";
 
 const PEEK_BYTES = 65_536;
+/** A listing parses on Pi's own thread. */
+const PARSE_BYTES = 2 ** 20;
 
 export const readMeta = (program: Program) => metaOf(exported(program, "meta"), program);
 
@@ -30,7 +32,7 @@ export function peekMeta(path: string): Meta {
     const source = head.toString("utf8", 0, readSync(file, head));
     const found = /(?:^|;|\*\/)\s*export\s+const\s+meta\s*=\s*/m.exec(source);
     const meta = metaOf(found && atomAt(source, found.index + found[0].length));
-    if (!isTyped(meta) || meta.inputSchema !== undefined) return meta;
+    if (!isTyped(meta) || meta.inputSchema !== undefined || fstatSync(file).size > PARSE_BYTES) return meta;
     // Its schema may be a constant, anywhere in the file.
     return attempted(() => readMeta(parseScript(readText(path), path, {}).program)) ?? meta;
   } catch {
