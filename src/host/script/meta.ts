@@ -1,5 +1,5 @@
 // Reads `export const meta` from the syntax tree. The script is never run to learn about it.
-import { closeSync, openSync, readSync } from "node:fs";
+import { closeSync, fstatSync, openSync, readSync } from "node:fs";
 import { type AnyNode, Parser, type Program } from "acorn";
 import { full } from "acorn-walk";
 import { attempted } from "../../common/errors.js";
@@ -12,6 +12,8 @@ import { exported, parseScript } from "./parse.js";
 import { withoutTypes } from "./strip.js";
 
 const PEEK_BYTES = 65_536;
+/** A listing parses on Pi's own thread. */
+const PARSE_BYTES = 2 ** 20;
 
 export const readMeta = (program: Program) => metaOf(exported(program, "meta"), program);
 
@@ -31,7 +33,7 @@ export function peekMeta(path: string): Meta {
     const source = withoutTypes(head.toString("utf8", 0, readSync(file, head)), path);
     const found = /(?:^|;|\*\/)\s*export\s+const\s+meta\s*=\s*/m.exec(source);
     const meta = metaOf(found && atomAt(source, found.index + found[0].length));
-    if (!isTyped(meta) || meta.inputSchema !== undefined) return meta;
+    if (!isTyped(meta) || meta.inputSchema !== undefined || fstatSync(file).size > PARSE_BYTES) return meta;
     // Its schema may be a constant, anywhere in the file.
     return attempted(() => readMeta(parseScript(withoutTypes(readText(path), path), path, {}).program)) ?? meta;
   } catch {
