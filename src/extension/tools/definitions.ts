@@ -28,7 +28,7 @@ return pipeline(found.filter(Boolean).flat(), (bug) => agent(\`Confirm or refute
 
 agent(prompt, options) gives the child's text, or the value that fits options.schema, or null if the child died. Options: label, phase, schema, model, effort, agentType ("Explore" only reads), isolation: "worktree".
 parallel(functions) runs them at once. pipeline(items, ...stages) takes each item through the stages on its own; a stage gets (previous, item, index). A branch that throws gives null.
-sh\`npm test \${file}\` gives { exitCode, stdout, stderr }. Also: glob(pattern), readFile(path), phase(title), log(text), args, workflow(name, args). Prompts must stand alone. Bound every loop. To save a script, copy it to .claude/workflows/NAME.js.`;
+sh\`npm test \${file}\` gives { exitCode, stdout, stderr }. Also: glob(pattern), readFile(path), ask(question), phase(title), log(text), args, workflow(name, args). Prompts must stand alone. Bound every loop. To save a script, copy it to .claude/workflows/NAME.js.`;
 
 const WORKFLOW_PARAMETERS = closed({
   action: { type: "string", enum: ["run", "status", "result", "stop"], description: "Default: run" },

@@ -1,5 +1,6 @@
 // The compute thread's entry: picks the rules that a script gets, and runs them.
 import type { CheckMode, CheckSummary } from "../../model/diagnostics.js";
+import { listedIn } from "../script/commands.js";
 import { type Entry, type Module, ModuleProblem, readModules, within } from "../script/modules.js";
 import { isFile, isZod } from "../script/parse.js";
 import { importedFunctions, noteHanded } from "./links.js";
@@ -50,6 +51,7 @@ function applyRules(files: File[], shown: string, findings: Findings): void {
   const entryOnly = meta?.identityCoverage === "entry-only";
   const fullAccess =
     entryOnly || trees.some(({ imports }) => imports.some(({ name }) => !isFile(name) && !isZod(name)));
+  const commands = new Set(listedIn(trees.map(({ program }) => program)).tagged);
   const handed: Links["handed"] = new Map();
   for (const [n, file] of files.entries()) {
     const tree = trees[n] as Tree;
@@ -59,7 +61,7 @@ function applyRules(files: File[], shown: string, findings: Findings): void {
       const values = new Values(tree, links);
       noteHanded(tree, values, links);
       const facts = { tree, values, sources: sourcesIn(tree), useOf: usesIn(tree, values) };
-      const subject = { ...facts, strict, entryOnly, fullAccess, ...findings.reportersOf(file) };
+      const subject = { ...facts, strict, entryOnly, fullAccess, commands, ...findings.reportersOf(file) };
       for (const rule of tree.isHelper ? HELPER : RULES[findings.kind]) rule(subject);
     });
   }
@@ -67,7 +69,7 @@ function applyRules(files: File[], shown: string, findings: Findings): void {
 
 function reportProblem({ file, problem, offset: start = 0 }: ModuleProblem, findings: Findings): void {
   const { error } = findings.reportersOf(file);
-  const refused = (file as File).imports?.find(({ node }) => node.start === start);
+  const refused = (file as File).imports?.find(({ node }) => node.start <= start && start < node.end);
   if (refused) return void error("WF_IMPORT", refused.node, `${problem}.`);
   const language = /\.(ts|json)$/.test(file.shown) ? "" : "; a script is plain JavaScript";
   const fix = problem.includes(". ") ? "" : ` Correct the syntax here or just before${language}.`;

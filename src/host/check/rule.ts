@@ -24,7 +24,8 @@ export interface Subject {
   useOf(node: AnyNode): Use;
   /** Whether the standard grammar applies. */
   strict: boolean;
-  /** These two hold for all of the script's files. */
+  /** These three hold for all of the script's files. `commands` are the templates that a run would list. */
+  commands: Set<AnyNode>;
   entryOnly: boolean;
   fullAccess: boolean;
   error: Report;

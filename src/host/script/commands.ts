@@ -74,7 +74,7 @@ function mayBeSh({ tag }: Tagged, file: Found, all: Found[]): boolean {
 }
 
 /** `programs` are all the modules of one script. */
-export function readCommands(programs: Program[]): Commands {
+export function listedIn(programs: Program[]): { tagged: Tagged[]; variables: string[] } {
   const found = programs.map(commandsIn);
   const travels = found.length > 1 && found.some(({ reachesSh }) => reachesSh);
   const tagged = found.flatMap((file) => [
@@ -82,6 +82,11 @@ export function readCommands(programs: Program[]): Commands {
     ...file.others.filter((each) => travels && mayBeSh(each, file, found)),
   ]);
   const variables = tagged.length > 0 ? [...new Set(found.flatMap((file) => [...file.variables]))].sort() : [];
+  return { tagged, variables };
+}
+
+export function readCommands(programs: Program[]): Commands {
+  const { tagged, variables } = listedIn(programs);
   const distinct = new Set(tagged.map((node) => JSON.stringify(templateOf(node))));
   return { templates: [...distinct].map((json) => JSON.parse(json)), variables };
 }

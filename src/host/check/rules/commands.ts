@@ -5,11 +5,12 @@ import { commandsIn, templateOf } from "../../script/commands.js";
 import { fieldsIn, literal, NOT_LITERAL } from "../../script/nodes.js";
 import type { Rule } from "../rule.js";
 
-export const templates: Rule = ({ tree, values, error }) => {
-  const listed = new Set(commandsIn(tree.program).tagged);
+export const templates: Rule = ({ tree, values, commands, error }) => {
+  // In a helper it is not always known where `sh` came from.
+  const named = new Set(tree.isHelper ? commandsIn(tree.program).tagged : []);
   for (const node of tree.all("TaggedTemplateExpression")) {
-    if (values.methodOf(node) !== "sh" && !(tree.isHelper && listed.has(node))) continue;
-    if (!listed.has(node))
+    if (values.methodOf(node) !== "sh" && !named.has(node)) continue;
+    if (!commands.has(node))
       error("WF_CALL", node.tag, "A run would not know this for a command. Tag it with sh itself.");
     try {
       slotsOf(templateOf(node));
