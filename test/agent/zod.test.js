@@ -1,6 +1,7 @@
 import { runWorkflow } from "pi-workflow-host";
 import { expect, test } from "vitest";
-import { fakeRunner, runBody, runSource, SCRIPT, workflow } from "../support/library.js";
+import { fakeRunner, runBody, runSource, SCRIPT, storedResult, workflow } from "../support/library.js";
+import { PI, piProject } from "../support/pi.js";
 import { scratch, writeFiles } from "../support/scratch.js";
 
 const CAUGHT = ".catch(String)";
@@ -114,6 +115,34 @@ test("a fault in a transform is the script's, and a resume parses the answer tha
   expect([mended.result, mended.runner.prompts]).toEqual([[[2], "A"], []]);
   expect((await again('.refine((text) => text === "b", "not b")')).error).toMatch(/no longer passes.*not b.*--redo/);
   expect((await again(".refine(() => Promise.resolve(true))")).error).toMatch(/cannot be async/);
+});
+
+test.for([
+  ["with full access", 'import "node:os";', { trust: true }],
+  ["in the sandbox", "", {}],
+])("judging leaves no trace in the record, so a resume %s repeats nothing", async ([, first, options]) => {
+  const source = `${first}${script(`
+    const schema = z.number().refine((n) => n > 1).transform((n) => n + dsl.random());
+    const all = await parallel([2, 3, 4].map((n) => async () => agent(\`[1, \${n}]\`, { schema })));
+    return agent(JSON.stringify([all]), { schema: z.array(z.number()) });`)}`;
+  const once = await runSource(source, { runner: submitting(), ...options });
+  expect(once.result.map(Math.floor)).toEqual([2, 3, 4]);
+  const again = await runSource(source, {
+    runner: submitting(),
+    ...options,
+    cwd: once.cwd,
+    resumeFromRunId: once.runId,
+  });
+  expect([again.result, again.runner.prompts]).toEqual([once.result, []]);
+});
+
+test(`a child of ${PI.name} corrects what a refinement refuses`, async () => {
+  const body = `return agent("Pick", { schema: z.object({ n: z.int().refine((n) => n > 1, "too small") }).transform(({ n }) => -n) });`;
+  const answer = ({ toolResults: [told] }) => ({
+    calls: [["workflow_return", { value: { n: told?.includes("/n: too small") ? 2 : 1 } }]],
+  });
+  const { headless } = await piProject({ files: { [SCRIPT]: script(body) }, script: answer });
+  expect(storedResult((await headless(`/workflows run ${SCRIPT}`)).end).result).toBe(-2);
 });
 
 test("a rehearsal makes up a value, or says to script one", async () => {

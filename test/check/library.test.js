@@ -51,7 +51,8 @@ test("a mutated script always gets a verdict with spans inside it, and a rewrite
     for (const { line, column, endLine, endColumn } of diagnostics) {
       expect(column <= lines[line - 1].length + 1 && endColumn <= lines[endLine - 1].length + 1).toBe(true);
     }
-    const { code, problem } = analyze({ source, path: name });
+    const { files, problem } = analyze({ bytes: Buffer.from(source), shown: name, maxBytes: 2 ** 20 });
+    const code = files?.[0].code;
     expect(problem !== undefined, problem).toBe(diagnostics[0]?.code === "WF_SOURCE_PARSE");
     if (code) parsed += Boolean(parse(code, { ecmaVersion: 2025, sourceType: "module" }));
   });
