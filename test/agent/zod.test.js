@@ -102,6 +102,12 @@ test("an object that is no JSON Schema is refused", async () => {
   const { result, runner } = await runBody(`return [${calls}, ${open}];`, { runner: submitting() });
   expect(result).toEqual([...refusals.map(([, part]) => expect.stringContaining(part)), 1, 2]);
   expect(runner.prompts).toHaveLength(2);
+
+  const inputSchema = '{ name: "string" }';
+  const typed = `export const meta = { inputSchema: ${inputSchema} };\nexport default () => 1;`;
+  await expect(runSource(typed, { inputValue: 1 })).rejects.toThrow(/"name" would check nothing/);
+  const inline = await runBody(`return dsl.workflow(() => 1, { inputValue: 1, inputSchema: ${inputSchema} });`);
+  expect(inline.error).toMatch(/"name" would check nothing/);
 });
 
 test("a fault in a transform is the script's, and a resume parses the answer that was paid for", async () => {

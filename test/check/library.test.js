@@ -53,7 +53,9 @@ test("a mutated script always gets a verdict with spans inside it, and a rewrite
     }
     const { files, problem } = analyze({ bytes: Buffer.from(source), shown: name, maxBytes: 2 ** 20 });
     const code = files?.[0].code;
-    expect(problem !== undefined, problem).toBe(diagnostics[0]?.code === "WF_SOURCE_PARSE");
+    const has = (wanted) => diagnostics.some((each) => each.code === wanted);
+    const refusesImport = problem?.includes("This uses") && has("WF_IMPORT");
+    expect(problem !== undefined && !refusesImport, problem).toBe(has("WF_SOURCE_PARSE"));
     if (code) parsed += Boolean(parse(code, { ecmaVersion: 2025, sourceType: "module" }));
   });
   await fc.assert(property, { seed: 7, numRuns: 750, unbiased: true });

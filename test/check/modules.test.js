@@ -20,7 +20,7 @@ const using = (name) => `import { help } from "${name}";\nexport default (dsl: u
 test("files, zod and types are no findings, and the digest is the run's", async () => {
   const cwd = project({
     [ENTRY]: `import type { Dsl } from "pi-workflow-host/dsl";
-import help from "./lib/help.js";
+import help from "./lib/help.ts";
 import data from "./data.json";
 export const meta = { phases: [{ title: "look" }] } as const;
 export default async ({ agent }: Dsl) => help(data.topic, agent);`,
@@ -40,7 +40,7 @@ test("a helper's mistakes have its own lines and columns, however it is handed t
 import { part as some, slow } from "./lib.ts";
 export default async function (all: any) {
   const { agent, sh } = all;
-  slow();
+  slow().length;
   return [await lib.whole(all), await some({ agent, other: 1 }, sh)];
 }`,
     "lib.ts": [

@@ -63,14 +63,14 @@ function ignoredBy(ajv: Ajv): SchemaReport["ignored"] {
 /** Keywords that say nothing of what a value may be. */
 const ANNOTATION =
   /^(title|description|default|examples|format|deprecated|(read|write)Only|content\w+|id|definitions|\$(id|comment|defs))$/;
-/** Keywords that an earlier draft's validator does not know. */
-const LATER = /^(prefixItems|(unevaluated|dependent)[A-Z]\w+|(min|max)Contains)$/;
+/** Keywords that not every draft has. */
+const OTHER_DRAFT = /^((prefix|additional)Items|dependencies|(unevaluated|dependent)[A-Z]\w+|(min|max)Contains)$/;
 const TYPE_NAME = /^(string|number|integer|boolean|array|object)$/;
 
 /** Every object is a JSON Schema by the letter. A list of fields, or an example of the answer, would allow any value. */
 function refuseLookalike(schema: Record<string, unknown>, ajv: Ajv): void {
   const names = Object.keys(schema).filter((name) => !name.startsWith("x-") && !ANCHORS.includes(name));
-  const isKeyword = (name: string) => Object.hasOwn(ajv.RULES.keywords, name) || LATER.test(name);
+  const isKeyword = (name: string) => Object.hasOwn(ajv.RULES.keywords, name) || OTHER_DRAFT.test(name);
   const isType = (value: unknown) => typeof value === "string" && TYPE_NAME.test(value);
   const limits = names.filter((name) => isKeyword(name) && !ANNOTATION.test(name));
   const stray = names.find((name) => {

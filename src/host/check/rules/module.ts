@@ -47,11 +47,12 @@ export const entryExists: Rule = ({ tree, error }) => {
 
 const schemaNode = ({ metaNode }: Tree) => fieldsIn(metaNode).get("inputSchema")?.value;
 
-export const inputSchema: Rule = ({ tree, error }) => {
+export const inputSchema: Rule = ({ tree, error, warning }) => {
   const node = schemaNode(tree);
   if (!node) return;
   if (tree.meta.inputSchema === undefined) return error("WF_POLICY", node, SCHEMA_NOT_LITERAL);
-  const { problem } = checkSchema(JSON.stringify(tree.meta.inputSchema));
+  const { problem, ignored } = checkSchema(JSON.stringify(tree.meta.inputSchema));
+  for (const { message, near } of ignored) (near ? error : warning)("WF_OPTION_UNKNOWN", node, message);
   if (problem) error("WF_POLICY", node, `inputSchema is not a JSON Schema, at ${problem}.`);
 };
 
