@@ -59,7 +59,7 @@ Where they are found (the first to have a name wins)
   NAME.workflow.mjs or .ts is a workflow. A folder NAME/ also holds its children, run as NAME/CHILD.
 
 Trust
-  A script runs in a sandbox, with no files, network or process. One that imports needs your consent.
+  A script runs in a sandbox, with no files, network or process. Importing Node needs your consent.
   Its agents are not sandboxed: they have your tools, under your permission gates.
 
 The DSL

@@ -98,7 +98,7 @@ test.each([
 test("a misspelt keyword is told of, and a field called __proto__ is a field", async () => {
   const lines = [];
   const onLine = ({ message }) => lines.push(message);
-  const run = await runSource(typed({ requried: ["a"] }), { namedArgs: ["__proto__=x"], onLine });
+  const run = await runSource(typed({ type: "object", requried: ["a"] }), { namedArgs: ["__proto__=x"], onLine });
   expect(run.result).toBe('{"__proto__":"x"}');
   expect(lines.join()).toMatch(/"requried".*Did you mean "required"/);
 });
