@@ -14,6 +14,18 @@ const forNode = {
   target: "node20",
 };
 
+/** Zod hides the function of a superRefine(). Where refine() keeps its own, an async one is found before a call is paid for. */
+const showRefinements = {
+  name: "show-refinements",
+  setup: ({ onLoad }) =>
+    onLoad({ filter: /zod.v4.core.api\.js$/ }, ({ path }) => ({
+      contents: readFileSync(path, "utf8").replace(
+        /function _superRefine\(.*?(?=return ch;)/s,
+        "$&ch._zod.def.fn = fn;",
+      ),
+    })),
+};
+
 rmSync("dist", { recursive: true, force: true });
 const built = await Promise.all([
   build({
@@ -67,6 +79,7 @@ const built = await Promise.all([
   build({
     stdin: { contents: 'export * from "zod"; export { default } from "zod";', resolveDir: "." },
     outfile: "dist/guest-zod.js",
+    plugins: [showRefinements],
     bundle: true,
     format: "esm",
     metafile: true,

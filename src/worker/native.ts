@@ -9,7 +9,7 @@ import { SCRIPT_FILE, type ScriptSetup } from "../protocol/worker.js";
 import type { Engine } from "./engine.js";
 import type { Events } from "./events.js";
 import { replayedCrypto } from "./guest/crypto.js";
-import { createDsl, inputsOf } from "./guest/dsl.js";
+import { createDsl, entryCall } from "./guest/dsl.js";
 import { runEntry } from "./guest/entry.js";
 import { clockAndChance, consoleOf, replaceClock, replaceFormatClock, timers } from "./guest/globals.js";
 import { type Branch, type Context, Link } from "./guest/link.js";
@@ -141,9 +141,7 @@ export function createNative(script: ScriptSetup, rootId: number, events: Events
   const lastWord = () => new Promise(setImmediate);
   return {
     start: () =>
-      void context.run(root, () =>
-        runEntry(root, context, import(url), { args: [dsl, ...inputsOf(script)], lastWord }),
-      ),
+      void context.run(root, () => runEntry(root, context, import(url), { ...entryCall(dsl, script), lastWord })),
     deliver: (id, first, second) => context.run(root, () => link.deliver(id, first, second)),
     dispose() {
       disposed = true;

@@ -61,11 +61,12 @@ test("zod decides where JSON Schema would differ", async () => {
       await agent('["no url", "https://example.com/"]', { schema: z.url() }),
       await agent('[5]', { schema: z.enum(["a", "b"]).catch("b") }),
       await agent('[{"kids":[1]}, {"kids":[{"kids":[]}]}]', { schema: Node }),
+      await agent('[1, 6]', { schema: z.any().meta({ title: "number" }).superRefine((n, to) => n > 1 || to.addIssue("small")) }),
       await agent('[null]', { schema: z.string().nullable() }),
       await agent('[1, "a"]', { schema: z.toJSONSchema(z.string()) }),
     ];`);
   expect([error, warnings]).toEqual([undefined, undefined]);
-  expect(result).toEqual(["ABC", "a-b", "https://example.com/", "b", { kids: [{ kids: [] }] }, null, "a"]);
+  expect(result).toEqual(["ABC", "a-b", "https://example.com/", "b", { kids: [{ kids: [] }] }, 6, null, "a"]);
 });
 
 test("what cannot work is refused by name before any child", async () => {
@@ -77,6 +78,11 @@ test("what cannot work is refused by name before any child", async () => {
       "/properties/a: A refinement or transform cannot be async",
     ],
     ["z.string().transform(async (text) => text)", "/: A refinement or transform cannot be async"],
+    ["z.array(z.string().superRefine(async () => {}))", "/items: A refinement or"],
+    ["z.string().check(async () => {})", "/: A refinement or"],
+    ["z.preprocess(async (text) => text, z.string())", "/: A refinement or"],
+    ["z.any().pipe(z.object({ a: z.string().refine(async () => true) }))", "/: A refinement or"],
+    ["z.codec(z.string(), z.number(), { decode: async () => 1, encode: String })", "/: A refinement or"],
     ["{ name: z.string() }", "/name: this is not JSON Schema"],
     ['{ type: "array", items: z.boolean() }', "/items: this is not JSON Schema"],
   ];
@@ -93,15 +99,19 @@ test("an object that is no JSON Schema is refused", async () => {
     ['{ bugs: { type: "array" } }', '"bugs" would check nothing'],
     ['{ type: "object", name: { type: "string" } }', '"name" would check nothing'],
     ['{ name: "answer", strict: true, schema: { type: "string" } }', '"name" would check nothing'],
+    ['{ type: "array", items: { file: "string" } }', '/items: this is not JSON Schema, as "file"'],
+    ['{ properties: { a: { anyOf: [{ b: { type: "string" } }] } } }', "/properties/a/anyOf/0: this is not"],
+    ['{ $ref: "#/$defs/a", $defs: { a: { type: "object", b: "string" } } }', "/$defs/a: this is not"],
     ['{ tpye: "string" }', 'Did you mean "type"?'],
     ["{ name: String, n: 1 }", "at /name: this is not JSON Schema"],
     ["{ _def: {}, parse() {} }", "at /: this is not JSON Schema"],
   ];
   const calls = refusals.map(([schema]) => `await agent("x", { schema: ${schema} })${CAUGHT}`);
-  const open = `await agent("[1]", { schema: {} }), await agent("[2]", { schema: { description: "Anything" } })`;
+  const open = `await agent("[1]", { schema: {} }), await agent("[2]", { schema: { description: "Anything" } }),
+    await agent('["x", 3]', { schema: { $ref: "#/$defs/all/n", $defs: { all: { n: { type: "number" } } } } })`;
   const { result, runner } = await runBody(`return [${calls}, ${open}];`, { runner: submitting() });
-  expect(result).toEqual([...refusals.map(([, part]) => expect.stringContaining(part)), 1, 2]);
-  expect(runner.prompts).toHaveLength(2);
+  expect(result).toEqual([...refusals.map(([, part]) => expect.stringContaining(part)), 1, 2, 3]);
+  expect(runner.prompts).toHaveLength(3);
 
   const inputSchema = '{ name: "string" }';
   const typed = `export const meta = { inputSchema: ${inputSchema} };\nexport default () => 1;`;

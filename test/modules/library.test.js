@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import { runWorkflow } from "pi-workflow-host";
 import { describe, expect, test } from "vitest";
 import { js, person } from "../commands/support.js";
@@ -70,6 +70,16 @@ describe.each([
     expect(placeOf(await run(files, options))).toEqual(["h.ts", 4, column]);
   });
 
+  test.each([
+    'export { meta } from "./m.js";',
+    'import { meta as base } from "./m.js"; export const meta = { ...base };',
+    "const meta = { inputSchema: {} }; export { meta };",
+  ])("an inputSchema that `%s` hides is not ignored", async (head) => {
+    const files = { ...using(access + head, 'return agent("x");'), "m.js": "export const meta = { inputSchema: {} };" };
+    const { error, runner } = await run(files, { ...options, input: "text" });
+    expect([error, runner.prompts]).toEqual([expect.stringMatching(/Spell it out/), []]);
+  });
+
   test("a helper keeps its branch across await, and its timers and chance replay", async () => {
     const helper = `${access} import { z } from "zod";
       export async function work({ agent, phase }: any, name: string) {
@@ -100,6 +110,8 @@ describe("refusals", () => {
     ["\n  enum A {}", /^h\.ts:2:3: TypeScript enum is not supported\. Types are only erased/],
     ["let a: 1; let a;", /^h\.ts:1:15: .*already been declared/],
     ['\nimport "lodash";', /^h\.ts:2:1: This uses lodash.*hash does not cover.*"entry-only"/],
+    ['import "zod/mini";', /^h\.ts:1:1: This uses zod\/mini.*import \{ z \} from "zod"/],
+    ["let a = <string>b;", /^h\.ts:1:9: .*angle-bracket/],
     ['import("./b.js");', /^h\.ts:1:1: This uses import\(\)/],
     ['import "../x.js";', /^h\.ts:1:1: "\.\.\/x\.js" is outside the project/],
     ['import "./out.js";', /"\.\/out\.js" links outside the project/],
@@ -207,6 +219,28 @@ describe("consent", () => {
   });
 });
 
+test("a runner's gates see each import from outside the folders of workflows, once for a saved child", async () => {
+  const seen = [];
+  const read = ({ input }, _signal, { perform }) => {
+    seen.push(basename(input.path));
+    return perform(input.path.endsWith("moved.json") ? { path: "elsewhere" } : input);
+  };
+  const body = `const keys = ["a", "b", "c"], invoke = (name, key) => dsl.invokeWorkflow({ name, key, keys });
+    return [(await invoke("kid", "a")).result, (await invoke("kid", "b")).result, await invoke("nosy", "c").catch(String)];`;
+  const files = {
+    ...using('import "./h.js";', body),
+    "h.js": "",
+    "open.json": "1",
+    "moved.json": "2",
+    [`${SHELF}/own.json`]: "3",
+    [`${SHELF}/kid.workflow.ts`]: `import n from "../../open.json"; import "./own.json";${workflow("return n;")}`,
+    [`${SHELF}/nosy.workflow.ts`]: `import n from "../../moved.json";${workflow("return n;")}`,
+  };
+  const { result } = await run(files, { runner: Object.assign(fakeRunner(), { read }) });
+  expect(result).toEqual([1, 1, expect.stringMatching(/may not import moved\.json: A gate reads another/)]);
+  expect(seen).toEqual(["h.js", "open.json", "moved.json"]);
+});
+
 describe("later runs", () => {
   const prompts = (second) => ({ "lib/p.ts": `export const prompts: string[] = ["one", "${second}", "three"];` });
   const FILES = {
@@ -224,6 +258,17 @@ describe("later runs", () => {
     const again = await resume(first);
     expect([again.runner.prompts, again.warnings]).toEqual([["changed"], undefined]);
     expect(again.scriptIdentity.scriptSha256).not.toBe(first.scriptIdentity.scriptSha256);
+  });
+
+  test("the project's JSON is drift though it is imported, and a workflow's own is not", async () => {
+    const imports = `import "./package.json"; import "./${SHELF}/own.json";`;
+    const body = 'await dsl.readFile("package.json"); await dsl.glob("**"); await agent("x"); throw new Error("late");';
+    const cwd = repository({ ...using(imports, body), "package.json": "1", [`${SHELF}/own.json`]: "1" });
+    const first = await run({}, { cwd });
+    writeFiles(cwd, { "package.json": "2", [`${SHELF}/own.json`]: "2" });
+    const refusal = await refusalOf(resume(first));
+    expect(refusal).toContain("package.json");
+    expect(refusal).not.toContain("own.json");
   });
 
   test("the digest is the same in another folder, and a run whose copy of a helper was changed is not resumed", async () => {

@@ -140,6 +140,7 @@ const flows = (stage) => ({
       [`${SHELF}/typed-near.workflow.ts`]: importing("./lib/word.js"),
       [`${SHELF}/typed-far.workflow.ts`]: importing("../../word.js"),
       [`${SHELF}/lib/word.ts`]: helper,
+      [`${SHELF}/typed-broken.workflow.ts`]: "// from the helper\nlet = ;",
       "word.ts": helper,
     });
     writeFiles(home, { [`${SHELF}/lib/word.ts`]: "// mine" });
@@ -149,6 +150,10 @@ const flows = (stage) => ({
       await tty.sees("from the helper");
       await tty.after("Left", "enter Copy to User");
     };
+    await open("typed-broken");
+    await tty.after("Enter", "Copied without its imports");
+    expect(readdirSync(join(home, SHELF))).toContain("typed-broken.workflow.ts");
+    await leave(tty);
     await open("typed-far");
     await tty.after("Enter", "typed-far cannot be copied: it imports word.ts");
     await leave(tty);

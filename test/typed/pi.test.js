@@ -14,7 +14,8 @@ const files = {
   "plain.mjs": workflow('return "plain";'),
   "claude.js": `${metaWith(SCHEMA)}return args.path;`,
   "quiet.mjs": typed(SCHEMA, 'await agent("hi"); return input.path.length;'),
-  "moves.mjs": ASKS.replace("return", 'else await agent("hang"); return'),
+  "moves.mjs": `import hang from "./hang.js";${ASKS.replace("return", "else await hang(dsl); return")}`,
+  "hang.ts": 'export default ({ agent }: any) => agent("hang");',
   "args.json": '\ufeff{\r\n  "path": "file",\r\n  "depth": 1\r\n}\r\n\r\n',
   ".locus-pi/workflows/told.workflow.mjs": `const INPUT = ${JSON.stringify(SCHEMA)};
     export const meta = { profile: "dataflow-v1", inputSchema: INPUT, info: [{ title: "Limits", detail: "One\\nTwo\\u001b[2J" }] };
@@ -112,7 +113,7 @@ describe(PI.name, () => {
     expect(await tool({ path: "t.mjs", mode: "dataflow-v1" }, "workflow_check_source")).toMatch(/^t\.mjs.*(pass|no )/i);
   });
 
-  test("carrying on keeps the value and the answer", async ({ slash, pi, isHung, project }) => {
+  test("carrying on keeps the value, the answer and the modules", async ({ slash, pi, isHung, project }) => {
     await slash("run moves.mjs --arg path=p");
     pi.prompt("/workflows continue last --answer this");
     await until(isHung);

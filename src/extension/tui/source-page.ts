@@ -82,7 +82,7 @@ export function workflowPage(screen: Screen, project: Project, workflow: Listed,
   for (const to of ["project", "personal"] as const) {
     if (source === to || problem) continue;
     choices[`Copy to ${to === "project" ? "Project" : "User"}`] = () => {
-      screen.tell(`Copied to ${copyWorkflow(project, workflow, to)}`);
+      screen.tell(copyWorkflow(project, workflow, to));
       onCopy();
     };
   }

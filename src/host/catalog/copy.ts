@@ -28,28 +28,39 @@ export function modulesOf(project: Project, script: Pick<Target, "source" | "pat
   return readModules({ bytes, shown, location: locationOf(project, script), maxBytes: MAX_BYTES });
 }
 
-/** The real paths of what the scripts of `from`, a folder or a file, import from outside it. */
-function importedBy(project: Project, { source, folder }: Listed, from: string): Set<string> {
+const refusal = ({ name }: Listed, problem: string) => invalidRequest(`${name} cannot be copied: ${problem}`);
+
+/** The real paths of what the scripts of `from`, a folder or a file, import from outside it, and why any may be missing. */
+function importedBy(project: Project, workflow: Listed, from: string): { outside: Set<string>; problem?: string } {
+  const { source, folder } = workflow;
   const real = realpathSync.native(from);
   const scripts = folder
     ? readdirSync(from).flatMap((file) => (rootName(file) === file ? [] : join(from, file)))
     : [from];
   const outside = new Set<string>();
-  for (const modules of scripts.map((path) => modulesOf(project, { source, path }))) {
+  let problem: string | undefined;
+  for (const script of scripts) {
+    let modules: Module[] = [];
+    try {
+      modules = modulesOf(project, { source, path: script });
+    } catch (error) {
+      // A broken script may be copied in order to mend it.
+      problem ??= messageOf(error);
+    }
     for (const { path, shown, links } of modules) {
       if (!isInside(real, path)) outside.add(path);
       for (const [name, index] of links) {
         const written = resolve(dirname(path), name);
         const isDirect = [written, written.replace(/\.js$/, ".ts")].includes(modules[index]?.path ?? "");
         if (!isDirect && !isInside(real, written))
-          throw new Error(`${shown} imports "${name}" through a link. Import the file itself.`);
+          throw refusal(workflow, `${shown} imports "${name}" through a link. Import the file itself.`);
       }
     }
   }
-  return outside;
+  return { outside, problem };
 }
 
-/** Copies a workflow with its whole folder and its imports, and never overwrites. Returns where it went. */
+/** Copies a workflow with its whole folder and its imports, and never overwrites. Returns what to tell the user. */
 export function copyWorkflow(project: Project, workflow: Listed, to: "project" | "personal"): string {
   const from = workflow.folder ?? workflow.path ?? "";
   const home = to === "project" ? project.root : homedir();
@@ -57,15 +68,10 @@ export function copyWorkflow(project: Project, workflow: Listed, to: "project" |
   const target = join(saved, basename(from));
   const taken = [target, ...placesOf(saved, rootName(basename(from)))].find(existsSync);
   if (taken) throw invalidRequest(`${taken} already exists. Rename or remove it first.`);
-  const refuse = (problem: string) => invalidRequest(`${workflow.name} cannot be copied: ${problem}`);
-  let imported: Set<string>;
-  try {
-    imported = importedBy(project, workflow, from);
-  } catch (error) {
-    throw refuse(messageOf(error));
-  }
+  const refuse = (problem: string) => refusal(workflow, problem);
+  const { outside, problem } = importedBy(project, workflow, from);
   const beside = dirname(realpathSync.native(from));
-  const copies = [...imported].flatMap((path) => {
+  const copies = [...outside].flatMap((path) => {
     const copy = join(saved, relative(beside, path));
     if (!isInside(beside, path))
       throw refuse(
@@ -82,5 +88,5 @@ export function copyWorkflow(project: Project, workflow: Listed, to: "project" |
   }
   if (workflow.folder)
     cpSync(from, target, { recursive: true, force: false, errorOnExist: true, verbatimSymlinks: true });
-  return target;
+  return problem ? `Copied without its imports, to ${target}: ${problem}` : `Copied to ${target}`;
 }

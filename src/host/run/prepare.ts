@@ -13,6 +13,7 @@ import type { Operator, RunEvent } from "../../protocol/control.js";
 import type { ChildRunner, Needs } from "../../protocol/runner.js";
 import { locationOf, resolveTarget } from "../catalog/resolve.js";
 import { requireConsent } from "../context/consent.js";
+import { gateImports } from "../context/imports.js";
 import type { Launch, ScriptToRun } from "../context/launch.js";
 import { unpricedProblem } from "../limits/budgets.js";
 import { holdPoints, personalLimits, readSettings } from "../limits/settings.js";
@@ -200,9 +201,11 @@ export async function prepare(given: LaunchRequest, frontend: Frontend, base?: s
     runner = await frontend.connect({ projectRoot: project.root, rehearse: request.rehearse ?? false, agentTools });
     const unpriced = unpricedProblem(runner, budget);
     if (unpriced) throw new Refusal("launch_policy_refused", unpriced);
-    // A run that carries on has had its consent, for the script as it was.
-    if (!carried) await requireConsent(script, target, { project, request }, ask);
-    else if (script.sha256 !== earlier?.binding.scriptSha256)
+    // A run that carries on has had its consent and passed the gates, with the script as it was.
+    if (!carried) {
+      await requireConsent(script, target, { project, request }, ask);
+      await gateImports(script, target, { project, runner }, signal);
+    } else if (script.sha256 !== earlier?.binding.scriptSha256)
       throw new Refusal("resume_refused", "Its script has changed since it started.");
   }
   const resuming = { request, target, notices, outputInodes: outputsOf(frontend), ask };

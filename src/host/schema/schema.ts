@@ -7,6 +7,7 @@ import { parseExactJson } from "../../common/files.js";
 import { suggest } from "../../common/suggest.js";
 import { fieldsOf, listed, oneLine } from "../../common/text.js";
 import { type Shown, TOO_DEEP, tooDeep } from "../../model/tool-arguments.js";
+import { JUDGED_BY_SCRIPT } from "../../protocol/worker.js";
 import { Parts, portableOf } from "./portable.js";
 
 const MAX_ERRORS = 10;
@@ -66,9 +67,13 @@ const ANNOTATION =
 /** Keywords that not every draft has. */
 const OTHER_DRAFT = /^((prefix|additional)Items|dependencies|(unevaluated|dependent)[A-Z]\w+|(min|max)Contains)$/;
 const TYPE_NAME = /^(string|number|integer|boolean|array|object)$/;
+/** Keywords whose value is a schema or a list of them, and those that have one for each name. */
+const HOLDS_SCHEMAS =
+  /^(items|prefixItems|(additional|unevaluated)(Items|Properties)|contains|(all|any|one)Of|then|else)$/;
+const NAMES_SCHEMAS = /^(properties|patternProperties|dependentSchemas|definitions|\$defs)$/;
 
 /** Every object is a JSON Schema by the letter. A list of fields, or an example of the answer, would allow any value. */
-function refuseLookalike(schema: Record<string, unknown>, ajv: Ajv): void {
+function refuseLookalike(schema: Record<string, unknown>, ajv: Ajv, path: string): void {
   const names = Object.keys(schema).filter((name) => !name.startsWith("x-") && !ANCHORS.includes(name));
   const isKeyword = (name: string) => Object.hasOwn(ajv.RULES.keywords, name) || OTHER_DRAFT.test(name);
   const isType = (value: unknown) => typeof value === "string" && TYPE_NAME.test(value);
@@ -82,7 +87,21 @@ function refuseLookalike(schema: Record<string, unknown>, ajv: Ajv): void {
   if (stray === undefined) return;
   const near = isKeyword(stray) ? "" : suggest(stray, Object.keys(ajv.RULES.keywords));
   const fix = 'Fields go in { type: "object", properties: { … }, required: [ … ] }';
-  throw new Error(`/: this is not JSON Schema, as "${oneLine(stray, 80)}" would check nothing.${near} ${fix}`);
+  throw new Error(
+    `${oneLine(path, 200) || "/"}: this is not JSON Schema, as "${oneLine(stray, 80)}" would check nothing.${near} ${fix}`,
+  );
+}
+
+/** A schema and each one written inside it, with its path. */
+function* partsOf(schema: unknown, path = ""): Generator<[Record<string, unknown>, string]> {
+  if (fieldsOf(schema) !== schema || Array.isArray(schema)) return;
+  yield [fieldsOf(schema), path];
+  for (const [keyword, value] of Object.entries(fieldsOf(schema))) {
+    const holds = HOLDS_SCHEMAS.test(keyword);
+    if (holds && !Array.isArray(value)) yield* partsOf(value, `${path}/${keyword}`);
+    else if (holds || NAMES_SCHEMAS.test(keyword))
+      for (const [name, part] of Object.entries(fieldsOf(value))) yield* partsOf(part, `${path}/${keyword}/${name}`);
+  }
 }
 
 function compile(json: string): Compiled {
@@ -97,7 +116,9 @@ function compile(json: string): Compiled {
   if (compiled.size === MAX_CACHED) for (const cache of [compiled, engines]) cache.clear();
   const ajv = engines.get(Engine) ?? new Engine(OPTIONS);
   engines.set(Engine, ajv);
-  refuseLookalike(schema, ajv);
+  // Zod's own schemas hold whatever meta() was given, and a reference may lead through an object that only groups others.
+  for (const [part, path] of schema.$comment === JUDGED_BY_SCRIPT ? [] : partsOf(schema))
+    if (!(/^\/(\$defs|definitions)\/[^/]+$/.test(path) && json.includes(`#${path}/`))) refuseLookalike(part, ajv, path);
   const [error] = ajv.validateSchema(schema) ? [] : (ajv.errors ?? []);
   if (error) throw new Error(describe(error));
   try {

@@ -6,7 +6,7 @@ import { moduleFile, ZOD } from "../../protocol/worker.js";
 import { type Commands, readCommands } from "./commands.js";
 import { readMeta, unusedPhaseModels } from "./meta.js";
 import { type Entry, type Module, ModuleProblem, readModules, within } from "./modules.js";
-import { isFile, isZod, needsFullAccess } from "./parse.js";
+import { foreignProblem, isFile, isZod, needsFullAccess } from "./parse.js";
 import type { Rewritten } from "./position.js";
 import { rewrite } from "./rewrite.js";
 import { blanked, isTypeScript } from "./strip.js";
@@ -30,8 +30,6 @@ export interface Analysis {
   warnings: string[];
 }
 
-const ENTRY_ONLY = 'set meta.identityCoverage to "entry-only", which needs full access';
-
 function assertServed(modules: Module[], { identityCoverage }: Meta): void {
   const entryOnly = identityCoverage === "entry-only";
   for (const module of modules) {
@@ -45,11 +43,9 @@ function assertServed(modules: Module[], { identityCoverage }: Meta): void {
       const problem = `An "entry-only" script is read by Node itself, and Node ${process.version} reads no TypeScript`;
       throw new ModuleProblem(`${problem}. Remove meta.identityCoverage, or use Node 22.18 or later`, module);
     }
-    const foreign = module.imports.find(({ name }) => !(name.startsWith("node:") || isFile(name) || isZod(name)));
-    if (foreign && !entryOnly) {
-      const problem = `This uses ${oneLine(foreign.name, 200)}, which the script's hash does not cover`;
-      const fix = `Import only files by relative paths, "zod" and "node:" modules, or ${ENTRY_ONLY}`;
-      throw new ModuleProblem(`${problem}. ${fix}`, module, foreign.node.start);
+    for (const { name, node } of entryOnly ? [] : module.imports) {
+      const problem = foreignProblem(name);
+      if (problem) throw new ModuleProblem(problem, module, node.start);
     }
   }
 }

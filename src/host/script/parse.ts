@@ -2,6 +2,7 @@
 import { type AnyNode, type Options, Parser, type Program } from "acorn";
 import { full } from "acorn-walk";
 import { messageOf } from "../../common/errors.js";
+import { oneLine } from "../../common/text.js";
 import type { Dialect, Meta } from "../../model/workflow.js";
 import { isNamed } from "./nodes.js";
 
@@ -91,6 +92,16 @@ export interface Import {
 
 export const isFile = (name: string) => /^\.\.?\//.test(name);
 export const isZod = (name: string) => name === "zod" || name === "zod/v4";
+
+/** Why a script that is not "entry-only" may not have this import, if it may not. */
+export function foreignProblem(name: string): string | undefined {
+  if (name.startsWith("node:") || isFile(name) || isZod(name)) return undefined;
+  const uses = `This uses ${oneLine(name, 200)}`;
+  if (name.startsWith("zod/")) return `${uses}, but a script has only the full zod 4. Write: import { z } from "zod"`;
+  const orElse = 'set meta.identityCoverage to "entry-only", which needs full access';
+  const fix = `Import only files by relative paths, "zod" and "node:" modules, or ${orElse}`;
+  return `${uses}, which the script's hash does not cover. ${fix}`;
+}
 
 export function importsOf(program: Program): Import[] {
   const found: Import[] = [];

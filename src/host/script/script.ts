@@ -34,9 +34,12 @@ export function unbound(imports: string[]): string[] {
   return imports.filter((name) => !name.startsWith("node:"));
 }
 
-/** The files whose edits a resume follows call by call, and so does not count as drift. */
+/** It is in a folder of workflows, and so is no file of the project's own. */
+export const isShelved = ({ shown }: Pick<ScriptFile, "shown">) => /(^|\/)\.(locus-pi|claude)\/workflows\//.test(shown);
+
+/** The files whose edits are no drift. JSON from the project, such as `package.json`, is what answers may describe. */
 export const authoredBy = (entry: { path: string }, { files }: Script) =>
-  [entry, ...files.slice(1)].map(({ path }) => path);
+  [entry, ...files.slice(1).filter((file) => isShelved(file) || !file.path.endsWith(".json"))].map(({ path }) => path);
 
 /** `from` is a script's path or its bytes. */
 export function readScript(from: string | Buffer, maxBytes: number, orElse = ""): ScriptText {

@@ -15,6 +15,7 @@ import { type Ending, endingSchema } from "../../protocol/messages.js";
 import { locationOf, resolveTarget } from "../catalog/resolve.js";
 import { type Ask, requireConsent } from "../context/consent.js";
 import { endScript } from "../context/ending.js";
+import { gateImports } from "../context/imports.js";
 import { lineageOf, type ScriptToRun } from "../context/launch.js";
 import type { Outcome } from "../context/outcome.js";
 import type { RunContext } from "../context/run.js";
@@ -53,6 +54,8 @@ export class Subworkflows {
   /** They start in the order asked, which a resume then repeats. */
   private readonly starting = new Gate(1);
   private readonly checkpoints: Checkpoints;
+  /** The digests of the scripts whose imports have passed the gates, which may have asked a person. */
+  private readonly gated = new Set<string>();
   private keys: { list: string; unused: Set<string> } | undefined;
   private named = 0;
 
@@ -171,6 +174,8 @@ export class Subworkflows {
     const typed = await typedInput(code, meant, (message) => root.warn(message));
     const ask: Ask = (questions, from) => this.run.ask({ about: "consent", questions }, from);
     await requireConsent(code, target, launch, ask, root.target);
+    if (!this.gated.has(code.sha256)) await gateImports(code, target, launch, this.run.signal);
+    this.gated.add(code.sha256);
     return { target, code, given: { ...given, ...typed } };
   }
 

@@ -33,7 +33,7 @@ export async function typedInput({ meta, dialect }: Script, given: Given, warn: 
   if (!isTyped(meta)) {
     if (inputValue === undefined && namedArgs.length === 0) return {};
     const other = dialect === "claude" ? "args" : "text as its input";
-    throw invalidRequest(`This script has no meta.inputSchema, so it takes no typed input. Give it ${other}.`);
+    throw invalidRequest(`This script spells out no meta.inputSchema, so it takes no typed input. Give it ${other}.`);
   }
   if (inputSchema === undefined) throw new Refusal("script_refused", SCHEMA_NOT_LITERAL);
   const [whole, ...others] = [inputValue, args, parsed(input)].filter((each) => each !== undefined);

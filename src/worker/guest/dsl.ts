@@ -91,8 +91,10 @@ export function createDsl(context: Context, setup: Setup, chance: ReturnType<typ
   return dsl;
 }
 
-/** What follows `dsl` in the call of an entry. Beside a typed value, text is the answer that a continuation brings. */
-export function inputsOf({ input, inputValue }: Setup): unknown[] {
-  if (inputValue === undefined) return [input];
-  return [frozen(inputValue), input === undefined ? undefined : Object.freeze({ operatorAnswer: input })];
+/** How a module's entry is called. Beside a typed value, text is the answer that a continuation brings. */
+export function entryCall(dsl: unknown, { input, inputValue }: Setup) {
+  if (inputValue === undefined) return { args: [dsl, input], untyped: true };
+  return {
+    args: [dsl, frozen(inputValue), input === undefined ? undefined : Object.freeze({ operatorAnswer: input })],
+  };
 }

@@ -5,6 +5,8 @@ import { describe, detachWhole } from "./values.js";
 
 interface EntryCall {
   args: unknown[];
+  /** The host found no `meta.inputSchema` in the module, and so checked no input. */
+  untyped?: boolean;
   /** The result of an entry that returns nothing. */
   absent?: null;
   /** Awaited before the ending is reported. */
@@ -16,7 +18,7 @@ export async function runEntry(
   root: Branch,
   context: Context,
   module: Promise<unknown>,
-  { args, absent, lastWord }: EntryCall,
+  { args, untyped, absent, lastWord }: EntryCall,
 ): Promise<void> {
   let ending: Ending;
   try {
@@ -24,6 +26,10 @@ export async function runEntry(
     const entry = typeof exported.default === "function" ? exported.default : exported.runWorkflow;
     if (typeof entry !== "function") {
       throw new Error("The script has no entry. Add: export default async function (dsl, input) { … }");
+    }
+    if (untyped && fieldsOf(exported.meta).inputSchema !== undefined) {
+      const fix = "Spell it out in the entry's own file: export const meta = { inputSchema: { … } }";
+      throw new Error(`meta.inputSchema is read without running the script, and this one could not be. ${fix}`);
     }
     const returned: unknown = await context.run(root, () => entry(...args));
     const result = detachWhole(returned === undefined ? absent : returned);

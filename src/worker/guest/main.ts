@@ -3,7 +3,7 @@ import type { FromV8 } from "./builtins/from-v8.js";
 import { installBuiltins, type Loaders } from "./builtins/install.js";
 import { claudeGlobals } from "./claude.js";
 import { trackContext } from "./context.js";
-import { createDsl, inputsOf, type Setup } from "./dsl.js";
+import { createDsl, entryCall, type Setup } from "./dsl.js";
 import { runEntry } from "./entry.js";
 import { clockAndChance, consoleOf, timers } from "./globals.js";
 import { type Branch, type Bridge, Link, parse, stringify } from "./link.js";
@@ -23,7 +23,7 @@ export function boot(bridge: SandboxBridge, setupJson: string, rootId: number) {
   const context = trackContext(root);
   const chance = clockAndChance(context);
   const claude = setup.dialect === "claude";
-  const call = claude ? { args: [], absent: null } : { args: [createDsl(context, setup, chance), ...inputsOf(setup)] };
+  const call = claude ? { args: [], absent: null } : entryCall(createDsl(context, setup, chance), setup);
   watchRaces(context);
   installBuiltins(bridge, context, chance);
   Object.assign(globalThis, timers(context), claude && claudeGlobals(context, setup), {

@@ -15,7 +15,7 @@ type Issue = { path: PropertyKey[]; message: string };
 
 /** As much of a zod 4 schema as is used here. The guest has no zod of its own. */
 export interface Zod {
-  _zod: { def: Fields & { checks?: Zod[]; out?: Zod } };
+  _zod: { def: Fields };
   toJSONSchema(options: object): Fields;
   safeParse(value: unknown): { data?: unknown; error?: { issues: Issue[] } };
 }
@@ -40,12 +40,19 @@ function isPortable(pattern: unknown): boolean {
   }
 }
 
-function adjust({ zodSchema, jsonSchema, path }: { zodSchema: Zod; jsonSchema: Fields; path: PropertyKey[] }): void {
-  const { checks = [], out } = zodSchema._zod.def;
-  for (const { _zod } of out ? [...checks, out] : checks) {
-    const body = _zod.def.fn ?? _zod.def.transform;
-    if (Object.prototype.toString.call(body) === "[object AsyncFunction]") refuse(path, NOT_ASYNC);
-  }
+/** Looks behind pipes too, where the JSON Schema of the input does not lead. */
+function holdsAsync(part: unknown, seen: Set<unknown>): boolean {
+  if (typeof part === "function") return Object.prototype.toString.call(part) === "[object AsyncFunction]";
+  if (typeof part !== "object" || part === null || seen.has(part)) return false;
+  seen.add(part);
+  const { def, check } = fieldsOf(fieldsOf(part)._zod);
+  return (def ? [def, check] : Object.values(part)).some((inner) => holdsAsync(inner, seen));
+}
+
+type Converted = { zodSchema: Zod; jsonSchema: Fields; path: PropertyKey[] };
+
+function adjust({ zodSchema, jsonSchema, path }: Converted, seen: Set<unknown>): void {
+  if (holdsAsync(zodSchema, seen)) refuse(path, NOT_ASYNC);
   // Every z.int() has these, which tell a model nothing and would be a rehearsal's answer.
   if (jsonSchema.minimum === Number.MIN_SAFE_INTEGER) delete jsonSchema.minimum;
   if (jsonSchema.maximum === Number.MAX_SAFE_INTEGER) delete jsonSchema.maximum;
@@ -59,10 +66,11 @@ function adjust({ zodSchema, jsonSchema, path }: { zodSchema: Zod; jsonSchema: F
 const converted = new WeakMap<Zod, object>();
 
 export function jsonSchemaOf(schema: Zod): object {
+  const seen = new Set<unknown>();
   const json = converted.get(schema) ?? {
     ...schema.toJSONSchema({
       io: "input",
-      override: adjust,
+      override: (each: Converted) => adjust(each, seen),
       unrepresentable: ({ path, message }: Issue) =>
         refuse(path, `${message}. A child answers in JSON, so take a JSON type and transform() it`),
     }),

@@ -4,7 +4,7 @@ import { removedName } from "../../../model/dsl.js";
 import { SCHEMA_NOT_LITERAL } from "../../../model/workflow.js";
 import { checkSchema } from "../../schema/schema.js";
 import { fieldsIn, isFunction, isNamed, literal, NOT_LITERAL } from "../../script/nodes.js";
-import { isFile, isZod } from "../../script/parse.js";
+import { foreignProblem } from "../../script/parse.js";
 import { quote, type Rule } from "../rule.js";
 import type { Tree } from "../tree.js";
 
@@ -14,15 +14,12 @@ const ENTRY = "export default async function run(dsl, input) { … }";
 export const imports: Rule = ({ tree, entryOnly, error, warning }) => {
   for (const { node, name } of tree.imports) {
     const what = node.type.endsWith("Declaration") ? `Importing ${quote(name)}` : "This";
+    const problem = foreignProblem(name);
     if (tree.dialect === "claude") {
       error("WF_IMPORT", node, "Claude Code's dialect has no imports. Remove it, and let an agent do that work.");
     } else if (name.startsWith("node:") || entryOnly) {
       warning("WF_IMPORT", node, `${what} needs full access. Run with --trust, or let an agent do that work.`);
-    } else if (!isFile(name) && !isZod(name)) {
-      const fix =
-        'Import files by relative paths, or "zod"; or add identityCoverage: "entry-only" to meta and run with --trust.';
-      error("WF_IMPORT", node, `${what} is not covered by the script's hash. ${fix}`);
-    }
+    } else if (problem) error("WF_IMPORT", node, `${problem}.`);
   }
 };
 
