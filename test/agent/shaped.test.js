@@ -58,7 +58,7 @@ test("options and schemas that cannot work are refused before any child, and not
 
 test("a keyword that has no effect draws a warning with the nearest name, in every run", async () => {
   const schema = {
-    properties: { tpye: { const: { mine: 1 } }, list: { items: { minlength: 1 } } },
+    properties: { tpye: { const: { mine: 1 } }, list: { items: { type: "string", minlength: 1 } } },
     requird: ["list"],
     "x-order": 1,
     description: "d",

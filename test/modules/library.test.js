@@ -117,12 +117,12 @@ describe("refusals", () => {
     ['import "./out.js";', /"\.\/out\.js" links outside the project/],
     ['import "./b";', /"\.\/b" is not a file\. Write "\.\/b\.js"/],
     ['import "./notes.md";', /does not end in .*promptFile/],
-    ['import "./bad.json";', /^bad\.json: it is not valid JSON/],
+    ['import "./bad.json";', /^bad\.json: it is not valid JSON\. Use/],
     ['import "./latin.js";', /^latin\.js: it is not UTF-8/],
     ['export { b, T } from "./b.js";', /^h\.ts:1:13: "\.\/b\.js" does not export "T".*type/],
     ['export { n } from "./d.json";', /only a default export/],
   ])("`%s` in a helper", async (helper, said) => {
-    const cwd = scratch({ "b.js": "export const b = 1;", "notes.md": "", "bad.json": "{,}", "d.json": { n: 1 } });
+    const cwd = scratch({ "b.js": "export const b = 1;", "notes.md": "", "bad.json": "[pin]", "d.json": { n: 1 } });
     writeFileSync(join(cwd, "latin.js"), Buffer.from([0xe9]));
     symlinkSync(join(scratch({ "x.js": "" }), "x.js"), join(cwd, "out.js"));
     const { refused, error } = await run({ ...using('import "./h.js";'), "h.ts": helper }, { cwd });

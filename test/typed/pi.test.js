@@ -44,7 +44,11 @@ describe(PI.name, () => {
           `/workflows ${line}`,
           (events) =>
             events.find(
-              ({ type, message }) => type === "message_end" && /_(end|rejected)$/.test(message.details?.eventKind),
+              ({ type, message }) =>
+                type === "message_end" &&
+                /_(end|rejected)$/.test(message.details?.eventKind) &&
+                // A handoff's own dialog says this when the question is answered by a command.
+                !/continued by run/.test(message.content),
             )?.message,
         );
       const slash = async (line) => {
@@ -113,9 +117,14 @@ describe(PI.name, () => {
     expect(await tool({ path: "t.mjs", mode: "dataflow-v1" }, "workflow_check_source")).toMatch(/^t\.mjs.*(pass|no )/i);
   });
 
-  test("carrying on keeps the value, the answer and the modules", async ({ slash, pi, isHung, project }) => {
-    await slash("run moves.mjs --arg path=p");
-    pi.prompt("/workflows continue last --answer this");
+  test("a handoff's dialog, and carrying on, keep the value, the answer and the modules", async ({
+    pi,
+    isHung,
+    project,
+  }) => {
+    const dialog = (events) => events.find(({ method }) => method === "input");
+    const { id } = await exchange(pi, "/workflows run moves.mjs --arg path=p", dialog);
+    pi.send({ type: "extension_ui_response", id, value: "this" });
     await until(isHung);
     const moved = (events) => JSON.stringify(events).match(/carries on as run ([\w-]+)/);
     const [, runId] = await exchange(pi, "/workflows detach", moved);

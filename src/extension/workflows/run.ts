@@ -1,10 +1,10 @@
 // The verbs that start a run, and the words that follow them.
-import { readFile } from "node:fs/promises";
 import { invalidRequest, Refusal } from "../../common/errors.js";
-import { findProject, sha256 } from "../../common/files.js";
+import { findProject } from "../../common/files.js";
 import { suggest } from "../../common/suggest.js";
 import { shortId } from "../../common/text.js";
-import { resolveTarget } from "../../host/catalog/resolve.js";
+import { loadTarget, resolveTarget } from "../../host/catalog/resolve.js";
+import { readSettings } from "../../host/limits/settings.js";
 import { answerOpen, runsThatAsk } from "../../host/run/answers.js";
 import { continuationOf, detailedQuestions, typedResponses } from "../../host/run/handoff.js";
 import { planResume, type RunHandle } from "../../host/run/launch.js";
@@ -183,8 +183,9 @@ export async function continueRequest(invocation: Invocation, onTarget: (target:
   }
   // A refusal that comes after the questions would throw the answers away.
   if (!ctx.isIdle()) await refuseBusy(invocation);
-  const { path } = resolveTarget(project, handoff.target.ref, handoff.target.kind).target;
-  assertUnchanged(folder, handoff, sha256(await readFile(path)));
+  const saved = resolveTarget(project, handoff.target.ref, handoff.target.kind).target;
+  const script = await loadTarget(project, saved, readSettings(project.root, false).limits.scriptBytes);
+  assertUnchanged(folder, handoff, script.sha256);
   const from = `${handoff.title} · ${handoff.target.ref} · run ${shortId(folder.runId)}`;
   const questions = await detailedQuestions(project.root, handoff);
   // Any process can answer meanwhile, and a dialog that is left open holds up every later one.

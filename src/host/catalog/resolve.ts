@@ -9,6 +9,7 @@ import { suggest } from "../../common/suggest.js";
 import type { Target } from "../../model/workflow.js";
 import { peekMeta } from "../script/meta.js";
 import type { Location } from "../script/modules.js";
+import { loadScript } from "../script/script.js";
 
 export const SUFFIX = ".workflow.mjs";
 const SUFFIXES = [SUFFIX, ".workflow.ts"];
@@ -131,6 +132,9 @@ export function locationOf(project: Project, { source, path }: Pick<Target, "sou
       : workflowFolders(project).find((each) => each.source === source && isInside(each.dir, path));
   return { path, root: saved?.dir ?? project.root, projectRoot: project.root };
 }
+
+export const loadTarget = (project: Project, target: Target, maxBytes: number) =>
+  loadScript(locationOf(project, target), displayPath(project.root, target.path), maxBytes);
 
 interface Resolved {
   target: Target;

@@ -5,7 +5,8 @@ import { decodeContent } from "../../common/files.js";
 import { oneLine } from "../../common/text.js";
 import type { Target } from "../../model/workflow.js";
 import type { ReadRequest } from "../../protocol/runner.js";
-import { isShelved, type Script } from "../script/script.js";
+import { isShelved } from "../script/modules.js";
+import type { Script } from "../script/script.js";
 import type { Launch } from "./launch.js";
 
 /** Throws unless the gates let through, whole, each file that a project's script imports from outside a folder of workflows. */

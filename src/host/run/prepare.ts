@@ -1,6 +1,6 @@
 // Works out what a launch request means, and reads all that it needs, before anything is written.
 import { invalidRequest, Problem, Refusal, type RefusalCode } from "../../common/errors.js";
-import { displayPath, findProject, outputInodes, type Project } from "../../common/files.js";
+import { findProject, outputInodes, type Project } from "../../common/files.js";
 import { sortedJson } from "../../common/json.js";
 import type { Question } from "../../model/handoff.js";
 import type { JournalLine } from "../../model/journal.js";
@@ -11,7 +11,7 @@ import { isTyped, type Target } from "../../model/workflow.js";
 import type { Carried } from "../../protocol/bridge.js";
 import type { Operator, RunEvent } from "../../protocol/control.js";
 import type { ChildRunner, Needs } from "../../protocol/runner.js";
-import { locationOf, resolveTarget } from "../catalog/resolve.js";
+import { loadTarget, resolveTarget } from "../catalog/resolve.js";
 import { requireConsent } from "../context/consent.js";
 import { gateImports } from "../context/imports.js";
 import type { Launch, ScriptToRun } from "../context/launch.js";
@@ -166,12 +166,10 @@ export async function prepare(given: LaunchRequest, frontend: Frontend, base?: s
     target = resolved?.target;
     if (resolved?.shadows)
       notices.push(`This project's "${request.target}" shadows the ${resolved.shadows} workflow of that name.`);
-    const shown = target ? displayPath(project.root, target.path) : "source";
-    script = await loadScript(
-      target ? locationOf(project, target) : Buffer.from(request.source ?? ""),
-      shown,
-      settings.limits.scriptBytes,
-    );
+    const { scriptBytes } = settings.limits;
+    script = target
+      ? await loadTarget(project, target, scriptBytes)
+      : await loadScript(Buffer.from(request.source ?? ""), "source", scriptBytes);
   } catch (error) {
     const { code, message } = Refusal.from(error);
     // A script that exists but cannot run is worth a stored, failed run: its diagnostic says what to repair.

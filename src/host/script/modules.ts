@@ -49,6 +49,9 @@ export interface Module {
   links: Map<string, number>;
 }
 
+/** It is in a folder of workflows, and so is no file of the project's own. */
+export const isShelved = ({ shown }: Pick<Module, "shown">) => /(^|\/)\.(locus-pi|claude)\/workflows\//.test(shown);
+
 /** Why a set cannot be read. */
 export class ModuleProblem extends Error {
   readonly place: { line: number; column: number } | undefined;
@@ -83,7 +86,11 @@ function textOf(bytes: Uint8Array, shown: string, isJson: boolean): string {
     // In an object literal, "__proto__" would not be a key.
     return `export default JSON.parse(${JSON.stringify(text)});`;
   } catch (error) {
-    throw new ModuleProblem(messageOf(error), { shown, source: "" });
+    // The engine quotes the text, which no gate has seen yet.
+    const problem = messageOf(error).replace(/ \(Unexpected token .*\)/s, (quote) =>
+      isShelved({ shown }) ? quote : "",
+    );
+    throw new ModuleProblem(problem, { shown, source: "" });
   }
 }
 

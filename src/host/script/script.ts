@@ -6,7 +6,7 @@ import { count, oneLine } from "../../common/text.js";
 import { compute } from "../../common/threads.js";
 import { removedName } from "../../model/dsl.js";
 import { type Analysis, analyze, type ScriptFile } from "./analyze.js";
-import type { Location } from "./modules.js";
+import { isShelved, type Location } from "./modules.js";
 
 /** Parsing this much takes less time than starting a thread. */
 const INLINE_BYTES = 32_768;
@@ -33,9 +33,6 @@ export interface Script extends Omit<Analysis, "files"> {
 export function unbound(imports: string[]): string[] {
   return imports.filter((name) => !name.startsWith("node:"));
 }
-
-/** It is in a folder of workflows, and so is no file of the project's own. */
-export const isShelved = ({ shown }: Pick<ScriptFile, "shown">) => /(^|\/)\.(locus-pi|claude)\/workflows\//.test(shown);
 
 /** The files whose edits are no drift. JSON from the project, such as `package.json`, is what answers may describe. */
 export const authoredBy = (entry: { path: string }, { files }: Script) =>

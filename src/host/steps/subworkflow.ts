@@ -4,7 +4,7 @@ import { readFileSync } from "node:fs";
 import * as z from "zod";
 import { Gate } from "../../common/async.js";
 import { DslError, messageOf } from "../../common/errors.js";
-import { displayPath, ifPresent, sha256 } from "../../common/files.js";
+import { ifPresent, sha256 } from "../../common/files.js";
 import { sortedJson } from "../../common/json.js";
 import { slug } from "../../common/text.js";
 import { check, filledText, json } from "../../common/validate.js";
@@ -12,7 +12,7 @@ import { invokeSchema } from "../../model/options.js";
 import type { FinishedRun, SubworkflowRun } from "../../model/result.js";
 import { isTyped, type Target } from "../../model/workflow.js";
 import { type Ending, endingSchema } from "../../protocol/messages.js";
-import { locationOf, resolveTarget } from "../catalog/resolve.js";
+import { loadTarget, resolveTarget } from "../catalog/resolve.js";
 import { type Ask, requireConsent } from "../context/consent.js";
 import { endScript } from "../context/ending.js";
 import { gateImports } from "../context/imports.js";
@@ -20,7 +20,6 @@ import { lineageOf, type ScriptToRun } from "../context/launch.js";
 import type { Outcome } from "../context/outcome.js";
 import type { RunContext } from "../context/run.js";
 import { ScriptContext } from "../context/script.js";
-import { loadScript } from "../script/script.js";
 import { Checkpoints } from "../store/writer.js";
 import { type Kind, type Step, simpleKind } from "./kind.js";
 import { typedInput } from "./typed-input.js";
@@ -160,11 +159,7 @@ export class Subworkflows {
     const { root, launch } = this.run;
     const { project, settings } = launch;
     const { target } = resolveTarget(project, ref, kind, only);
-    const code = await loadScript(
-      locationOf(project, target),
-      displayPath(project.root, target.path),
-      settings.limits.scriptBytes,
-    );
+    const code = await loadTarget(project, target, settings.limits.scriptBytes);
     const itself = code.sha256 === root.code?.sha256 || target.path === root.target?.path;
     if (itself && root.dialect === "module") throw new Error("a workflow cannot invoke itself.");
     if (code.fullAccess && !root.code?.fullAccess)
