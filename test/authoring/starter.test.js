@@ -1,4 +1,4 @@
-import { readFileSync, rmSync } from "node:fs";
+import { readFileSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { checkFile, runWorkflow } from "pi-workflow-host";
 import ts from "typescript";
@@ -152,4 +152,13 @@ test("new refuses a name that is taken or leads elsewhere, and leaves an edited 
     stderr: expect.stringMatching(/cannot name a workflow/),
   });
   expect(readFileSync(path, "utf8")).toBe(edited);
+});
+
+test("types are not written through a link", async () => {
+  const types = ".locus-pi/workflows/node_modules/@types";
+  const cwd = scratch({ "package.json": "mine", [`${types}/other`]: "" });
+  symlinkSync(cwd, join(cwd, types, "zod"));
+  const { code, stderr } = await cli(cwd, "types");
+  expect([code, stderr]).toEqual([2, expect.stringContaining("zod is a link")]);
+  expect(readFileSync(join(cwd, "package.json"), "utf8")).toBe("mine");
 });

@@ -1,8 +1,17 @@
-import { constants, copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import {
+  constants,
+  copyFileSync,
+  existsSync,
+  lstatSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  writeFileSync,
+} from "node:fs";
 import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import { invalidRequest } from "../../common/errors.js";
-import { STATE_DIR } from "../../common/files.js";
+import { ancestors, STATE_DIR } from "../../common/files.js";
 
 const TYPES = new URL("../types/dsl.d.ts", import.meta.url);
 
@@ -88,6 +97,12 @@ export function writeTypes(projectRoot: string): string {
   const home = homeOf(projectRoot);
   const write = (path: string, content: string | Buffer) => {
     const file = join(home, "node_modules/@types", path);
+    // These files are replaced, and a link that came with a clone could lead to any other.
+    const link = ancestors(file).find(
+      (each) => each.length > home.length && lstatSync(each, { throwIfNoEntry: false })?.isSymbolicLink(),
+    );
+    if (link)
+      throw invalidRequest(`${link} is a link, so no types are written there. Remove it, and run pi-workflows types.`);
     mkdirSync(dirname(file), { recursive: true });
     writeFileSync(file, content);
   };
