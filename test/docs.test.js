@@ -1,10 +1,11 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { answerHandoff, checkSource, runWorkflow } from "pi-workflow-host";
+import { answerHandoff, checkFile, runWorkflow } from "pi-workflow-host";
 import { expect, test } from "vitest";
 import { repository } from "./support/git.js";
 import { journalOf, runBody } from "./support/library.js";
 import { PACKAGE_ROOT } from "./support/pi-versions.js";
+import { scratch, writeFiles } from "./support/scratch.js";
 
 const pages = ["docs", "skills", "examples"]
   .flatMap((dir) => readdirSync(join(PACKAGE_ROOT, dir), { recursive: true }).map((name) => `${dir}/${name}`))
@@ -14,15 +15,19 @@ const pages = ["docs", "skills", "examples"]
 /** Every block of JavaScript is a script, in either dialect, unless it is a program that imports the library. */
 const examples = pages.flatMap((page) => {
   const text = readFileSync(join(PACKAGE_ROOT, page), "utf8");
-  return [...text.matchAll(/^( *)```(?:js|mjs|javascript)\b.*?\n(.*?)^\1```$/gms)]
-    .filter(([, , source]) => !source.includes('from "pi-workflow-host"'))
-    .map((block) => [`${page}:${text.slice(0, block.index).split("\n").length}`, block[2]]);
+  return [...text.matchAll(/^( *)```(js|mjs|javascript|ts)\b.*?\n(.*?)^\1```$/gms)]
+    .filter(([, , language]) => language !== "ts" || page.startsWith("skills/"))
+    .filter(([, , , source]) => !source.includes('from "pi-workflow-host"'))
+    .map((block) => [`${page}:${text.slice(0, block.index).split("\n").length}`, block[3]]);
 });
 
-const pathOf = (source) => source.match(/^\/\/ (\S+\.m?js)\n/)?.[1];
+const pathOf = (source) => source.match(/^\/\/ (\S+\.(?:m?js|ts))\n/)?.[1];
 
 /** An example whose first line names a file is there for the others to invoke. */
 const saved = Object.fromEntries(examples.map(([, source]) => [pathOf(source), source]).filter(([path]) => path));
+
+/** One that is saved under lib/ is a helper, which runs with the script that imports it. */
+const scripts = examples.filter(([, source]) => !/\/lib\//.test(pathOf(source)));
 
 /** The launch that an example's first run leads to, if it has a second half. */
 function sequel({ operatorHandoff, runId, result }, cwd) {
@@ -37,11 +42,14 @@ test("scripts are found in the README, the docs and the skills", () => {
   expect([...places]).toEqual(expect.arrayContaining(["README.md", "docs", "skills"]));
 });
 
-test("every script passes the checker, and those of the skills in the mode that they teach", async () => {
+test("every script passes the checker, and the skills' standard ones in the strictest mode", async () => {
   const problems = [];
-  for (const [place, source] of examples) {
-    const mode = place.startsWith("skills/") ? "orchestration-only" : undefined;
-    const { diagnostics } = await checkSource(source, pathOf(source) ?? "example.js", mode);
+  const cwd = scratch();
+  for (const [place, source] of scripts) {
+    const mode = place.startsWith("skills/") && source.includes('"standard"') ? "orchestration-only" : undefined;
+    const path = pathOf(source) ?? "example.js";
+    writeFiles(cwd, { ...saved, [path]: source });
+    const { diagnostics } = await checkFile(cwd, path, mode);
     const real = diagnostics.filter(({ code, severity }) => code !== "WF_IMPORT" || severity === "error");
     problems.push(...real.map(({ line, message }) => `${place} +${line}: ${message}`));
   }
@@ -50,7 +58,7 @@ test("every script passes the checker, and those of the skills in the mode that 
   expect(problems).toEqual([]);
 });
 
-test.for(examples)("the script at %s rehearses, with no lost call or unknown option", async ([, source]) => {
+test.for(scripts)("the script at %s rehearses, with no lost call or unknown option", async ([, source]) => {
   const path = pathOf(source) ?? "example.js";
   const cwd = repository({ ".gitignore": "*\n", ...saved, [path]: source });
   // A saved script finds its children by its name.
@@ -58,7 +66,8 @@ test.for(examples)("the script at %s rehearses, with no lost call or unknown opt
   const options = { cwd, target: name ?? path, rehearse: true, trust: true, noOperator: false };
   // A script in Claude Code's dialect cannot read items.
   const items = source.includes("export default") ? ["src/", "test/"] : undefined;
-  const first = await runWorkflow({ ...options, items });
+  const json = source.match(/--input-json '(.*)'/)?.[1];
+  const first = await runWorkflow({ ...options, items, inputValue: json && JSON.parse(json) });
   const next = sequel(first, cwd);
   const run = next ? await runWorkflow({ ...options, ...next }) : first;
   expect([run.error, run.disposition.status, run.totals.lost]).toEqual([undefined, "completed", 0]);

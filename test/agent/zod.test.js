@@ -1,6 +1,8 @@
 import { runWorkflow } from "pi-workflow-host";
 import { expect, test } from "vitest";
-import { fakeRunner, runBody, runSource, SCRIPT, workflow } from "../support/library.js";
+import { fakeRunner, runBody, runSource, SCRIPT, storedResult, workflow } from "../support/library.js";
+import { PI, piProject } from "../support/pi.js";
+import { scratch, writeFiles } from "../support/scratch.js";
 
 const CAUGHT = ".catch(String)";
 const script = (body) => `import { z } from "zod";\n${workflow(body)}`;
@@ -59,11 +61,12 @@ test("zod decides where JSON Schema would differ", async () => {
       await agent('["no url", "https://example.com/"]', { schema: z.url() }),
       await agent('[5]', { schema: z.enum(["a", "b"]).catch("b") }),
       await agent('[{"kids":[1]}, {"kids":[{"kids":[]}]}]', { schema: Node }),
+      await agent('[1, 6]', { schema: z.any().meta({ title: "number" }).superRefine((n, to) => n > 1 || to.addIssue("small")) }),
       await agent('[null]', { schema: z.string().nullable() }),
       await agent('[1, "a"]', { schema: z.toJSONSchema(z.string()) }),
     ];`);
   expect([error, warnings]).toEqual([undefined, undefined]);
-  expect(result).toEqual(["ABC", "a-b", "https://example.com/", "b", { kids: [{ kids: [] }] }, null, "a"]);
+  expect(result).toEqual(["ABC", "a-b", "https://example.com/", "b", { kids: [{ kids: [] }] }, 6, null, "a"]);
 });
 
 test("what cannot work is refused by name before any child", async () => {
@@ -75,6 +78,11 @@ test("what cannot work is refused by name before any child", async () => {
       "/properties/a: A refinement or transform cannot be async",
     ],
     ["z.string().transform(async (text) => text)", "/: A refinement or transform cannot be async"],
+    ["z.array(z.string().superRefine(async () => {}))", "/items: A refinement or"],
+    ["z.string().check(async () => {})", "/: A refinement or"],
+    ["z.preprocess(async (text) => text, z.string())", "/: A refinement or"],
+    ["z.any().pipe(z.object({ a: z.string().refine(async () => true) }))", "/: A refinement or"],
+    ["z.codec(z.string(), z.number(), { decode: async () => 1, encode: String })", "/: A refinement or"],
     ["{ name: z.string() }", "/name: this is not JSON Schema"],
     ['{ type: "array", items: z.boolean() }', "/items: this is not JSON Schema"],
   ];
@@ -91,15 +99,25 @@ test("an object that is no JSON Schema is refused", async () => {
     ['{ bugs: { type: "array" } }', '"bugs" would check nothing'],
     ['{ type: "object", name: { type: "string" } }', '"name" would check nothing'],
     ['{ name: "answer", strict: true, schema: { type: "string" } }', '"name" would check nothing'],
+    ['{ type: "array", items: { file: "string" } }', '/items: this is not JSON Schema, as "file"'],
+    ['{ properties: { a: { anyOf: [{ b: { type: "string" } }] } } }', "/properties/a/anyOf/0: this is not"],
+    ['{ $ref: "#/$defs/a", $defs: { a: { type: "object", b: "string" } } }', "/$defs/a: this is not"],
     ['{ tpye: "string" }', 'Did you mean "type"?'],
-    ["{ name: String }", "at /name: this is not JSON Schema"],
+    ["{ name: String, n: 1 }", "at /name: this is not JSON Schema"],
     ["{ _def: {}, parse() {} }", "at /: this is not JSON Schema"],
   ];
   const calls = refusals.map(([schema]) => `await agent("x", { schema: ${schema} })${CAUGHT}`);
-  const open = `await agent("[1]", { schema: {} }), await agent("[2]", { schema: { description: "Anything" } })`;
+  const open = `await agent("[1]", { schema: {} }), await agent("[2]", { schema: { description: "Anything" } }),
+    await agent('["x", 3]', { schema: { $ref: "#/$defs/all/n", $defs: { all: { n: { type: "number" } } } } })`;
   const { result, runner } = await runBody(`return [${calls}, ${open}];`, { runner: submitting() });
-  expect(result).toEqual([...refusals.map(([, part]) => expect.stringContaining(part)), 1, 2]);
-  expect(runner.prompts).toHaveLength(2);
+  expect(result).toEqual([...refusals.map(([, part]) => expect.stringContaining(part)), 1, 2, 3]);
+  expect(runner.prompts).toHaveLength(3);
+
+  const inputSchema = '{ name: "string" }';
+  const typed = `export const meta = { inputSchema: ${inputSchema} };\nexport default () => 1;`;
+  await expect(runSource(typed, { inputValue: 1 })).rejects.toThrow(/"name" would check nothing/);
+  const inline = await runBody(`return dsl.workflow(() => 1, { inputValue: 1, inputSchema: ${inputSchema} });`);
+  expect(inline.error).toMatch(/"name" would check nothing/);
 });
 
 test("a fault in a transform is the script's, and a resume parses the answer that was paid for", async () => {
@@ -115,6 +133,34 @@ test("a fault in a transform is the script's, and a resume parses the answer tha
   expect((await again(".refine(() => Promise.resolve(true))")).error).toMatch(/cannot be async/);
 });
 
+test.for([
+  ["with full access", 'import "node:os";', { trust: true }],
+  ["in the sandbox", "", {}],
+])("judging leaves no trace in the record, so a resume %s repeats nothing", async ([, first, options]) => {
+  const source = `${first}${script(`
+    const schema = z.number().refine((n) => n > 1).transform((n) => n + dsl.random());
+    const all = await parallel([2, 3, 4].map((n) => async () => agent(\`[1, \${n}]\`, { schema })));
+    return agent(JSON.stringify([all]), { schema: z.array(z.number()) });`)}`;
+  const once = await runSource(source, { runner: submitting(), ...options });
+  expect(once.result.map(Math.floor)).toEqual([2, 3, 4]);
+  const again = await runSource(source, {
+    runner: submitting(),
+    ...options,
+    cwd: once.cwd,
+    resumeFromRunId: once.runId,
+  });
+  expect([again.result, again.runner.prompts]).toEqual([once.result, []]);
+});
+
+test(`a child of ${PI.name} corrects what a refinement refuses`, async () => {
+  const body = `return agent("Pick", { schema: z.object({ n: z.int().refine((n) => n > 1, "too small") }).transform(({ n }) => -n) });`;
+  const answer = ({ toolResults: [told] }) => ({
+    calls: [["workflow_return", { value: { n: told?.includes("/n: too small") ? 2 : 1 } }]],
+  });
+  const { headless } = await piProject({ files: { [SCRIPT]: script(body) }, script: answer });
+  expect(storedResult((await headless(`/workflows run ${SCRIPT}`)).end).result).toBe(-2);
+});
+
 test("a rehearsal makes up a value, or says to script one", async () => {
   const { cwd } = await run(`
     const facts = z.object({ n: z.int(), mail: z.email(), url: z.url(), id: z.uuid(), at: z.iso.datetime(), kind: z.enum(["a", "b"]) });
@@ -127,5 +173,7 @@ test("a rehearsal makes up a value, or says to script one", async () => {
 
 test("a refinement that never ends meets the limit on computing", async () => {
   const body = `return agent("[1]", { schema: z.number().refine(() => { for (;;); }) });`;
-  expect((await run(body, { limits: { computeMs: 1500 } })).error).toMatch(/comput/);
+  const cwd = scratch();
+  writeFiles(cwd, { ".locus-pi/settings.json": { limits: { computeMs: 1500 } } });
+  expect((await run(body, { cwd })).error).toMatch(/comput/);
 });

@@ -1,6 +1,8 @@
 import fs from "node:fs";
 import { join } from "node:path";
+import { runWorkflow } from "pi-workflow-host";
 import { expect, test } from "vitest";
+import { repository } from "../support/git.js";
 import { PACKAGE_ROOT } from "../support/pi-versions.js";
 import { NAMES } from "./skill-names.js";
 
@@ -18,4 +20,16 @@ test("the package ships the skills and every page that they link to", () => {
       ]);
     }
   }
+});
+
+test("the first example of the skill that creates has failures fixed, and leaves out what still fails", async () => {
+  const skill = fs.readFileSync(join(PACKAGE_ROOT, "skills/locus-pi-workflow-create/SKILL.md"), "utf8");
+  const [, source] = skill.match(/```js\n(.*?)```/s);
+  const cwd = repository({ "port.workflow.mjs": source, "test/a.test.js": "old", "test/b.test.js": "old" });
+  const rehearse = (answers) => runWorkflow({ cwd, target: "port.workflow.mjs", trust: true, answers });
+  const dropped = await rehearse(JSON.parse(skill.match(/`(\{ "test".*?)`/)[1]));
+  expect([dropped.result, dropped.warnings]).toEqual([{ ok: false, status: "dropped" }, undefined]);
+  const run = await rehearse({ "test@test/b.test.js": { exitCode: 1 } });
+  expect(run.result).toEqual({ ok: false, branch: "port", left: ["test/b.test.js"] });
+  expect((await run.calls()).map(({ label }) => label).sort()).toEqual(["fix", "fix", "port", "port"]);
 });

@@ -1,4 +1,4 @@
-import { readFileSync, rmSync } from "node:fs";
+import { readFileSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { checkFile, runWorkflow } from "pi-workflow-host";
 import ts from "typescript";
@@ -136,6 +136,7 @@ test("with --ts, a project that has installed nothing type-checks, and types flo
   expect([...new Set(places)]).toEqual(PROGRAM.split("\n").filter((line) => line.endsWith("// wrong")));
   expect(await cli(cwd, "new", "triage")).toMatchObject({ code: 2, stderr: expect.stringMatching(/already exists/) });
 
+  expect((await cli(cwd, "list")).stdout).not.toContain("broken");
   expect(await checkFile(cwd, path)).toMatchObject({ diagnostics: [] });
   const run = await runWorkflow({ cwd, target: "triage", rehearse: true, inputValue: { topic: "README.md" } });
   expect(run).toMatchObject({ ok: true, result: { verdict: "ready", risks: [{ severity: "low" }] } });
@@ -151,4 +152,13 @@ test("new refuses a name that is taken or leads elsewhere, and leaves an edited 
     stderr: expect.stringMatching(/cannot name a workflow/),
   });
   expect(readFileSync(path, "utf8")).toBe(edited);
+});
+
+test("types are not written through a link", async () => {
+  const types = ".locus-pi/workflows/node_modules/@types";
+  const cwd = scratch({ "package.json": "mine", [`${types}/other`]: "" });
+  symlinkSync(cwd, join(cwd, types, "zod"));
+  const { code, stderr } = await cli(cwd, "types");
+  expect([code, stderr]).toEqual([2, expect.stringContaining("zod is a link")]);
+  expect(readFileSync(join(cwd, "package.json"), "utf8")).toBe("mine");
 });

@@ -10,6 +10,7 @@ test(`a child checks scripts of its own tree and no others, and so does /workflo
     () => agent("draft.mjs", { readOnly: true }),
     () => agent("draft.mjs", { workspaceMode: "temporary-worktree" }),
     () => agent(dsl.projectRoot() + "/draft.mjs", { workspaceMode: "temporary-worktree" }),
+    () => agent("typed.workflow.ts", { readOnly: true }),
   ]);`;
   const script = ({ prompt, toolResults: [output] }) =>
     output ?? { calls: [["workflow_check_source", { path: prompt }]] };
@@ -19,18 +20,25 @@ test(`a child checks scripts of its own tree and no others, and so does /workflo
   git("init", "-q");
   git("add", ".");
   git("commit", "-qm", "Start");
-  writeFiles(project.cwd, { "draft.mjs": ordinary("return inptu;") });
+  writeFiles(project.cwd, {
+    "draft.mjs": ordinary("return inptu;"),
+    "typed.workflow.ts": 'import { n } from "./n.ts";\nexport default () => n;',
+    "n.ts": "export const n: number = nope;",
+  });
 
   const { end, code, stdout, stderr } = await project.headless([
     `/workflows run ${SCRIPT}`,
     "/workflows check live-smoke draft.mjs --mode orchestration-only",
+    "/workflows check typed.workflow.ts",
     "/workflows check draft.mjs --mode strict",
   ]);
   expect(storedResult(end).result).toEqual([
     'draft.mjs: ordinary workflow source shape failed:\ndraft.mjs:4:8 [WF_IDENTIFIER] "inptu" is not defined. Did you mean "input"?',
     "draft.mjs: standard workflow source shape passed",
     expect.stringMatching(/^workflow_check_source: .* is outside the project/),
+    expect.stringContaining("failed:\nn.ts:1:26 [WF_IDENTIFIER]"),
   ]);
+  expect(stdout + stderr).toContain("n.ts:1:26 [WF_IDENTIFIER]");
   expect(stdout + stderr).toMatch(/live-smoke.workflow.mjs: orchestration-only workflow source shape passed/);
   expect(stdout + stderr).toContain("draft.mjs:1:1 [WF_META_PROFILE]");
   expect(stdout + stderr).toContain("--mode takes one of compatibility, orchestration-only");

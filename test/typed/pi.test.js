@@ -14,7 +14,8 @@ const files = {
   "plain.mjs": workflow('return "plain";'),
   "claude.js": `${metaWith(SCHEMA)}return args.path;`,
   "quiet.mjs": typed(SCHEMA, 'await agent("hi"); return input.path.length;'),
-  "moves.mjs": ASKS.replace("return", 'else await agent("hang"); return'),
+  "moves.mjs": `import hang from "./hang.js";${ASKS.replace("return", "else await hang(dsl); return")}`,
+  "hang.ts": 'export default ({ agent }: any) => agent("hang");',
   "args.json": '\ufeff{\r\n  "path": "file",\r\n  "depth": 1\r\n}\r\n\r\n',
   ".locus-pi/workflows/told.workflow.mjs": `const INPUT = ${JSON.stringify(SCHEMA)};
     export const meta = { profile: "dataflow-v1", inputSchema: INPUT, info: [{ title: "Limits", detail: "One\\nTwo\\u001b[2J" }] };
@@ -27,7 +28,8 @@ describe(PI.name, () => {
     async () => {
       let next;
       let hung = false;
-      const script = ({ prompt, body }) => {
+      const script = ({ userTexts, body }) => {
+        const prompt = userTexts.at(-1);
         if (prompt === "hang" && !hung) {
           hung = true;
           return new Promise(() => {});
@@ -36,16 +38,21 @@ describe(PI.name, () => {
       };
       const project = await piProject({ files, script });
       const pi = project.rpc();
-      const receipt = (line, kinds) =>
+      const receipt = (line) =>
         exchange(
           pi,
           `/workflows ${line}`,
           (events) =>
-            events.find(({ type, message }) => type === "message_end" && kinds.test(message.details?.eventKind))
-              ?.message,
+            events.find(
+              ({ type, message }) =>
+                type === "message_end" &&
+                /_(end|rejected)$/.test(message.details?.eventKind) &&
+                // A handoff's own dialog says this when the question is answered by a command.
+                !/continued by run/.test(message.content),
+            )?.message,
         );
       const slash = async (line) => {
-        const { content, details } = await receipt(line, /_(end|rejected)$/);
+        const { content, details } = await receipt(line);
         return details.runDir ? storedResult(details).result : content;
       };
       const tool = async (params, name = "workflow") => {
@@ -54,7 +61,7 @@ describe(PI.name, () => {
         const events = await exchange(pi, "go", (events) => events.some(({ type }) => type === idle) && events);
         return events.find(({ type }) => type === "tool_execution_end").result.content[0].text;
       };
-      return { project, pi, receipt, slash, tool, isHung: () => hung };
+      return { project, pi, slash, tool, isHung: () => hung };
     },
     ({ pi }) => hangUp(pi),
   );
@@ -110,13 +117,19 @@ describe(PI.name, () => {
     expect(await tool({ path: "t.mjs", mode: "dataflow-v1" }, "workflow_check_source")).toMatch(/^t\.mjs.*(pass|no )/i);
   });
 
-  test("carrying on keeps the value and the answer", async ({ slash, receipt, pi, isHung, project }) => {
-    await slash("run moves.mjs --arg path=p");
-    pi.prompt("/workflows continue last --answer this");
+  test("a handoff's dialog, and carrying on, keep the value, the answer and the modules", async ({
+    pi,
+    isHung,
+    project,
+  }) => {
+    const dialog = (events) => events.find(({ method }) => method === "input");
+    const { id } = await exchange(pi, "/workflows run moves.mjs --arg path=p", dialog);
+    pi.send({ type: "extension_ui_response", id, value: "this" });
     await until(isHung);
-    const { details } = await receipt("detach", /_detached$/);
-    await project.cli(["status", details.runId, "--events"]);
-    expect(storedResult(details).result).toBe('[{"path":"p"},{"operatorAnswer":"this"}]');
+    const moved = (events) => JSON.stringify(events).match(/carries on as run ([\w-]+)/);
+    const [, runId] = await exchange(pi, "/workflows detach", moved);
+    const { stdout } = await project.cli(["status", runId, "--follow", "--json"]);
+    expect(storedResult(JSON.parse(stdout)).result).toBe('[{"path":"p"},{"operatorAnswer":"this"}]');
   });
 
   test("the CLI takes a value, which no report or view shows", async ({ project: { cli } }) => {

@@ -9,6 +9,7 @@ import { suggest } from "../../common/suggest.js";
 import type { Target } from "../../model/workflow.js";
 import { peekMeta } from "../script/meta.js";
 import type { Location } from "../script/modules.js";
+import { loadScript } from "../script/script.js";
 
 export const SUFFIX = ".workflow.mjs";
 const SUFFIXES = [SUFFIX, ".workflow.ts"];
@@ -86,7 +87,8 @@ export function entries(saved: WorkflowFolder, dir = saved.dir): string[] {
 export function holdsOnlyModules(dir: string): boolean {
   const files = attempted(() => readdirSync(dir)) ?? [];
   const isEntry = (file: string) => /workflow\./i.test(file) || file.startsWith(`${basename(dir)}.`);
-  return files.some((file) => /\.(m?js|ts|json)$/.test(file)) && !files.some(isEntry);
+  const hasModules = basename(dir) === "node_modules" || files.some((file) => /\.(m?js|ts|json)$/.test(file));
+  return hasModules && !files.some(isEntry);
 }
 
 /** The scripts of one root name in one folder, by saved name; `undefined` if that folder does not own that name. */
@@ -130,6 +132,9 @@ export function locationOf(project: Project, { source, path }: Pick<Target, "sou
       : workflowFolders(project).find((each) => each.source === source && isInside(each.dir, path));
   return { path, root: saved?.dir ?? project.root, projectRoot: project.root };
 }
+
+export const loadTarget = (project: Project, target: Target, maxBytes: number) =>
+  loadScript(locationOf(project, target), displayPath(project.root, target.path), maxBytes);
 
 interface Resolved {
   target: Target;

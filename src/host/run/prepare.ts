@@ -1,6 +1,6 @@
 // Works out what a launch request means, and reads all that it needs, before anything is written.
 import { invalidRequest, Problem, Refusal, type RefusalCode } from "../../common/errors.js";
-import { displayPath, findProject, outputInodes, type Project } from "../../common/files.js";
+import { findProject, outputInodes, type Project } from "../../common/files.js";
 import { sortedJson } from "../../common/json.js";
 import type { Question } from "../../model/handoff.js";
 import type { JournalLine } from "../../model/journal.js";
@@ -12,8 +12,9 @@ import { isTyped, type Target } from "../../model/workflow.js";
 import type { Carried } from "../../protocol/bridge.js";
 import type { Operator, RunEvent } from "../../protocol/control.js";
 import type { ChildRunner, Needs, RemoteRunner } from "../../protocol/runner.js";
-import { locationOf, resolveTarget } from "../catalog/resolve.js";
+import { loadTarget, resolveTarget } from "../catalog/resolve.js";
 import { requireConsent } from "../context/consent.js";
+import { gateImports } from "../context/imports.js";
 import type { Launch, ScriptToRun } from "../context/launch.js";
 import { unpricedProblem } from "../limits/budgets.js";
 import { holdPoints, personalLimits, readSettings } from "../limits/settings.js";
@@ -203,12 +204,10 @@ export async function prepare(given: LaunchRequest, frontend: Frontend, base?: s
     target = resolved?.target;
     if (resolved?.shadows)
       notices.push(`This project's "${request.target}" shadows the ${resolved.shadows} workflow of that name.`);
-    const shown = target ? displayPath(project.root, target.path) : "source";
-    script = await loadScript(
-      target ? locationOf(project, target) : Buffer.from(request.source ?? ""),
-      shown,
-      settings.limits.scriptBytes,
-    );
+    const { scriptBytes } = settings.limits;
+    script = target
+      ? await loadTarget(project, target, scriptBytes)
+      : await loadScript(Buffer.from(request.source ?? ""), "source", scriptBytes);
   } catch (error) {
     const { code, message } = Refusal.from(error);
     // A script that exists but cannot run is worth a stored, failed run: its diagnostic says what to repair.
@@ -243,9 +242,11 @@ export async function prepare(given: LaunchRequest, frontend: Frontend, base?: s
     });
     const unpriced = unpricedProblem(runner, budget);
     if (unpriced) throw new Refusal("launch_policy_refused", unpriced);
-    // A run that carries on has had its consent, for the script as it was.
-    if (!carried) await requireConsent(script, target, { project, request }, ask);
-    else if (script.sha256 !== earlier?.binding.scriptSha256)
+    // A run that carries on has had its consent and passed the gates, with the script as it was.
+    if (!carried) {
+      await requireConsent(script, target, { project, request }, ask);
+      await gateImports(script, target, { project, runner }, signal);
+    } else if (script.sha256 !== earlier?.binding.scriptSha256)
       throw new Refusal("resume_refused", "Its script has changed since it started.");
   }
   const resuming = { request, target, notices, outputInodes: outputsOf(frontend), ask };

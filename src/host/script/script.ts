@@ -6,7 +6,7 @@ import { count, oneLine } from "../../common/text.js";
 import { compute } from "../../common/threads.js";
 import { removedName } from "../../model/dsl.js";
 import { type Analysis, analyze, type ScriptFile } from "./analyze.js";
-import type { Location } from "./modules.js";
+import { isShelved, type Location } from "./modules.js";
 
 /** Parsing this much takes less time than starting a thread. */
 const INLINE_BYTES = 32_768;
@@ -34,9 +34,9 @@ export function unbound(imports: string[]): string[] {
   return imports.filter((name) => !name.startsWith("node:"));
 }
 
-/** The files whose edits a resume follows call by call, and so does not count as drift. */
+/** The files whose edits are no drift. JSON from the project, such as `package.json`, is what answers may describe. */
 export const authoredBy = (entry: { path: string }, { files }: Script) =>
-  [entry, ...files.slice(1)].map(({ path }) => path);
+  [entry, ...files.slice(1).filter((file) => isShelved(file) || !file.path.endsWith(".json"))].map(({ path }) => path);
 
 /** `from` is a script's path or its bytes. */
 export function readScript(from: string | Buffer, maxBytes: number, orElse = ""): ScriptText {
