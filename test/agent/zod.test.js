@@ -1,6 +1,8 @@
 import { runWorkflow } from "pi-workflow-host";
 import { expect, test } from "vitest";
-import { fakeRunner, runBody, runSource, SCRIPT, workflow } from "../support/library.js";
+import { fakeRunner, runBody, runSource, SCRIPT, storedResult, workflow } from "../support/library.js";
+import { PI, piProject } from "../support/pi.js";
+import { scratch, writeFiles } from "../support/scratch.js";
 
 const CAUGHT = ".catch(String)";
 const script = (body) => `import { z } from "zod";\n${workflow(body)}`;
@@ -92,7 +94,7 @@ test("an object that is no JSON Schema is refused", async () => {
     ['{ type: "object", name: { type: "string" } }', '"name" would check nothing'],
     ['{ name: "answer", strict: true, schema: { type: "string" } }', '"name" would check nothing'],
     ['{ tpye: "string" }', 'Did you mean "type"?'],
-    ["{ name: String }", "at /name: this is not JSON Schema"],
+    ["{ name: String, n: 1 }", "at /name: this is not JSON Schema"],
     ["{ _def: {}, parse() {} }", "at /: this is not JSON Schema"],
   ];
   const calls = refusals.map(([schema]) => `await agent("x", { schema: ${schema} })${CAUGHT}`);
@@ -100,6 +102,12 @@ test("an object that is no JSON Schema is refused", async () => {
   const { result, runner } = await runBody(`return [${calls}, ${open}];`, { runner: submitting() });
   expect(result).toEqual([...refusals.map(([, part]) => expect.stringContaining(part)), 1, 2]);
   expect(runner.prompts).toHaveLength(2);
+
+  const inputSchema = '{ name: "string" }';
+  const typed = `export const meta = { inputSchema: ${inputSchema} };\nexport default () => 1;`;
+  await expect(runSource(typed, { inputValue: 1 })).rejects.toThrow(/"name" would check nothing/);
+  const inline = await runBody(`return dsl.workflow(() => 1, { inputValue: 1, inputSchema: ${inputSchema} });`);
+  expect(inline.error).toMatch(/"name" would check nothing/);
 });
 
 test("a fault in a transform is the script's, and a resume parses the answer that was paid for", async () => {
@@ -115,6 +123,34 @@ test("a fault in a transform is the script's, and a resume parses the answer tha
   expect((await again(".refine(() => Promise.resolve(true))")).error).toMatch(/cannot be async/);
 });
 
+test.for([
+  ["with full access", 'import "node:os";', { trust: true }],
+  ["in the sandbox", "", {}],
+])("judging leaves no trace in the record, so a resume %s repeats nothing", async ([, first, options]) => {
+  const source = `${first}${script(`
+    const schema = z.number().refine((n) => n > 1).transform((n) => n + dsl.random());
+    const all = await parallel([2, 3, 4].map((n) => async () => agent(\`[1, \${n}]\`, { schema })));
+    return agent(JSON.stringify([all]), { schema: z.array(z.number()) });`)}`;
+  const once = await runSource(source, { runner: submitting(), ...options });
+  expect(once.result.map(Math.floor)).toEqual([2, 3, 4]);
+  const again = await runSource(source, {
+    runner: submitting(),
+    ...options,
+    cwd: once.cwd,
+    resumeFromRunId: once.runId,
+  });
+  expect([again.result, again.runner.prompts]).toEqual([once.result, []]);
+});
+
+test(`a child of ${PI.name} corrects what a refinement refuses`, async () => {
+  const body = `return agent("Pick", { schema: z.object({ n: z.int().refine((n) => n > 1, "too small") }).transform(({ n }) => -n) });`;
+  const answer = ({ toolResults: [told] }) => ({
+    calls: [["workflow_return", { value: { n: told?.includes("/n: too small") ? 2 : 1 } }]],
+  });
+  const { headless } = await piProject({ files: { [SCRIPT]: script(body) }, script: answer });
+  expect(storedResult((await headless(`/workflows run ${SCRIPT}`)).end).result).toBe(-2);
+});
+
 test("a rehearsal makes up a value, or says to script one", async () => {
   const { cwd } = await run(`
     const facts = z.object({ n: z.int(), mail: z.email(), url: z.url(), id: z.uuid(), at: z.iso.datetime(), kind: z.enum(["a", "b"]) });
@@ -127,5 +163,7 @@ test("a rehearsal makes up a value, or says to script one", async () => {
 
 test("a refinement that never ends meets the limit on computing", async () => {
   const body = `return agent("[1]", { schema: z.number().refine(() => { for (;;); }) });`;
-  expect((await run(body, { limits: { computeMs: 1500 } })).error).toMatch(/comput/);
+  const cwd = scratch();
+  writeFiles(cwd, { ".locus-pi/settings.json": { limits: { computeMs: 1500 } } });
+  expect((await run(body, { cwd })).error).toMatch(/comput/);
 });

@@ -136,6 +136,7 @@ test("with --ts, a project that has installed nothing type-checks, and types flo
   expect([...new Set(places)]).toEqual(PROGRAM.split("\n").filter((line) => line.endsWith("// wrong")));
   expect(await cli(cwd, "new", "triage")).toMatchObject({ code: 2, stderr: expect.stringMatching(/already exists/) });
 
+  expect((await cli(cwd, "list")).stdout).not.toContain("broken");
   expect(await checkFile(cwd, path)).toMatchObject({ diagnostics: [] });
   const run = await runWorkflow({ cwd, target: "triage", rehearse: true, inputValue: { topic: "README.md" } });
   expect(run).toMatchObject({ ok: true, result: { verdict: "ready", risks: [{ severity: "low" }] } });

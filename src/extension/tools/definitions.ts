@@ -28,7 +28,7 @@ return pipeline(found.filter(Boolean).flat(), (bug) => agent(\`Confirm or refute
 
 agent(prompt, options) gives the child's text, or the value that fits options.schema, or null if the child died. Options: label, phase, schema, model, effort, agentType ("Explore" only reads), isolation: "worktree".
 parallel(functions) runs them at once. pipeline(items, ...stages) takes each item through the stages on its own; a stage gets (previous, item, index). A branch that throws gives null.
-sh\`npm test \${file}\` gives { exitCode, stdout, stderr }. Also: glob(pattern), readFile(path), phase(title), log(text), args, workflow(name, args). Prompts must stand alone. Bound every loop. To save a script, copy it to .claude/workflows/NAME.js.`;
+sh\`npm test \${file}\` gives { exitCode, stdout, stderr }. Also: glob(pattern), readFile(path), ask(question), phase(title), log(text), args, workflow(name, args). Prompts must stand alone. Bound every loop. To save a script, copy it to .claude/workflows/NAME.js.`;
 
 const WORKFLOW_PARAMETERS = closed({
   action: { type: "string", enum: ["run", "status", "result", "stop"], description: "Default: run" },
@@ -43,8 +43,8 @@ const WORKFLOW_PARAMETERS = closed({
   inputValue: text("JSON for its inputSchema"),
   items: { type: "array", items: { type: "string" }, description: "For items()" },
   runName: text("Work in this named workspace"),
-  workspaceDir: text("Work in this folder of the project"),
-  resumeFromRunId: text("Reuse the answers of this run"),
+  workspaceDir: text("Work in this project folder"),
+  resumeFromRunId: text("Reuse this run's answers"),
   redo: { type: "array", items: { type: "string" }, description: "Labels to run again" },
   keepAnswers: { type: "boolean" },
   keepFailures: { type: "boolean", description: "Do not retry failures that the script caught" },
@@ -56,7 +56,7 @@ const WORKFLOW_PARAMETERS = closed({
   force: { type: "boolean" },
   remote: text("A queue of workers"),
   rehearse: { type: "boolean", description: "Use a free placeholder model" },
-  answers: { type: "object", description: "Rehearse with these answers, by label" },
+  answers: { type: "object", description: "Rehearsal answers, by label" },
   noOperator: { type: "boolean" },
   budget: {
     description: "Limits. 0 leaves one unset",

@@ -86,7 +86,8 @@ export function entries(saved: WorkflowFolder, dir = saved.dir): string[] {
 export function holdsOnlyModules(dir: string): boolean {
   const files = attempted(() => readdirSync(dir)) ?? [];
   const isEntry = (file: string) => /workflow\./i.test(file) || file.startsWith(`${basename(dir)}.`);
-  return files.some((file) => /\.(m?js|ts|json)$/.test(file)) && !files.some(isEntry);
+  const hasModules = basename(dir) === "node_modules" || files.some((file) => /\.(m?js|ts|json)$/.test(file));
+  return hasModules && !files.some(isEntry);
 }
 
 /** The scripts of one root name in one folder, by saved name; `undefined` if that folder does not own that name. */
