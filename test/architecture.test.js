@@ -50,12 +50,12 @@ test("no source outside the store spells a path of the evidence", () => {
 });
 
 test("the workflow tool offers each field of a launch that is a model's to give, and no other", async () => {
-  const { WORKFLOW_TOOL, requestSchema, budgetSchema } = await internals(
+  const { WORKFLOW_PARAMETERS, workflowDefinition, requestSchema, budgetSchema } = await internals(
     "extension/tools/definitions.ts",
     "model/launch.ts",
   );
-  const { properties } = WORKFLOW_TOOL.parameters;
-  const ownFields = ["action", "runId", "background", "name", "scriptPath", "script"];
+  const { properties } = WORKFLOW_PARAMETERS;
+  const ownFields = ["action", "options", "runId", "background", "name", "scriptPath", "script"];
   const withheld = [
     "notify",
     "replies",
@@ -72,6 +72,10 @@ test("the workflow tool offers each field of a launch that is a model's to give,
     [...Object.keys(requestSchema.shape), ...ownFields].sort(),
   );
   expect(Object.keys(properties.budget.properties)).toEqual(Object.keys(budgetSchema.shape));
+  const declared = workflowDefinition({}).parameters.properties;
+  const guide = readFileSync(join(SRC, "extension/tools/guide.ts"), "utf8").match(/# More parameters.*The manual/s)[0];
+  const names = Object.keys({ ...properties, ...budgetSchema.shape });
+  expect(names.filter((name) => !declared[name] && !guide.includes(name))).toEqual([]);
 });
 
 test("the types declare exactly the options that agent() takes", async () => {

@@ -14,7 +14,7 @@ import {
   tellOfEarlierStops,
   tellOfStopped,
 } from "./session/messages.js";
-import { CHECK_TOOL, FUSION_CONFIG, FUSION_TOOL, setToolActive, WORKFLOW_TOOL } from "./tools/definitions.js";
+import { CHECK_TOOL, FUSION_CONFIG, FUSION_TOOL, setToolActive, workflowDefinition } from "./tools/definitions.js";
 import { receiptCard, toolCard } from "./tui/cards.js";
 
 const LOOK_MS = 1000;
@@ -58,7 +58,7 @@ export function activate(pi: Pi): void {
         return tools[owner]({ params: fieldsOf(params), signal, onUpdate, ctx });
       },
     } as ToolDefinition);
-  register("workflows", { ...WORKFLOW_TOOL, ...toolCard(pi) });
+  register("workflows", { ...workflowDefinition(pi), ...toolCard(pi) });
   register("fusion", FUSION_TOOL);
   api.registerTool(CHECK_TOOL);
 

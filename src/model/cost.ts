@@ -6,6 +6,8 @@ export interface Spend {
   runs: number;
   calls: number;
   totalTokens: number;
+  /** As in a `Usage`. */
+  cachedTokens?: number;
   /** Of the calls whose price is known. */
   costUsd: number;
   /** The tokens, among all, of the other calls. */

@@ -109,8 +109,13 @@ export function dollars(cost: number | undefined, decimals = cost && cost < 0.1 
   return cost === undefined ? "cost unknown" : `$${cost.toFixed(decimals)}`;
 }
 
+/** What follows a count of tokens. */
+export function cachedPart({ cachedTokens }: Pick<Usage, "cachedTokens">): string {
+  return cachedTokens ? ` (${cachedTokens.toLocaleString("en-US")} cached)` : "";
+}
+
 export function spending(usage: Usage): string {
-  return `${count(usage.totalTokens, "token")} · ${dollars(usage.costTotal)}`;
+  return `${count(usage.totalTokens, "token")}${cachedPart(usage)} · ${dollars(usage.costTotal)}`;
 }
 
 export function spent({ totals, allAttempts }: Pick<RunResult, "totals" | "allAttempts">): string {

@@ -24,6 +24,8 @@ export const usageSchema = z.object({
   input: number,
   output: number,
   totalTokens: number,
+  /** Those of them that a provider read from its cache. Absent where there were none. */
+  cachedTokens: number.optional(),
   /** In US dollars. Absent where a price is unknown. */
   costTotal: number.optional(),
 });
@@ -37,6 +39,7 @@ export function addUsage(a: Usage, b: Usage): Usage {
     input: a.input + b.input,
     output: a.output + b.output,
     totalTokens: a.totalTokens + b.totalTokens,
+    cachedTokens: (a.cachedTokens ?? 0) + (b.cachedTokens ?? 0) || undefined,
     costTotal: a.costTotal === undefined || b.costTotal === undefined ? undefined : a.costTotal + b.costTotal,
   };
 }

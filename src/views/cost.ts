@@ -1,7 +1,7 @@
 // Spending over stored runs, as a table.
 import { count, listed, oneLine } from "../common/text.js";
 import type { Costs, Spend } from "../model/cost.js";
-import { dollars } from "../model/outcome.js";
+import { cachedPart, dollars } from "../model/outcome.js";
 import { lines, table } from "./layout.js";
 
 function price({ costUsd, unpricedTokens, totalTokens }: Spend): string {
@@ -13,7 +13,8 @@ function price({ costUsd, unpricedTokens, totalTokens }: Spend): string {
 export function costText({ by, since, rows, total, unreadable }: Costs): string {
   const cells = (name: string, spend: Spend) => [
     oneLine(name, 60),
-    ...[spend.runs, spend.calls, spend.totalTokens].map((n) => n.toLocaleString("en-US")),
+    ...[spend.runs, spend.calls].map((n) => n.toLocaleString("en-US")),
+    spend.totalTokens.toLocaleString("en-US") + cachedPart(spend),
     price(spend),
   ];
   const head = [by, "runs", "calls", "tokens", "cost"];

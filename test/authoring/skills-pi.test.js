@@ -19,14 +19,14 @@ function snapshot(dir) {
   });
 }
 
-test(`${PI.name} offers its model each skill once, also after they were linked`, async () => {
+test(`${PI.name} offers its model each skill once, but for the one that users ask for, also after they were linked`, async () => {
   const { home, model, headless } = await piProject();
   fs.mkdirSync(join(home, ".agents/skills"), { recursive: true });
   fs.symlinkSync(join(PACKAGE_ROOT, "skills", NAMES[0]), join(home, ".agents/skills", NAMES[0]));
-  await headless("/skill:locus-pi-workflow-create Count the files");
+  await headless("/skill:locus-pi-workflow-create-detailed Count the files");
   const [{ system, prompt }] = model.requests;
-  expect(system.match(/(?<=<name>)[^<]*locus[^<]*/g).sort()).toEqual(NAMES);
-  expect(prompt).toContain("# Create a workflow");
+  expect(system.match(/(?<=<name>)[^<]*locus[^<]*/g).sort()).toEqual(NAMES.filter((name) => !/detailed/.test(name)));
+  expect(prompt).toContain("# Create a workflow, in detail");
 });
 
 describe("/workflows skills", () => {

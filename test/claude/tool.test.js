@@ -43,6 +43,17 @@ describe(PI.name, () => {
       ({ pi }) => hangUp(pi),
     );
 
+    test("with a mistake is refused with the guide, and starts no child, until the model has the guide", async ({
+      model,
+      call,
+    }) => {
+      expect(await call({ source: "return 1" })).toMatchObject(gives("1"));
+      const refused = await call({ source: SLIP, args: { who: "you" } });
+      expect(refused).toMatchObject(fails(/^Nothing was run.*source:3:8 .*frist.*# Writing a workflow/s));
+      expect(model.requests.filter(({ prompt }) => prompt !== "go")).toEqual([]);
+      expect(await call({ source: SLIP, args: { who: "you" } })).toHaveProperty("runId");
+    });
+
     test("is saved with its run, where an error points", async ({ call }) => {
       const slipped = await call({ source: SLIP, args: { who: "you" } });
       expect(slipped).toMatchObject(fails(pattern`${IN_RUN.inlineScript}:3:\d`));
@@ -116,12 +127,11 @@ describe(PI.name, () => {
       expect(existsSync(join(cwd, "escaped"))).toBe(false);
     });
 
-    test("has a short description for the model, whose example runs", async ({ model, call }) => {
-      await call({ source: "return 1" });
-      const { description } = model.requests[0].body.tools.find((tool) => tool.function.name === "workflow").function;
-      // English and code both take more than three characters a token.
-      expect(description.length / 3).toBeLessThan(600);
-      const [example] = description.match(/^export const meta.*?(?=\n\n)/ms);
+    test("has a guide, whose pages exist and whose example runs", async ({ call }) => {
+      const { text } = await call({ action: "guide" });
+      const [, docs, pages] = text.match(/manual is in (.*): (.*)$/);
+      expect(pages.match(/\w+\.md/g).filter((page) => !existsSync(join(docs, page)))).toEqual([]);
+      const [example] = text.match(/^export const meta.*?(?=\n\n)/ms);
       expect(await call({ source: example, args: { dirs: ["src"] } })).toMatchObject(
         gives('["re: Confirm or refute: bug"]'),
       );

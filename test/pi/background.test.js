@@ -81,12 +81,6 @@ describe(PI.name, () => {
       expect(last.userTexts.at(-1)).toMatch(/background run has ended[\s\S]*got late$/);
       expect(exit).toMatchObject({ code: 0, stderr: "" });
     });
-
-    test("the tool's description is short", ({ last }) => {
-      // Under 600 tokens, at a cautious three characters for each.
-      const { description } = last.body.tools.find((tool) => tool.function.name === "workflow").function;
-      expect(description.length).toBeLessThan(1800);
-    });
   });
 
   describe("over RPC", () => {

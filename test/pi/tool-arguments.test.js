@@ -1,9 +1,18 @@
 // What models really send to our tools.
+import { execFile } from "node:child_process";
+import { promisify } from "node:util";
 import { describe, expect, test } from "vitest";
 import { workflow } from "../support/library.js";
 import { PI, piProject, until } from "../support/pi.js";
 import { unportable } from "../support/portable.js";
+import { MOST_ADDED_BYTES, requestBytes } from "../support/request-bytes.js";
 import { toolProject } from "../support/tool-cases.js";
+
+function run(...args) {
+  const running = promisify(execFile)(...args);
+  running.child.stdin.end();
+  return running;
+}
 
 const BLANKS = ["", null, 0, [], {}];
 const files = {
@@ -54,6 +63,11 @@ describe(PI.name, () => {
         ["fusion", { question: "Why?" }, /^ok$/, blank],
         ["workflow_check_source", { path: "echo.mjs" }, /^echo\.mjs/, blank],
       ]),
+      ...BLANKS.map((blank) => {
+        const undeclared = ["inputValue", "items", "redo", "runName", "continuation", "answers", "budget", "force"];
+        const blanks = Object.fromEntries(undeclared.map((name) => [name, blank]));
+        return ["workflow", { script: "echo.mjs", ...blanks }, '["none",[],"ok"]'];
+      }),
       ["workflow", { script: "echo.mjs", args: {}, budget: { concurrency: 1, turns: 0 } }, '["none",[],"ok"]'],
     ]);
   });
@@ -77,8 +91,43 @@ describe(PI.name, () => {
     ]);
     const ours = body.tools.map((tool) => tool.function).filter(({ name }) => /^(workflow|fusion)/.test(name));
     expect(ours.map(({ parameters }) => unportable(parameters))).toEqual([[], [], []]);
-    // Every request of the user's own session pays for it.
-    expect(JSON.stringify({ ...ours[0], strict: undefined }).length).toBeLessThanOrEqual(3828);
+  });
+
+  test("a parameter that is not declared works in options as it does beside them", async () => {
+    const TWO = 'await agent("1"); return agent("2")';
+    const ZERO = 'export const meta = { name: "n", inputSchema: { type: "number" } }; return [args]';
+    const both = (declared, more, end) => [
+      ["workflow", { ...declared, ...more }, end],
+      ["workflow", { ...declared, options: JSON.stringify(more) }, end, typed],
+    ];
+    await play([
+      ...both({}, { script: "echo.mjs", items: ["x"], answers: { a: "b" } }, '["none",["x"],"b"]'),
+      ...both({ source: TWO }, { budget: { totalAgents: "1" } }, /· failed/),
+      ...both({ source: ZERO }, { inputValue: 0 }, "[0]"),
+      ...both({ source: TWO }, { budget: { costUsd: 0 } }, /costUsd must be above 0/),
+      ...["trust", "notify", "plan"].flatMap((name) => both({ source: TWO }, { [name]: "true" }, /^Validation failed/)),
+      ["workflow", { source: "return args", input: "", options: { args: [1] } }, "[1]"],
+      ["workflow", { source: TWO, options: '{"budget":' }, /options must be one JSON object/],
+      ["workflow", { source: TWO, rehearse: true, options: '{"rehearse":false}' }, /Give it once/],
+    ]);
+  });
+
+  test("a script that the model wrote to a file without the guide is checked first, and the user's is not", async () => {
+    const path = ".claude/workflows/new.js";
+    const content = 'await agent("1"); return nope';
+    await play([
+      ["write", { path, content }, /./],
+      ["bash", { command: `cp ${path} users.js` }, /./],
+      ["workflow", { scriptPath: "users.js" }, /^workflow \S+ · failed/],
+      ["workflow", { name: "new" }, /^Nothing was run.*new\.js:1:26 .*# Writing a workflow/s],
+      ["workflow", { name: "new" }, /^workflow \S+ · failed/],
+    ]);
+  });
+
+  test("the package adds at most 3,000 bytes to a request of the user's session", async () => {
+    const { cwd, env, model } = await piProject();
+    const { added } = await requestBytes(model, (args) => run("pi", args, { cwd, env }));
+    expect(added).toBeLessThanOrEqual(MOST_ADDED_BYTES);
   });
 
   test("a child's questions may have blanks, or be JSON text", async () => {

@@ -1,6 +1,9 @@
 // What Pi must know of our tools at start-up, and how their arguments pass through it. What a tool does loads on first use.
+import { isDeepStrictEqual } from "node:util";
+import type { Tool } from "@mariozechner/pi-ai";
 import type { ExtensionAPI, ToolDefinition } from "@mariozechner/pi-coding-agent";
 import { fieldsOf } from "../../common/text.js";
+import type { Pi } from "../../host/runners/pi/adapter.js";
 import { CHECK_MODES } from "../../model/diagnostics.js";
 import { removedFromLaunch } from "../../model/dsl.js";
 import { asMeant, closed, isEmpty, type Portable, parsed } from "../../model/tool-arguments.js";
@@ -16,65 +19,54 @@ function taking(required: string[], properties: Record<string, Portable>) {
   return { parameters, prepareArguments: (sent: unknown) => asMeant(parameters, sent) };
 }
 
-const WORKFLOW_GUIDE = `Run a workflow: a script that fans work out to child agents. Each child has your tools, sees none of this conversation, and costs money, so use this when asked for a workflow or the work is too wide for one context. Give one of name, scriptPath or source. After a failure, fix the script and give resumeFromRunId: finished calls are reused.
-
-source is sandboxed JavaScript (no imports or network) with top-level await; it returns the result:
-
-export const meta = { name: "audit", description: "Find and verify bugs" }
-const found = await parallel(args.dirs.map((dir) => () =>
-  agent(\`List likely bugs in \${dir}\`, { label: dir, schema: { type: "array", items: { type: "string" } } })))
-phase("verify")
-return pipeline(found.filter(Boolean).flat(), (bug) => agent(\`Confirm or refute: \${bug}\`))
-
-agent(prompt, options) gives the child's text, or the value that fits options.schema, or null if the child died. Options: label, phase, schema, model, effort, agentType ("Explore" only reads), isolation: "worktree".
-parallel(functions) runs them at once. pipeline(items, ...stages) takes each item through the stages on its own; a stage gets (previous, item, index). A branch that throws gives null.
-sh\`npm test \${file}\` gives { exitCode, stdout, stderr }. Also: glob(pattern), readFile(path), ask(question), phase(title), log(text), args, workflow(name, args). Prompts must stand alone. Bound every loop. To save a script, copy it to .claude/workflows/NAME.js.`;
-
-const WORKFLOW_PARAMETERS = closed({
-  action: { type: "string", enum: ["run", "status", "result", "stop"], description: "Default: run" },
+/** Each request of the user's session pays for these, so the guide tells of the rest. */
+const DECLARED = {
+  action: { type: "string", enum: ["run", "guide", "status", "result", "stop"] },
+  ...allOf("string", "name", "scriptPath", "source", "input", "resumeFromRunId"),
+  args: text("JSON, or plain text"),
   runId: text("For status, result or stop"),
-  background: { type: "boolean", description: "Return at once. You are told when the run ends, so do not poll" },
-  name: text("A saved workflow"),
-  scriptPath: text("A script, relative to the project"),
-  script: text("A saved name or a path"),
-  source: text("An inline script"),
-  args: text("A JSON object or list, or plain text"),
-  input: text("The script's input"),
-  inputValue: text("JSON for its inputSchema"),
-  items: { type: "array", items: { type: "string" }, description: "For items()" },
-  runName: text("Work in this named workspace"),
-  workspaceDir: text("Work in this project folder"),
-  resumeFromRunId: text("Reuse this run's answers"),
-  redo: { type: "array", items: { type: "string" }, description: "Labels to run again" },
-  keepAnswers: { type: "boolean" },
-  keepFailures: { type: "boolean", description: "Do not retry failures that the script caught" },
-  allowDrift: { type: "boolean", description: "Resume although files have changed" },
+  background: { type: "boolean", description: "You are told when it ends" },
+  rehearse: { type: "boolean", description: "Free dry run" },
+  options: text("JSON: budget, items and more; see guide"),
+};
+
+const TEXTS = { type: "array", items: { type: "string" } };
+
+/** Those that are not declared come in `options`, or beside it. */
+export const WORKFLOW_PARAMETERS = closed({
+  ...DECLARED,
+  ...allOf("string", "script", "inputValue", "runName", "workspaceDir", "remote"),
+  ...allOf("boolean", "keepAnswers", "keepFailures", "allowDrift", "force", "noOperator"),
+  items: TEXTS,
+  redo: TEXTS,
+  answers: { type: "object" },
   continuation: closed({
     originRunId: { type: "string" },
     artifactRefs: { type: "array", items: closed(allOf("string", "runId", "artifactId", "name", "sha256")) },
   }),
-  force: { type: "boolean" },
-  remote: text("A queue of workers"),
-  rehearse: { type: "boolean", description: "Use a free placeholder model" },
-  answers: { type: "object", description: "Rehearsal answers, by label" },
-  noOperator: { type: "boolean" },
-  budget: {
-    description: "Limits. 0 leaves one unset",
-    ...closed({
-      ...allOf("integer", "concurrency", "totalAgents", "runtimeMs", "timeoutMs", "toolCalls", "turns", "totalTokens"),
-      costUsd: { type: "number" },
-    }),
-  },
+  budget: closed({
+    ...allOf("integer", "concurrency", "totalAgents", "runtimeMs", "timeoutMs", "toolCalls", "turns", "totalTokens"),
+    costUsd: { type: "number" },
+  }),
 });
 
-export const WORKFLOW_TOOL = {
-  name: "workflow",
-  label: "Workflow",
-  approval: "exec",
-  description: WORKFLOW_GUIDE,
-  prepareArguments: prepareLaunch,
-  parameters: WORKFLOW_PARAMETERS,
-};
+export function workflowDefinition({ ai }: Pi) {
+  const name = "workflow";
+  const whole = { name, description: "", parameters: WORKFLOW_PARAMETERS } as Tool;
+  return {
+    name,
+    label: "Workflow",
+    approval: "exec",
+    description:
+      "Run a script that fans work out to child agents. They cost money: use it when asked, or for work too wide for one context. " +
+      'Give a saved name, scriptPath or inline source. Call action "guide" before writing a script. ' +
+      "After a failure, resumeFromRunId reuses finished calls.",
+    parameters: { type: "object", properties: DECLARED },
+    // Pi checks only what is declared. This leaves the user's gates one checked form, however a parameter came.
+    prepareArguments: (sent: unknown) =>
+      ai.validateToolArguments(whole, { type: "toolCall", id: "", name, arguments: prepareLaunch(sent) }),
+  };
+}
 
 export const FUSION_TOOL = {
   name: "fusion",
@@ -95,13 +87,8 @@ export const CHECK_TOOL = {
   name: "workflow_check_source",
   label: "Check workflow source",
   approval: "read",
-  description:
-    "Check a workflow script without running it. Each problem comes with its line and how to fix it. " +
-    'With no mode, a script with profile "standard" gets the compatibility grammar, and any other is checked for mistakes.',
-  ...taking(["path"], {
-    path: text("The script, relative to the project"),
-    mode: { type: "string", enum: CHECK_MODES },
-  }),
+  description: "Check a workflow script without running it.",
+  ...taking(["path"], { path: { type: "string" }, mode: { type: "string", enum: CHECK_MODES } }),
   execute: async (_id, params, _signal, _onUpdate, ctx) => (await import("./check.js")).checkTool(params, ctx.cwd),
 } as ToolDefinition;
 
@@ -112,10 +99,28 @@ export function setToolActive(api: ExtensionAPI, name: string, active: boolean):
   api.setActiveTools(active ? [...tools, name] : tools.filter((tool) => tool !== name));
 }
 
+/** The parameters in `options`. */
+function optionsOf(sent: Record<string, unknown>): Record<string, unknown> {
+  const { options, ...beside } = asMeant(WORKFLOW_PARAMETERS, { ...sent, options: parsed(sent.options) });
+  if (options === undefined || options === "null") return {};
+  if (fieldsOf(options) !== options || Array.isArray(options) || "options" in fieldsOf(options))
+    throw new Error('options must be one JSON object of parameters, such as {"budget":{"costUsd":5}}.');
+  const inside = fieldsOf(options);
+  const twice = Object.keys(beside).find(
+    (name) => name in inside && !isDeepStrictEqual(parsed(inside[name]), parsed(sent[name])),
+  );
+  if (twice) throw new Error(`${twice} is in options and also beside it. Give it once.`);
+  return inside;
+}
+
 /** Pi coerces whatever does not fit its declared type, so this reads the arguments first. */
 function prepareLaunch(sent: unknown): Record<string, unknown> {
+  const inside = optionsOf(fieldsOf(sent));
+  const all: Record<string, unknown> = { ...fieldsOf(sent), ...inside };
+  if (!isEmpty(inside)) delete all.options;
+  else if ("options" in all) all.options = "";
   // Claude Code's tool of this name takes the first two, and ignores them. An interrupted run resumes like any other.
-  const { title: _title, description: _about, recoverInterrupted: _recover, ...ours } = fieldsOf(sent);
+  const { title: _title, description: _about, recoverInterrupted: _recover, ...ours } = all;
   const { args: given, inputValue: value = "", ...rest } = ours;
   const meant = asMeant(WORKFLOW_PARAMETERS, rest);
   const { input = "", items = [] } = meant;
@@ -127,15 +132,20 @@ function prepareLaunch(sent: unknown): Record<string, unknown> {
 
   // An empty value can also be meant. It is surely a blank only beside other blanks.
   const { costUsd, ...limits } = fieldsOf(parsed(rest.budget));
-  const fills =
-    Object.keys(rest).some((name) => name !== "budget" && !(name in meant)) || Object.values(limits).some(isEmpty);
+  const blanks = Object.keys(rest).filter((name) => name !== "budget" && !(name in meant));
+  // A model that must fill every declared parameter still chooses what it puts in `options`.
+  const fills = (name: string) =>
+    blanks.some((blank) => blank in inside || !(name in inside)) || Object.values(limits).some(isEmpty);
   if (costUsd === "none")
     throw new Error("Only the user can lift the limit on cost, with --max-cost none. Leave it out.");
-  if (costUsd === 0 && !fills) throw new Error("budget.costUsd must be above 0. To spend nothing, give rehearse.");
+  if (costUsd === 0 && !fills("budget"))
+    throw new Error("budget.costUsd must be above 0. To spend nothing, give rehearse.");
   const args = parsed(given) ?? "";
-  const noValue = value === "" || (isEmpty(value) && (fills || input !== "" || given !== undefined));
-  const noArgs = args === "" || (isEmpty(args) && (fills || input !== "" || !noValue || "resumeFromRunId" in meant));
-  // Both are declared as text, since no one type covers all JSON. As JSON they pass Pi unchanged.
+  const hasArgs = "inputValue" in inside ? !isEmpty(args) : given !== undefined;
+  const noValue = value === "" || (isEmpty(value) && (fills("inputValue") || input !== "" || hasArgs));
+  const noArgs =
+    args === "" || (isEmpty(args) && (fills("args") || input !== "" || !noValue || "resumeFromRunId" in meant));
+  // Both are typed as text, since no one type covers all JSON. As JSON they pass Pi unchanged.
   if (!noValue) meant.inputValue = JSON.stringify(parsed(value));
   return noArgs ? meant : { ...meant, args: JSON.stringify(args) };
 }

@@ -16,6 +16,7 @@ import { RESULT_CHARS } from "../session/messages.js";
 import type { Runs } from "../session/runs.js";
 import { answer, follow, type Result, reply, type ToolCall } from "./call.js";
 import { argsOf } from "./definitions.js";
+import { guide, lesson } from "./guide.js";
 
 const OWNER = "workflows";
 const JOURNAL_LINES = 50;
@@ -42,6 +43,8 @@ async function start(runs: Runs, background: Background, call: ToolCall): Promis
     if (journal.push(short) > JOURNAL_LINES) journal.shift();
   };
   const request = toRequest({ ...params, args: argsOf(args), inputValue: argsOf(inputValue) });
+  const refused = await lesson(request, call.ctx);
+  if (refused) return refused;
   const run = await runs.start(call.ctx, request, { byModel: true, onLine });
   // A script that was refused has no controls, and the model should hear of that now.
   if (!detach || !run.controls || call.signal?.aborted)
@@ -80,7 +83,8 @@ async function ask(runs: Runs, background: Background, { params: { action, runId
 }
 
 export function workflowTool(runs: Runs, background: Background, call: ToolCall): Promise<Result> {
-  const act = (call.params.action ?? "run") === "run" ? start : ask;
+  const { action = "run" } = call.params;
+  const act = action === "run" ? start : action === "guide" ? async () => guide() : ask;
   return answer(runs, call, OWNER, () => act(runs, background, call));
 }
 

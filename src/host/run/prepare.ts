@@ -52,6 +52,9 @@ export interface Frontend {
   onEvent?(event: RunEvent): void;
 }
 
+/** Claude Code runs this many children at once, and its scripts are sized for that. */
+const CLAUDE_WIDTH = 16;
+
 export const outputsOf = (frontend: Frontend) => [...outputInodes(), ...(frontend.outputInodes ?? [])];
 
 export const NO_RUNNER: ChildRunner = { run: () => Promise.reject(new Error("This launch starts no child.")) };
@@ -230,6 +233,8 @@ export async function prepare(given: LaunchRequest, frontend: Frontend, base?: s
     const typed = answer ? { ...request, input: undefined } : request;
     Object.assign(request, await typedInput(script, typed, (message) => notices.push(message)), answer);
     assertReadable(script, request);
+    if (script.dialect === "claude") settings.budget.concurrency = settings.concurrencyFor(CLAUDE_WIDTH);
+    budget.concurrency = request.budget?.concurrency ?? settings.budget.concurrency;
     if (request.plan && script.fullAccess) {
       const problem = "A plan runs the script, and one with full access would really do what it does between its calls";
       throw new Refusal("resume_refused", `${problem}. Resume it without --plan, and with --max-agents to bound it.`);

@@ -78,10 +78,12 @@ export async function costsOf(projectRoot: string, by: Grouping, withinMs?: numb
       const row = rows.get(name) ?? { name, ...NOTHING };
       rows.set(name, row);
       const tokens = Number(usage?.totalTokens) || 0;
+      const cached = Number(usage?.cachedTokens);
       for (const sum of [row, total]) {
         touched.add(sum);
         sum.calls++;
         sum.totalTokens += tokens;
+        if (cached) sum.cachedTokens = (sum.cachedTokens ?? 0) + cached;
         if (typeof usage?.costTotal === "number") sum.costUsd += usage.costTotal;
         else sum.unpricedTokens += tokens;
       }

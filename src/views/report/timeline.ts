@@ -178,6 +178,7 @@ export class Timeline {
         "Most at once": number(peakConcurrency),
         Time: duration(finished?.durationMs ?? this.length),
         Tokens: unmeasured ? "unknown" : number(usage.totalTokens),
+        ...(usage.cachedTokens && { "Cached tokens": number(usage.cachedTokens) }),
         Cost: priced ? dollars(usage.costTotal) : "unknown",
         ...(header.model && { Model: oneLine(header.model, 80) }),
       }),

@@ -30,6 +30,7 @@ import {
 } from "./adapter.js";
 import { askTool } from "./ask-tool.js";
 import { Bash } from "./bash.js";
+import { CacheKeys } from "./cache-keys.js";
 import { Conversation } from "./conversation.js";
 import { queuedUi } from "./dialogs.js";
 import { forceLastTry } from "./force-tool.js";
@@ -98,6 +99,7 @@ export async function connectToPi(
   );
   steerByNotes(parent);
   const bash = new Bash(pi, settings);
+  const cacheKeys = new CacheKeys();
   const checkTool = repositoryCheck(projectRoot, bash);
   let available: Map<string, Model<Api>> | undefined;
   const usable = () =>
@@ -141,6 +143,7 @@ export async function connectToPi(
     const abort = () => void session.abort();
     signal.addEventListener("abort", abort);
     const leaveId = shareId(sessionManager);
+    const leaveKey = cacheKeys.hold(session, request);
     try {
       extensions.declareTools(session);
       onBehalf.attach(session);
@@ -194,6 +197,7 @@ export async function connectToPi(
       plainRequests.delete(request.attemptId);
       onBehalf.detach();
       leaveId();
+      leaveKey();
       session.dispose();
       await scratch?.remove();
     }

@@ -40,7 +40,14 @@ export function isPriced(model: Model<Api>): boolean {
 export function usageOf(usage: AssistantMessage["usage"], model?: Model<Api>): Usage {
   const totalTokens = usage.input + usage.output + usage.cacheRead + usage.cacheWrite;
   const priced = usage.cost.total > 0 || (model ? isPriced(model) : totalTokens === 0);
-  return { input: usage.input, output: usage.output, totalTokens, costTotal: priced ? usage.cost.total : undefined };
+  const { input, output, cacheRead, cost } = usage;
+  return {
+    input,
+    output,
+    totalTokens,
+    cachedTokens: cacheRead || undefined,
+    costTotal: priced ? cost.total : undefined,
+  };
 }
 
 /** A request with nothing of the script's in it. It has the child's usual tools, since a model may be unable to take any. */
