@@ -67,6 +67,7 @@ test("the workflow tool offers each field of a launch that is a model's to give,
     "waitForQuotaMs",
     "commandConcurrency",
     "namedArgs",
+    "sendIgnored",
   ];
   expect([...Object.keys(properties), ...withheld].sort()).toEqual(
     [...Object.keys(requestSchema.shape), ...ownFields].sort(),

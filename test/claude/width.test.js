@@ -1,9 +1,7 @@
 // How many children a script in Claude Code's dialect has at once.
-import { rmSync } from "node:fs";
 import { homedir } from "node:os";
-import { join } from "node:path";
 import { runWorkflow } from "pi-workflow-host";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { fakeRunner, workflow } from "../support/library.js";
 import { writeFiles } from "../support/scratch.js";
 import { until } from "../support/until.js";
@@ -28,7 +26,6 @@ test("16 run at once, which is no raise, and a module keeps its 4", async () => 
 test("a launch, the user's setting and a project's lower setting come first", async () => {
   expect(await widthOf({ budget: { concurrency: 2 } })).toBe(2);
   expect([await widthOf({ files: at(8) }), await widthOf({ files: at(64) })]).toEqual([8, 16]);
-  onTestFinished(() => rmSync(join(homedir(), SETTINGS)));
   writeFiles(homedir(), at(4));
   expect(await widthOf()).toBe(4);
 });

@@ -21,8 +21,10 @@ const keysOf = (requests) => [...new Set(requests.map(({ body }) => body.prompt_
 describe(PI.name, () => {
   describe("cache keys", () => {
     shared(async () => {
-      const asked = (start) => project.requests.filter(({ prompt }) => prompt.startsWith(start));
+      const asked = (start) => project.requests.filter(({ prompt }) => prompt?.startsWith(start));
       const script = async ({ prompt, turn }) => {
+        // Over its WebSocket, Codex's client sends only what is new.
+        if (!prompt) return "ok";
         if (prompt.startsWith("wide")) await until(() => asked("wide").length >= 2);
         return turn === 0 ? { calls: [["read", { path: "w.mjs" }]] } : "ok";
       };
@@ -51,8 +53,9 @@ describe(PI.name, () => {
     });
 
     test("each of Codex's conversations has its own WebSocket", ({ asked }) => {
-      const sockets = asked("codex/m").map(({ headers }) => headers["sec-websocket-key"]);
-      expect(new Set(sockets).size).toBe(2);
+      const requests = asked("codex/m");
+      expect(new Set(requests.map(({ headers }) => headers["sec-websocket-key"])).size).toBe(2);
+      expect(requests.filter(({ body }) => body.previous_response_id)).toEqual([]);
     });
   });
 

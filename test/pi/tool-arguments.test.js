@@ -101,7 +101,7 @@ describe(PI.name, () => {
       ["workflow", { ...declared, options: JSON.stringify(more) }, end, typed],
     ];
     await play([
-      ...both({}, { script: "echo.mjs", items: ["x"], answers: { a: "b" } }, '["none",["x"],"b"]'),
+      ...both({ rehearse: true }, { script: "echo.mjs", items: ["x"], answers: { a: "b" } }, '["none",["x"],"b"]'),
       ...both({ source: TWO }, { budget: { totalAgents: "1" } }, /· failed/),
       ...both({ source: ZERO }, { inputValue: 0 }, "[0]"),
       ...both({ source: TWO }, { budget: { costUsd: 0 } }, /costUsd must be above 0/),

@@ -45,7 +45,7 @@ Put these in options, as one JSON object: {"budget":{"costUsd":5},"redo":["revie
 - budget: concurrency, totalAgents, totalTokens, costUsd and runtimeMs for the run; timeoutMs, turns and toolCalls for each call.
 - inputValue: the JSON value for a saved script's inputSchema. items: a list of strings, for its items().
 - With resumeFromRunId, which reuses finished calls: redo, a list of labels (or label@key; * is a wildcard) to run again; keepAnswers: true keeps the answers behind those; keepFailures: true does not retry failures that the script caught; allowDrift: true resumes although files have changed, if the user agrees. A new source, input or args reruns only the calls that it changes.
-- answers: a rehearsal's answers, by label.
+- answers: with rehearse, what each label answers.
 - remote: the name of a queue, whose workers run the steps in worktrees; or "off".
 - runName: work in this named workspace. workspaceDir: work in this folder of the project. force: true takes a workspace from a run that has ended but still holds it.
 - noOperator: true puts no question to the user.
