@@ -64,13 +64,37 @@ export const batchSchema = z.object({
 });
 export type Batch = z.infer<typeof batchSchema>;
 
-/** `submodules` lead from the project to the repository that its objects belong in. */
-const packsSchema = z.array(z.object({ submodules: z.array(path), bytes: index, shallow: z.array(commit) }));
+/** `submodules` lead from the project to the repository that its objects belong in. An `inner` one has its snapshot. */
+const packsSchema = z.array(
+  z.object({ submodules: z.array(path), bytes: index, shallow: z.array(commit), inner: commit.optional() }),
+);
 export type PackList = z.infer<typeof packsSchema>;
+
+const refSchema = z.tuple([text.regex(/^refs\/(stash|(heads|tags|remotes)\/[^\0- ]+)$/), commit]);
+export type Ref = z.infer<typeof refSchema>;
+
+/** Something that a step has made and git ignores: a file, a link, or else a folder. */
+const madeSchema = z.object({
+  path,
+  mode: index,
+  file: z.object({ bytes: index, atMs: z.number(), digest: text }).optional(),
+  link: text.min(1).optional(),
+});
+export type MadeFile = z.infer<typeof madeSchema>;
+
+/** What a worker's folder has come to hold. The `refs` that a step has set come at its end. */
+const arrivalSchema = z.object({
+  snapshot: commit,
+  packs: packsSchema,
+  made: z.array(madeSchema),
+  refs: z.array(refSchema),
+});
+export type Arrival = z.infer<typeof arrivalSchema>;
 
 /** What a worker needs to check a snapshot out. */
 export const parcelSchema = z.object({
   packs: packsSchema,
+  refs: z.array(refSchema),
   config: z.array(z.tuple([z.enum(["user.name", "user.email"]), text])),
   exclude: text,
 });
@@ -85,6 +109,7 @@ export const orderSchema = z.object({
   snapshot: commit,
   /** Ignored files that the user has asked to send, in base64. */
   files: z.array(z.object({ path, mode: index, content: text })),
+  made: z.array(madeSchema),
   agentTools: texts,
   /** The host's Pi trusts the project's own settings. */
   trusted: z.boolean(),
@@ -136,15 +161,19 @@ const endingSchema = z.object({
 });
 export type StepEnding = z.infer<typeof endingSchema>;
 
+/** The number of a pack or of a made file, and an offset in it. */
 const part = z.tuple([index, index]);
+export type Piece = z.infer<typeof part>;
+const made = z.tuple([z.array(part)]);
 
 /** The arguments of each call that a worker makes on its line. */
 export const TO_HOST = {
   hello: z.tuple([text]),
   parcel: z.tuple([z.array(commit)]),
   part,
+  made,
   started: z.tuple([]),
-  tree: z.tuple([commit, packsSchema]),
+  tree: z.tuple([arrivalSchema]),
   emit: z.tuple([eventSchema]),
   beforeTurn: z.tuple([z.boolean()]),
   steering: z.tuple([index, z.boolean()]),
@@ -162,7 +191,7 @@ export const TO_HOST = {
   done: z.tuple([endingSchema]),
 };
 
-export const TO_WORKER = { part, abort: z.tuple([]), tryPlain: z.tuple([]) };
+export const TO_WORKER = { part, made, abort: z.tuple([]), tryPlain: z.tuple([]) };
 
 export const plainFaultSchema = faultSchema.optional();
 

@@ -48,7 +48,7 @@ export class Worktrees {
   ) {
     const { rehearse: rehearsal = false } = launch.request;
     this.root = launch.project.root;
-    this.folders = parent?.folders ?? new Folders(this.root, { rehearsal });
+    this.folders = parent?.folders ?? new Folders(this.root, { rehearsal, lean: launch.remote && true });
     this.branches = parent?.branches ?? new Branches(this.root, rehearsal);
   }
 
@@ -95,6 +95,7 @@ export class Worktrees {
     else await relink(this.root, tree.dir);
     // Another resume has made it again since.
     if (facts.removed) await tree.putBack();
+    await tree.complete();
     facts.removed = undefined;
     this.all.add(facts);
     return tree;

@@ -20,6 +20,7 @@ import {
   NO_NOTE,
   type Note,
   REFS,
+  readNote,
   UNFINISHED,
 } from "./place.js";
 import { changesBetween, linkIn, plumb, setRef } from "./plumbing.js";
@@ -78,9 +79,14 @@ export async function removeFolder(root: string, dir: string): Promise<void> {
 interface Making {
   /** In a rehearsal no hook runs. */
   rehearsal?: boolean;
+  /** Steps run on workers, so a folder here needs neither packages nor the hook. */
+  lean?: boolean;
   /** The checkout that its submodules and ignored files come from, if not the project's. */
   source?: string;
 }
+
+/** What a folder holds before it is provided. */
+type Held = Pick<Taken, "id" | "ignored"> & Partial<Pick<Taken, "head">>;
 
 /** The folders of one run. */
 export class Folders {
@@ -100,9 +106,8 @@ export class Folders {
   /** Makes `dir` a checkout of `commit` that is ready to test. If that fails, it leaves nothing. */
   async make(dir: string, commit: string, refName?: string): Promise<void> {
     const { root } = this;
-    const { rehearsal, source = root } = this.making;
-    this.checked ??= assertGitVersion(root).then(() => (rehearsal ? undefined : hookOf(root)));
-    const hook = await this.checked;
+    const { source = root } = this.making;
+    await this.hook();
     makeTreesDir(root);
     await mkdir(dirname(dir), { recursive: true, mode: 0o700 });
     this.parents.add(dirname(dir));
@@ -112,16 +117,39 @@ export class Folders {
       await writeFile(dir + UNFINISHED, "");
       await this.checkOut(dir, commit);
       const submodules = existsSync(join(dir, ".gitmodules")) ? await fillSubmodules(dir, source) : [];
-      const note: Note = { ...NO_NOTE, base: commit, provided: await provide(root, source, dir, submodules) };
-      if (hook) await runHook(hook, dir, commit, this.stopper.signal);
-      if (hook && refName) await this.discountHook(dir, commit, note, refName);
-      addToNote(dir, note);
-      if (note.provided.length > 0) await markReady(dir);
+      await this.furnish(dir, { ...NO_NOTE, base: commit }, submodules, { id: commit, ignored: [] }, refName);
       await rm(dir + UNFINISHED);
     } catch (error) {
       await removeFolder(root, dir).catch(() => "the first error says more");
       throw error;
     }
+  }
+
+  /** Gives a folder that was made for steps on workers what steps here need. */
+  async complete(dir: string, refName: string): Promise<void> {
+    const note = readNote(dir);
+    if (!note.lean || this.making.lean) return;
+    const taken = await take(dir, this.root, note);
+    await this.furnish(dir, note, taken.submodules, taken, refName);
+  }
+
+  private hook(): Promise<string | undefined> {
+    const { rehearsal, lean } = this.making;
+    this.checked ??= assertGitVersion(this.root).then(() => (rehearsal || lean ? undefined : hookOf(this.root)));
+    return this.checked;
+  }
+
+  private async furnish(dir: string, earlier: Note, submodules: string[], held: Held, refName?: string) {
+    const { lean, source = this.root } = this.making;
+    const provided = [...earlier.provided, ...(await provide(this.root, source, dir, submodules, !lean))];
+    const note = { ...earlier, provided };
+    const hook = await this.hook();
+    // If the hook fails, what was copied must not pass for work.
+    if (earlier.lean) addToNote(dir, note);
+    if (hook) await runHook(hook, dir, held.head ?? held.id, this.stopper.signal);
+    if (hook && refName) await this.discountHook(dir, held, note, refName);
+    addToNote(dir, { ...note, lean });
+    if (note.provided.length > 0) await markReady(dir);
   }
 
   private async checkOut(dir: string, commit: string): Promise<void> {
@@ -142,12 +170,13 @@ export class Folders {
   }
 
   /** Notes what the hook made, so that it does not count as work. */
-  private async discountHook(dir: string, commit: string, note: Note, refName: string): Promise<void> {
+  private async discountHook(dir: string, held: Held, note: Note, refName: string): Promise<void> {
     const { id, ignored } = await take(dir, this.root, note);
-    note.provided = [...note.provided, ...ignored.map((path) => path.replace(/\/$/, ""))];
-    if (id === commit) return;
+    const made = ignored.filter((path) => !held.ignored.includes(path));
+    note.provided = [...note.provided, ...made.map((path) => path.replace(/\/$/, ""))];
+    if (id === held.id) return;
     await setRef(this.root, `${REFS.steps}/${refName}/${id}`, id);
-    note.hooked = (await changesBetween(dir, commit, id)).filter(([, , after]) => !linkIn(after));
+    note.hooked = (await changesBetween(dir, held.id, id)).filter(([, , after]) => !linkIn(after));
   }
 
   /** Gives up a folder whose work is safe. `taken` is what it holds. */

@@ -77,15 +77,21 @@ async function scan(dir: string, path: string, provided: boolean, paths: string[
   return { ...found, digest: sha256(JSON.stringify([found.stamps, found.held.folders])) };
 }
 
-async function scanAll(dir: string, { ignored, provided = [] }: Taken): Promise<Scan[]> {
-  const scans: Scan[] = [];
-  for (const path of ignored.map((each) => each.replace(/\/$/, ""))) scans.push(await scan(dir, path, false, [path]));
+/** What is newer than `markReady` in the `provided` paths. */
+export async function changedIn(dir: string, provided: string[]): Promise<string[] | undefined> {
   const ready = join(gitDirIn(dir), READY);
-  if (provided.length === 0 || !existsSync(ready)) return scans;
+  if (provided.length === 0 || !existsSync(ready)) return undefined;
   // Packages are too many to look at from Pi's thread. Whatever `find` cannot read, it still lists the rest.
   const args = [...provided.map((path) => `./${path}`), "-cnewer", ready, "-print0"];
   const { stdout } = await promisify(execFile)("find", args, { cwd: dir, maxBuffer: 2 ** 28 }).catch((error) => error);
-  const changed = fields(stdout ?? "").map((path) => path.slice(2));
+  return fields(stdout ?? "").map((path) => path.slice(2));
+}
+
+async function scanAll(dir: string, { ignored, provided = [] }: Taken): Promise<Scan[]> {
+  const scans: Scan[] = [];
+  for (const path of ignored.map((each) => each.replace(/\/$/, ""))) scans.push(await scan(dir, path, false, [path]));
+  const changed = await changedIn(dir, provided);
+  if (!changed) return scans;
   for (const path of provided) {
     const own = changed.filter((each) => `${each}/`.startsWith(`${path}/`));
     if (own.length > 0 || !statOf(join(dir, path))) scans.push(await scan(dir, path, true, own.sort()));

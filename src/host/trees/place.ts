@@ -104,6 +104,10 @@ export interface Note {
   base?: string;
   /** What was copied in, or made by the hook, and is no part of the work. */
   provided: string[];
+  /** It was made for steps on workers, and has had neither packages nor the hook. */
+  lean?: boolean;
+  /** The branches and tags that its steps on workers have set. */
+  refs?: string[];
   /** What the hook changed that git does not ignore: each path, with its entry before and after. */
   hooked: [path: string, before: string, after: string][];
   /** The snapshot at which all its work had been merged. */

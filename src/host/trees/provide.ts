@@ -13,7 +13,7 @@ import { fields, lookUp, plumb } from "./plumbing.js";
 
 const run = promisify(execFile);
 const INCLUDE = ".worktreeinclude";
-const PACKAGES = /(^|\/)node_modules$/;
+export const PACKAGES = /(^|\/)node_modules$/;
 const PATHS_PER_COMMAND = 500;
 const HOOK_MS = 600_000;
 const ROOMY = { maxBuffer: 2 ** 28 };
@@ -68,7 +68,7 @@ const ignoredIn = async (dir: string, ...how: string[]) =>
   );
 
 /** Copies from `source`, which is the project `root` or a tree of it, and from its `submodules`, and gives the paths. */
-export async function provide(root: string, source: string, dir: string, submodules: string[]): Promise<string[]> {
+export async function provide(root: string, source: string, dir: string, submodules: string[], packages: boolean) {
   const provided: string[] = [];
   for (const prefix of ["", ...submodules].filter((each) => existsSync(join(source, each, ".git")))) {
     const from = join(source, prefix);
@@ -77,7 +77,7 @@ export async function provide(root: string, source: string, dir: string, submodu
     );
     const list = [from, join(root, prefix)].map((each) => join(each, INCLUDE)).find(existsSync);
     const others = list ? ignored.filter((path) => !PACKAGES.test(path)) : [];
-    const paths = new Set(ignored.filter((path) => PACKAGES.test(path) && existsSync(join(from, path))));
+    const paths = new Set(ignored.filter((path) => packages && PACKAGES.test(path) && existsSync(join(from, path))));
     for (let at = 0; at < others.length; at += PATHS_PER_COMMAND) {
       const among = others.slice(at, at + PATHS_PER_COMMAND);
       for (const path of await ignoredIn(from, `--exclude-from=${list}`, "--", ...among)) paths.add(path);

@@ -138,7 +138,7 @@ export class SharedTree extends Tree {
 
   /** Resolves once its folder is ready for a fresh step. */
   use(): Promise<void> {
-    return this.lock.within(() => this.catchUp());
+    return this.lock.within(() => this.catchUp().then(() => this.complete()));
   }
 
   /** For a child that was to go on. While others work there, or are to, it has to start on what it left. */

@@ -58,7 +58,7 @@ export async function sendHome(gitDir: string, home: string, commit: string): Pr
   throw problem ?? new Error(`${gitDir} is a shallow clone, whose commits cannot be copied. Run git fetch --unshallow`);
 }
 
-const within = (path: string, folder: string) => `${path}/`.startsWith(`${folder}/`);
+export const within = (path: string, folder: string) => `${path}/`.startsWith(`${folder}/`);
 
 interface Look extends Pick<Snapshot, "head" | "branch"> {
   dirty: boolean;

@@ -4,12 +4,12 @@ import { appendFileSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { ifPresent } from "../../common/files.js";
 import { commonDirOf } from "../../common/git-status.js";
-import type { PackList } from "../../protocol/remote.js";
-import { gitDirIn } from "./place.js";
-import { homeOf, linesOf, plumb, plumbBytes } from "./plumbing.js";
+import type { PackList, Ref } from "../../protocol/remote.js";
+import { gitDirIn, REFS } from "./place.js";
+import { homeOf, linesOf, plumb, plumbBytes, setRef } from "./plumbing.js";
 import type { Taken } from "./take.js";
 
-const PART_BYTES = 2 ** 20;
+export const PART_BYTES = 2 ** 20;
 /** As git's own `unpackLimit`: fewer objects are not worth a pack of their own. */
 const LOOSE_OBJECTS = 100;
 
@@ -20,11 +20,11 @@ const shallowPath = (dir: string) => join(commonDirOf(gitDirIn(dir)), "shallow")
 /** The commits at which a shallow clone's history ends. */
 export const shallowIn = (dir: string) => linesOf(ifPresent(() => readFileSync(shallowPath(dir), "utf8")) ?? "");
 
-async function packOf(dir: string, id: string, known: string[]): Promise<Buffer> {
+async function packOf(dir: string, tips: string[], known: string[]): Promise<Buffer> {
   const input = known.map((each) => `${each}\n`).join("");
   const here = (await plumb(dir, ["cat-file", "--batch-check"], { input })).match(/^\w+(?= commit )/gm) ?? [];
   // A snapshot does not descend from the one before it, so its files must be named too.
-  const revisions = [id, ...here.flatMap((each) => [`^${each}`, `^${each}^{tree}`])];
+  const revisions = [...tips, ...here.flatMap((each) => [`^${each}`, `^${each}^{tree}`])];
   const flags = ["--revs", "--stdout", "--quiet", "--delta-base-offset"];
   return plumbBytes(dir, ["pack-objects", ...flags], { input: `${revisions.join("\n")}\n` });
 }
@@ -34,15 +34,20 @@ export class Packs {
   readonly list: PackList = [];
   private readonly packs: Buffer[] = [];
 
-  /** `known` are commits that the other side has, with all their history. */
-  async add(dir: string, { id, inner }: Taken, known: string[], submodules: string[] = []): Promise<this> {
-    if (!known.includes(id)) {
-      const pack = await packOf(dir, id, known);
+  /** `known` are commits that the other side has, with all their history. The `refs` go along. */
+  add(dir: string, taken: Taken, known: string[], refs: Ref[]): Promise<this> {
+    return this.addAll(dir, taken, known, [taken.id, ...refs.map(([, id]) => id)]);
+  }
+
+  private async addAll(dir: string, { id, inner }: Taken, known: string[], tips: string[], submodules?: string[]) {
+    const outer = submodules ?? [];
+    if (!tips.every((tip) => known.includes(tip))) {
+      const pack = await packOf(dir, tips, known);
       this.packs.push(pack);
-      this.list.push({ submodules, bytes: pack.length, shallow: shallowIn(dir) });
+      this.list.push({ submodules: outer, bytes: pack.length, shallow: shallowIn(dir), inner: submodules && id });
     }
     for (const [path, each] of inner)
-      await this.add(each.home, each, known, each.isSubmodule ? [...submodules, path] : submodules);
+      await this.addAll(each.home, each, known, [each.id], each.isSubmodule ? [...outer, path] : outer);
     return this;
   }
 
@@ -58,7 +63,7 @@ export async function unpack(
   part: (pack: number, offset: number) => Promise<unknown>,
   takesShallow = false,
 ): Promise<void> {
-  for (const [n, { submodules, bytes, shallow }] of list.entries()) {
+  for (const [n, { submodules, bytes, shallow, inner }] of list.entries()) {
     const home = submodules.reduce(homeOf, root);
     const parts: Buffer[] = [];
     for (let offset = 0; offset < bytes; offset += PART_BYTES)
@@ -69,5 +74,7 @@ export async function unpack(
     });
     const ends = takesShallow ? shallow.filter((commit) => !shallowIn(home).includes(commit)) : [];
     if (ends.length > 0) appendFileSync(shallowPath(home), `${ends.join("\n")}\n`);
+    // No outer commit keeps an inner one from git's pruning.
+    if (inner) await setRef(home, `${REFS.nested}/${inner}`, inner);
   }
 }

@@ -56,6 +56,11 @@ export class Tree {
     this.facts.removed = undefined;
   }
 
+  /** Call it before a step works in a folder that an earlier run may have made. */
+  complete(): Promise<void> {
+    return this.folders.complete(this.dir, this.refName);
+  }
+
   protected look(): Promise<Taken> {
     return take(this.dir, this.root, readNote(this.dir), this.saved);
   }

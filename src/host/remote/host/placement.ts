@@ -5,11 +5,11 @@ import { WorkerLost } from "../../../common/errors.js";
 import { oneLine } from "../../../common/text.js";
 import { type Handlers, type Order, type StepEnding, TO_HOST } from "../../../protocol/remote.js";
 import type { Taken } from "../../trees/take.js";
-import { Packs, unpack } from "../../trees/transfer.js";
+import { type Packs, unpack } from "../../trees/transfer.js";
 import type { Exchange } from "../exchange.js";
 import type { Line } from "../line.js";
 import type { Tickets } from "./tickets.js";
-import type { TreesAway } from "./trees.js";
+import type { Holding, TreesAway } from "./trees.js";
 
 /** Beats: for a worker that is asked for a child to speak, for one that is told to stop to be heard, and for it to stop. */
 const PATIENCE = { adoption: 3, stopHeard: 3, stop: 25 };
@@ -34,8 +34,8 @@ export class Placement {
   private started = false;
   private beats = 0;
   private abortedAt: number | undefined;
-  /** The snapshot that the host's folder is at. */
-  private at: string;
+  /** What the host's folder holds. */
+  private at: Holding;
   private packs: Packs | undefined;
   private readonly arriving = new Pending();
 
@@ -45,9 +45,9 @@ export class Placement {
     private readonly trees: TreesAway,
     private readonly placing: Placing,
   ) {
-    const { signal, adopt, taken } = placing;
+    const { signal, adopt, order } = placing;
     const id = randomUUID();
-    this.at = taken.id;
+    this.at = order;
     const onClose = (problem?: string) => this.lose(problem ?? "it has stopped");
     this.line = exchange.line(id, undefined, { calls: TO_HOST, handlers: this.handlers(), onClose });
     const outcome = new Promise<StepEnding | Error | undefined>((resolve) => {
@@ -101,22 +101,25 @@ export class Placement {
         return order;
       },
       parcel: async (known) => {
-        this.packs = await new Packs().add(dir, taken, known);
-        return { packs: this.packs.list, ...(await trees.gitSettings()) };
+        const [packs, parcel] = await trees.parcelOf(dir, taken, known);
+        this.packs = packs;
+        return parcel;
       },
+      made: (pieces) => trees.readMade(dir, order.made, pieces),
       part: (pack, offset) => this.packs?.part(pack, offset),
       started: () => {
         this.started = true;
         this.packs = undefined;
         return handlers.started?.();
       },
-      tree: async (snapshot, packs) => {
-        await unpack(trees.root, packs, (...which) => this.line.call("part", ...which));
+      tree: async (arrival) => {
+        await unpack(trees.root, arrival.packs, (...which) => this.line.call("part", ...which));
+        const contents = await trees.fetch(dir, this.at, arrival, (pieces) => this.line.call("made", pieces));
         if (!this.line.isOpen) return;
-        const following = trees.follow(dir, this.at, snapshot);
+        const following = trees.follow(dir, this.at, arrival, contents);
         this.arriving.add(following.catch(() => "its worker is told"));
         await following;
-        this.at = snapshot;
+        this.at = arrival;
       },
       ping() {},
       done: (ending) => this.settle(ending),

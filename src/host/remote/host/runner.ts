@@ -175,6 +175,7 @@ class Remote implements RemoteRunner {
       project: trees.project,
       snapshot: taken.id,
       files: trees.filesOf(dir),
+      made: await trees.madeIn(dir, taken),
       agentTools: options.agentTools,
       trusted: options.local.lends?.trusted ?? false,
       [work.child ? "child" : "command"]: { ...request, hooks: lent?.hooks },

@@ -8,23 +8,61 @@ import { attempted } from "../../../common/errors.js";
 import { sha256 } from "../../../common/files.js";
 import { git } from "../../../common/git.js";
 import { listed } from "../../../common/text.js";
-import { type Order, type Parcel, parcelSchema } from "../../../protocol/remote.js";
-import { readNote, refNameOf } from "../../trees/place.js";
-import { plumb, treeOf } from "../../trees/plumbing.js";
+import {
+  type Arrival,
+  type MadeFile,
+  type Order,
+  type Parcel,
+  type Piece,
+  parcelSchema,
+  type Ref,
+} from "../../../protocol/remote.js";
+import { IgnoredFiles } from "../../trees/ignored.js";
+import { type Contents, fetchMade, MadeFiles, tooLarge, unlike } from "../../trees/made.js";
+import { addToNote, copiesDir, readNote, refNameOf } from "../../trees/place.js";
+import { fields, plumb } from "../../trees/plumbing.js";
+import { hookOf } from "../../trees/provide.js";
+import { advance, refsFor } from "../../trees/refs.js";
 import { restore } from "../../trees/restore.js";
+import { readSnapshot } from "../../trees/snapshot.js";
 import { keep } from "../../trees/strays.js";
-import { type Taken, take } from "../../trees/take.js";
-import { shallowIn } from "../../trees/transfer.js";
+import { type Taken, take, within } from "../../trees/take.js";
+import { Packs, shallowIn } from "../../trees/transfer.js";
 
 /** Steps that follow each other this closely share one look at their folder, unless work on the host came between. */
 const FRESH_MS = 1000;
+
+type Settings = Pick<Parcel, "config" | "exclude">;
+
+/** What a folder holds. */
+export type Holding = Pick<Order, "snapshot" | "made">;
+
+const nameOf = (dir: string) => refNameOf({ name: join(basename(dirname(dir)), basename(dir)), path: "" });
+
+/** Git has a filtered file only as a pointer or in cipher, and a worker has neither the store nor the key. */
+async function assertUnfiltered(dir: string, { inner }: Taken, filtersOf: (dir: string) => Promise<string[]>) {
+  for (const name of await filtersOf(dir)) {
+    const paths = fields(await plumb(dir, ["ls-files", "-z", "-co", "--exclude-standard", `:(attr:filter=${name})`]));
+    if (paths.length === 0) continue;
+    const filter = name === "lfs" ? "Git LFS" : `git's filter "${name}"`;
+    throw new Error(`Workers cannot be sent files that go through ${filter}: ${listed(paths)}. Use --remote off.`);
+  }
+  for (const [path, each] of inner) await assertUnfiltered(join(dir, path), each, filtersIn);
+}
+
+async function filtersIn(dir: string): Promise<string[]> {
+  const keys = await plumb(dir, ["config", "--name-only", "--get-regexp", "^filter\\."], { mayDiffer: true });
+  return [...new Set(keys.match(/(?<=^filter\.).+(?=\.(clean|smudge|process)$)/gm))];
+}
 
 export class TreesAway {
   readonly project: string;
   /** By folder. */
   private readonly locks = new Map<string, Gate>();
   private readonly looks = new Map<string, { taken: Taken; atMs: number }>();
-  private settings: Promise<Omit<Parcel, "packs">> | undefined;
+  private readonly made = new Map<string, MadeFiles>();
+  private settings: Promise<Settings> | undefined;
+  private filters: Promise<string[]> | undefined;
 
   constructor(
     readonly root: string,
@@ -44,28 +82,96 @@ export class TreesAway {
       const last = this.looks.get(dir);
       if (last && last.taken.id === expected && performance.now() - last.atMs < FRESH_MS) return last.taken;
       const taken = await take(dir, this.root, readNote(dir));
+      await assertUnfiltered(dir, taken, () => (this.filters ??= filtersIn(this.root)));
       this.looks.set(dir, { taken, atMs: performance.now() });
       return taken;
     });
   }
 
-  /** Moves a folder from the snapshot `from`, where it was left, to one whose objects have arrived. */
-  follow(dir: string, from: string, to: string): Promise<void> {
+  /** The ignored files that its steps have made. */
+  async madeIn(dir: string, { ignored }: Taken): Promise<MadeFile[]> {
+    if (ignored.length === 0) return [];
+    const { files, left } = await this.locked(dir, () => this.madeFilesOf(dir).list(ignored));
+    if (left.length > 0) this.warn(tooLarge(left));
+    return files;
+  }
+
+  readMade(dir: string, offered: MadeFile[], pieces: Piece[]): Promise<string[]> {
+    return this.madeFilesOf(dir).read(offered, pieces);
+  }
+
+  /** What a worker that has the `known` commits needs for a checkout. */
+  async parcelOf(dir: string, taken: Taken, known: string[]): Promise<[Packs, Parcel]> {
+    this.settings ??= this.readSettings();
+    const all = await refsFor(this.root, taken.head, readNote(dir).refs ?? []);
+    // The snapshot says where its own branch is.
+    const refs = all.filter(([name]) => name !== `refs/heads/${taken.branch}`);
+    const packs = await new Packs().add(dir, taken, known, refs);
+    return [packs, { packs: packs.list, refs, ...(await this.settings) }];
+  }
+
+  /** Gets the made files that differ. What the user's checkout provided is never replaced, or it could travel next. */
+  async fetch(dir: string, from: Holding, { made }: Arrival, ask: (pieces: Piece[]) => Promise<unknown>) {
+    const { provided } = readNote(dir);
+    const news = unlike(made, from.made);
+    const taken = made.filter(({ path }) => provided.some((each) => within(path, each) || within(each, path)));
+    const tops = taken.map(({ path }) => path).filter((path, _, all) => !all.includes(dirname(path)));
+    if (tops.length > 0)
+      this.warn(`Later steps will not find what one made of ${listed(tops)}, as your checkout provides that here.`);
+    return fetchMade(
+      made,
+      news.filter(({ path }) => !tops.some((top) => within(path, top))),
+      ask,
+    );
+  }
+
+  /** Moves a folder from where it was left to what has arrived. */
+  follow(dir: string, from: Holding, to: Arrival, contents: Contents): Promise<void> {
     return this.locked(dir, async () => {
       const { root } = this;
-      const note = readNote(dir);
+      const [note, made] = [readNote(dir), this.madeFilesOf(dir)];
       this.looks.delete(dir);
       const now = await take(dir, root, note);
-      if (![from, to].includes(now.id) && (await treeOf(root, now.id)) !== (await treeOf(root, from))) {
-        const ref = await keep(
-          root,
-          refNameOf({ name: join(basename(dirname(dir)), basename(dir)), path: "" }),
-          now.id,
-        );
-        this.warn(`${dir} was changed here while a worker had it. What it held is at ${ref}`);
+      const changed = (where: string) =>
+        this.warn(`${dir} was changed here while a worker had it. What it held is ${where}`);
+      if (now.id !== to.snapshot && !(await this.isAt(now.id, from.snapshot)))
+        changed(`at ${await keep(root, nameOf(dir), now.id)}`);
+      const { files } = await made.list(now.ignored);
+      const stale = new Set([...unlike(from.made, to.made), ...contents.keys()].map(({ path }) => path));
+      const going = files.filter(({ path }) => stale.has(path));
+      if (unlike(going, [...from.made, ...to.made]).some(({ file }) => file)) {
+        const copies = new IgnoredFiles(dir, copiesDir(root, nameOf(dir)));
+        changed(`in ${copies.folderOf((await copies.save(now)) ?? "")}`);
       }
-      await restore(dir, root, to, now, note);
+      await made.remove(going);
+      // A branch is checked out only if it is in its place, and moves only if it is not checked out.
+      for (const ref of to.refs) await advance(root, ref);
+      await restore(dir, root, to.snapshot, now, note);
+      await made.write(contents);
+      for (const ref of to.refs) await this.setRef(dir, ref);
     });
+  }
+
+  /** A folder is left off a snapshot's branch where the project has that branch elsewhere. */
+  private async isAt(id: string, snapshot: string): Promise<boolean> {
+    const stateOf = async (each: string) => {
+      const { tree, head, index, unmerged, merging, nested } = (await readSnapshot(this.root, each)) ?? {};
+      return JSON.stringify([tree, head, index, unmerged, merging, nested]);
+    };
+    return id === snapshot || (await stateOf(id)) === (await stateOf(snapshot));
+  }
+
+  private async setRef(dir: string, [name, id]: Ref): Promise<void> {
+    if (await advance(this.root, [name, id]))
+      return addToNote(dir, { refs: [...new Set(readNote(dir).refs).add(name)] });
+    const ref = await keep(this.root, nameOf(dir), id);
+    this.warn(`A step on a worker set ${name}, which is left as it was here. Its commit is at ${ref}`);
+  }
+
+  private madeFilesOf(dir: string): MadeFiles {
+    const made = this.made.get(dir) ?? new MadeFiles(dir);
+    this.made.set(dir, made);
+    return made;
   }
 
   /** The ignored files that a tree was provided with, if they may travel. */
@@ -81,13 +187,9 @@ export class TreesAway {
   }
 
   /** Who commits, and what git ignores by rules that no commit has. */
-  gitSettings(): Promise<Omit<Parcel, "packs">> {
-    this.settings ??= this.readSettings();
-    return this.settings;
-  }
-
-  private async readSettings(): Promise<Omit<Parcel, "packs">> {
+  private async readSettings(): Promise<Settings> {
     const { root } = this;
+    if (await hookOf(root)) this.warn("Workers do not run your post-checkout hook. Have their --setup do its work.");
     const get = (...args: string[]) => plumb(root, ["config", ...args], { mayDiffer: true });
     const usual = join(process.env.XDG_CONFIG_HOME || join(homedir(), ".config"), "git/ignore");
     const files = [

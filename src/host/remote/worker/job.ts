@@ -4,11 +4,11 @@ import { setTimeout } from "node:timers/promises";
 import type { Gate } from "../../../common/async.js";
 import { messageOf } from "../../../common/errors.js";
 import { endMarked, newMark } from "../../../common/marks.js";
-import { listed } from "../../../common/text.js";
-import type { Order, StepEnding } from "../../../protocol/remote.js";
+import type { MadeFile, Order, Piece, StepEnding } from "../../../protocol/remote.js";
 import type { ChildEvent, ChildHost, ChildRequest, ChildRunner, CommandRequest } from "../../../protocol/runner.js";
 import { execLocally } from "../../runners/shell.js";
 import { effectsAllowedBy } from "../../runners/tools.js";
+import { unlike } from "../../trees/made.js";
 import { idsIn, Packs } from "../../trees/transfer.js";
 import type { Line } from "../line.js";
 import type { Checkout, Checkouts } from "./checkouts.js";
@@ -46,6 +46,8 @@ export class Job {
   private sendingTree = false;
   /** The snapshots that the host has: those of the start, and the last that it was sent. */
   private known: string[][] = [];
+  /** The made files that the host was last told of. */
+  private offered: MadeFile[];
   private packs: Packs | undefined;
   private problem: string | undefined;
   private adoptedAs: string | undefined;
@@ -59,6 +61,7 @@ export class Job {
     const request = order.child ?? order.command;
     if (!request) throw new Error("The order has no step.");
     this.request = request;
+    this.offered = order.made;
     this.uplink = new Uplink(line);
   }
 
@@ -72,11 +75,9 @@ export class Job {
     }
     if (this.hasProcesses) ending.warnings.push(...(await endMarked(this.mark, "a step on a worker")));
     const { checkout, uplink } = this;
-    if (this.wrote) this.sendTree();
+    if (this.wrote) this.sendTree(true);
     await this.uplink.caughtUp();
-    const ignored = (this.wrote && checkout?.taken?.ignored) || [];
-    if (ignored.length > 0)
-      ending.warnings.push(`Later steps will not find ${listed(ignored)}: what git ignores stays on its worker.`);
+    if (this.wrote && checkout) ending.warnings.push(...(await checkout.whatStays().catch(() => [])));
     if (checkout) await this.place.checkouts.release(checkout).catch(() => "the folder is not used again");
     this.giveUpSlot();
     // The host closes the line in place of a reply.
@@ -86,6 +87,10 @@ export class Job {
 
   part(pack: number, offset: number): string | undefined {
     return this.packs?.part(pack, offset);
+  }
+
+  made(pieces: Piece[]): Promise<string[]> | undefined {
+    return this.checkout?.madeFiles.read(this.offered, pieces);
   }
 
   tryPlain(): unknown {
@@ -251,17 +256,21 @@ export class Job {
   }
 
   /** Entries that come together share one look. */
-  private sendTree(): void {
+  private sendTree(last = false): void {
     const { checkout, uplink } = this;
-    if (!checkout || this.sendingTree) return;
+    if (!checkout || (this.sendingTree && !last)) return;
     this.sendingTree = true;
     uplink.holdFor(async () => {
       this.sendingTree = false;
       try {
         const taken = await checkout.look().catch(() => setTimeout(LOOK_AGAIN_MS).then(() => checkout.look()));
-        if (taken.id === this.known.at(-1)?.[0]) return;
-        this.packs = await new Packs().add(checkout.dir, taken, this.known.flat());
-        await uplink.direct("tree", taken.id, this.packs.list);
+        const { made } = checkout;
+        const refs = last ? await checkout.refsSet() : [];
+        const isAlike = made.length === this.offered.length && unlike(made, this.offered).length === 0;
+        if (taken.id === this.known.at(-1)?.[0] && isAlike && refs.length === 0) return;
+        this.offered = made;
+        this.packs = await new Packs().add(checkout.dir, taken, [...this.known.flat(), ...checkout.cache.tips], refs);
+        await uplink.direct("tree", { snapshot: taken.id, packs: this.packs.list, made, refs });
         this.known[1] = idsIn(taken);
       } catch (error) {
         this.problem ??= `its worktree cannot be sent back: ${messageOf(error)}`;

@@ -137,6 +137,7 @@ class Worker implements RunningWorker {
       calls: TO_WORKER,
       handlers: {
         part: (...which) => job?.part(...which),
+        made: (pieces) => job?.made(pieces),
         abort: () => job?.abort(),
         tryPlain: () => job?.tryPlain(),
       },

@@ -9,11 +9,10 @@ import { duration } from "../../../common/text.js";
 import { execLocally } from "../../runners/shell.js";
 import { erase } from "../../trees/erase.js";
 import { fields, plumb } from "../../trees/plumbing.js";
-import { copyFolder } from "../../trees/provide.js";
+import { copyFolder, PACKAGES } from "../../trees/provide.js";
 
 const LOCK_FILE = /(^|\/)([^/]*[.-]lock(b|file|\.json|\.ya?ml)?|npm-shrinkwrap\.json|go\.sum|requirements[^/]*\.txt)$/;
 const MANIFEST = /(^|\/)(package\.json|pyproject\.toml|Cargo\.toml|Gemfile|go\.mod|pom\.xml|composer\.json)$/;
-const PACKAGES = /(^|\/)node_modules$/;
 const SETUP_MS = 30 * 60_000;
 /** For this long, steps that would run a set-up that has failed are told of its failure instead. */
 const FAILED_MS = 30_000;
