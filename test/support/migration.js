@@ -13,7 +13,7 @@ export const HOPELESS = [FILES[4], FILES[17], FILES[30]];
 /** Each adds a line to one file, so the first lands and the other three conflict. */
 export const CLASHING = [FILES[1], FILES[11], FILES[21], FILES[31]];
 export const BRANCH = "use-const";
-const INPUT = `Use const; files: packages/*/src/*.js; branch: ${BRANCH}; test: node check.mjs {file}`;
+export const INPUT = `Use const; files: packages/*/src/*.js; branch: ${BRANCH}; test: node check.mjs {file}`;
 
 /** It finds a file as another package would, and needs the submodule and the secret. */
 const CHECK = `import { readFileSync } from "node:fs";
@@ -58,7 +58,7 @@ function commandFor(file, asked) {
   return `perl -pi -e 's/var /const /' ${file}${note}`;
 }
 
-function migrating({ body: { messages } }) {
+export function migrating({ body: { messages } }) {
   const asked = messages.filter(({ role }) => role === "user").map(textOf);
   const [file] = asked[0].match(/packages\S+\.js/);
   if (asked[0].startsWith("Review"))

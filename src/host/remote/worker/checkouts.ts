@@ -67,7 +67,7 @@ export class Checkout {
   /** It has read this checkout's context files and settings. */
   runner: ChildRunner | undefined;
   /** What the set-up made, and for which key. */
-  products: string[] = [];
+  products: readonly string[] = [];
   key: string | undefined;
   sent: string[] = [];
   /** The ignored files that steps have made: those that travel, and the paths that are too large to. */
@@ -158,8 +158,8 @@ export class Checkout {
   }
 
   async dropProducts(): Promise<void> {
-    for (const path of this.products.splice(0)) await erase(join(this.dir, path));
-    this.key = undefined;
+    for (const path of this.products) await erase(join(this.dir, path));
+    Object.assign(this, { products: [], key: undefined });
   }
 }
 
