@@ -73,11 +73,12 @@ export type PackList = z.infer<typeof packsSchema>;
 const refSchema = z.tuple([text.regex(/^refs\/(stash|(heads|tags|remotes)\/[^\0- ]+)$/), commit]);
 export type Ref = z.infer<typeof refSchema>;
 
-/** Something that a step has made and git ignores: a file, a link, or else a folder. */
+/** Something that a step has made and git ignores: a file, a link, or else a folder. Text that `namesTree` travels with a
+ * zero byte for its tree's folder. */
 const madeSchema = z.object({
   path,
   mode: index,
-  file: z.object({ bytes: index, atMs: z.number(), digest: text }).optional(),
+  file: z.object({ bytes: index, atMs: z.number(), digest: text, namesTree: flag }).optional(),
   link: text.min(1).optional(),
 });
 export type MadeFile = z.infer<typeof madeSchema>;

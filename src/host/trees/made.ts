@@ -19,6 +19,8 @@ export const tooLarge = (paths: string[]) =>
   `Later steps will not find ${listed(paths)}: of what git ignores, ${MOST.bytes / 2 ** 20} MiB in ${MOST.files} files ` +
   "go with a tree, and no repository. Make and use it in one step, or have the workers' --setup make it.";
 
+type Content = Omit<NonNullable<MadeFile["file"]>, "atMs">;
+
 const statOf = (path: string) => attempted(() => lstatSync(path));
 
 /** Those of `files` that `others` do not have alike. */
@@ -63,7 +65,7 @@ export type Contents = Awaited<ReturnType<typeof fetchMade>>;
 
 export class MadeFiles {
   /** By path. A file is read again only when its size or times have changed. */
-  private digests = new Map<string, { stamp: string; digest: string }>();
+  private digests = new Map<string, { stamp: string; content: Content }>();
 
   constructor(private readonly dir: string) {}
 
@@ -84,11 +86,34 @@ export class MadeFiles {
         files.push(each);
         if (!each.file) continue;
         const known = earlier.get(each.path);
-        each.file.digest = known?.stamp === stamp ? known.digest : sha256(await readFile(join(this.dir, each.path)));
-        this.digests.set(each.path, { stamp, digest: each.file.digest });
+        const content = known?.stamp === stamp ? known.content : await this.describe(each.path);
+        Object.assign(each.file, content);
+        this.digests.set(each.path, { stamp, content });
       }
     }
     return { files, left };
+  }
+
+  private async describe(path: string): Promise<Content> {
+    const plain = await readFile(join(this.dir, path));
+    const namesTree = plain.includes(this.dir) && !plain.includes(0);
+    const bytes = namesTree ? this.unplaced(plain) : plain;
+    return { bytes: bytes.length, digest: sha256(bytes), namesTree: namesTree || undefined };
+  }
+
+  /** A script of a virtual environment, say, would otherwise run whichever tree has its old folder. */
+  private unplaced(text: Buffer): Buffer {
+    const named = new RegExp(`${this.dirBytes.replace(/[^\w/]/g, "\\$&")}(?![\\w-])`, "g");
+    return Buffer.from(text.toString("latin1").replace(named, "\0"), "latin1");
+  }
+
+  private placed(parts: Buffer[]): Buffer {
+    return Buffer.from(Buffer.concat(parts).toString("latin1").split("\0").join(this.dirBytes), "latin1");
+  }
+
+  /** Latin-1 keeps every byte of a file, whatever its encoding. */
+  private get dirBytes(): string {
+    return Buffer.from(this.dir).toString("latin1");
   }
 
   private async walk(top: string) {
@@ -125,9 +150,13 @@ export class MadeFiles {
     const texts: string[] = [];
     for (const [n, start] of pieces) {
       const each = offered[n];
-      const stream = each?.file && createReadStream(join(this.dir, each.path), { start, end: start + PART_BYTES - 1 });
+      if (!each?.file) throw new Error("No such file was offered.");
+      const [file, end] = [join(this.dir, each.path), start + PART_BYTES];
+      const piece = each.file.namesTree
+        ? readFile(file).then((text) => this.unplaced(text).subarray(start, end))
+        : buffer(createReadStream(file, { start, end: end - 1 }));
       // A step that is still at work may have deleted it. The next list says so.
-      texts.push((await (stream && buffer(stream).catch(() => undefined)))?.toString("base64") ?? "");
+      texts.push(await piece.then((bytes) => bytes.toString("base64")).catch(() => ""));
     }
     return texts;
   }
@@ -148,8 +177,10 @@ export class MadeFiles {
       const at = await makeWayFor(this.dir, path);
       if (file || link || !statOf(at)?.isDirectory()) await erase(at);
       if (link) await symlink(link, at);
-      else if (file) await writeFile(at, parts, { mode }).then(() => utimes(at, file.atMs / 1000, file.atMs / 1000));
-      else await mkdir(at, { recursive: true });
+      else if (file) {
+        await writeFile(at, file.namesTree ? this.placed(parts) : parts, { mode });
+        await utimes(at, file.atMs / 1000, file.atMs / 1000);
+      } else await mkdir(at, { recursive: true });
       if (!link) await chmod(at, mode & 0o777);
     }
   }

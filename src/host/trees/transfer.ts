@@ -24,8 +24,9 @@ async function packOf(dir: string, tips: string[], known: string[]): Promise<Buf
   const input = known.map((each) => `${each}\n`).join("");
   const here = (await plumb(dir, ["cat-file", "--batch-check"], { input })).match(/^\w+(?= commit )/gm) ?? [];
   // A snapshot does not descend from the one before it, so its files must be named too.
-  const revisions = [...tips, ...here.flatMap((each) => [`^${each}`, `^${each}^{tree}`])];
-  const flags = ["--revs", "--stdout", "--quiet", "--delta-base-offset"];
+  const revisions = [...tips, `${tips[0]}^{tree}`, ...here.flatMap((each) => [`^${each}`, `^${each}^{tree}`])];
+  // A partial clone would otherwise download every file of its history.
+  const flags = ["--missing=allow-promisor", "--revs", "--stdout", "--quiet", "--delta-base-offset"];
   return plumbBytes(dir, ["pack-objects", ...flags], { input: `${revisions.join("\n")}\n` });
 }
 

@@ -64,6 +64,8 @@ export class Checkout {
   taken: Taken | undefined;
   /** The host's tree whose steps have written here, if any have. */
   writtenFor: string | undefined;
+  /** The run that it was filled for. By the next, the project's branches may have moved. */
+  family: string | undefined;
   /** It has read this checkout's context files and settings. */
   runner: ChildRunner | undefined;
   /** What the set-up made, and for which key. */
@@ -190,27 +192,31 @@ export class Checkouts {
 
   async prepare(wanting: Wanting): Promise<Checkout> {
     const { order, tree, ask } = wanting;
-    const { project, snapshot, files } = order;
+    const { family, project, snapshot, files } = order;
     const cache = this.caches.get(project) ?? new Cache(join(this.dir, "caches", project));
     this.caches.set(project, cache);
     // Another tree's step may have changed what git does not see.
     const isOwn = ({ writtenFor = tree }: Checkout) => writtenFor === tree;
-    const isReady = (each: Checkout) => each.taken?.id === snapshot && each.left.length === 0 && isOwn(each);
+    const isReady = (each: Checkout) =>
+      each.taken?.id === snapshot && each.family === family && each.left.length === 0 && isOwn(each);
     const own = this.idle.filter((each) => each.cache === cache);
     const found = own.findLast(isReady) ?? own.findLast(({ writtenFor }) => writtenFor === tree) ?? own[0];
     if (found) this.idle.splice(this.idle.indexOf(found), 1);
     const checkout = found ?? new Checkout(join(this.dir, `tree-${++this.made}`), cache);
     try {
-      const ready = isReady(checkout);
+      const keyOf = async () => this.setup?.keyOf(checkout.dir, project, snapshot);
+      // Its last step may have changed a lock file, and a set-up must find nothing that steps have made.
+      const ready = isReady(checkout) && (!checkout.writtenFor || checkout.key === (await keyOf()));
       if (!ready) {
         const parcel = await cache.fetch(snapshot, ask);
         if (!isOwn(checkout)) await checkout.dropProducts();
         checkout.writtenFor = checkout.products.length > 0 ? checkout.writtenFor : undefined;
+        checkout.family = family;
         // What a step left may be in the way, and a second try starts from nothing.
         await checkout.fill(snapshot, parcel).catch(() => checkout.fill(snapshot, parcel));
       }
       await checkout.addFiles(files);
-      if (!ready || checkout.writtenFor) await this.setUp(checkout, wanting);
+      if (!ready) await this.setUp(checkout, await keyOf(), wanting);
       if (!checkout.taken) {
         const taken = await checkout.look();
         cache.learn([...idsIn(taken).slice(1), ...(taken.head ? [taken.head] : []), snapshot]);
@@ -232,18 +238,14 @@ export class Checkouts {
     for (const { dir } of this.idle.splice(0, this.idle.length - this.slots)) await erase(dir);
   }
 
-  private async setUp(checkout: Checkout, { order, ask, mark, signal }: Wanting): Promise<void> {
-    const { project, snapshot } = order;
+  private async setUp(checkout: Checkout, key: string | undefined, { order, mark, signal }: Wanting): Promise<void> {
     const { dir, cache } = checkout;
-    const key = await this.setup?.keyOf(dir, project, snapshot);
     if (!this.setup || !key || key === checkout.key) return;
     await checkout.dropProducts();
-    // They would pass for what the set-up made, and reach other trees.
-    await checkout.bringMade([], ask);
     checkout.products = await this.setup.provide(dir, key, mark, signal, async () => {
       const after = await checkout.look();
       // What it did to files that git does not ignore would pass for the step's work.
-      await restore(dir, cache.dir, snapshot, after, checkout.note);
+      await restore(dir, cache.dir, order.snapshot, after, checkout.note);
       return after.ignored.map((path) => path.replace(/\/$/, ""));
     });
     Object.assign(checkout, { key, taken: undefined });
