@@ -72,6 +72,9 @@ export class Refusal extends Error {
 /** The worker that had a step has died, or cannot be heard any more. */
 export class WorkerLost extends Error {}
 
+/** Its worker was told to stop, and has handed the child back between two turns. */
+export class WorkerLeft extends WorkerLost {}
+
 export const invalidRequest = (message: string) => new Refusal("invalid_request", message);
 
 /** What is wrong, as the end of a sentence that its catcher begins, and what to do about it, as a sentence of its own. */

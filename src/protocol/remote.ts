@@ -157,8 +157,8 @@ export const TO_HOST = {
   ask: z.tuple([z.array(askedQuestionSchema), text]),
   hook: z.tuple([index, object]),
   output: z.tuple([z.enum(STREAMS), text]),
-  /** Its reply shows that all before it has arrived. */
-  ping: z.tuple([]),
+  /** Its worker is stopping, and all that the child has done came before this. */
+  leave: z.tuple([]),
   done: z.tuple([endingSchema]),
 };
 

@@ -57,7 +57,7 @@ export interface ChildRequest {
   worktree?: string;
   /** For a remote step: the snapshot that its worktree is at, unless something other than a step has changed it. */
   snapshot?: string;
-  /** For a remote child: the attempt, in a run that died, whose child may still be at work on this call. */
+  /** For a remote child: the first attempt at this call, in a run that died. Its child may still be at work. */
   adopt?: string;
   /** For a runner that `takesHooks`: the event of each handler that the host has. Call each through `host.hook`. */
   hooks?: string[];

@@ -8,16 +8,18 @@ import { briefly, connect, PREFIX, type Server } from "./server.js";
 export const BEAT_MS = 1000;
 /** The server drops a listener for which a few megabytes are waiting, so a longer batch waits under a key. */
 const PUBLISHED_CHARS = 2 ** 16;
+const PIECE_BYTES = 2 ** 18;
 const STORED_MS = 120_000;
 /** A connection that has died without a word is made anew after this many beats. */
 const DEAF_BEATS = 20;
 
 const channelOf = (id: string) => `${PREFIX}:to:${id}`;
+const keyOf = (id: string) => `${PREFIX}:${id}`;
 /** An address that all the workers of a queue have. */
 export const everyoneOn = (queue: string) => `workers:${queue}`;
 
 export class Exchange {
-  /** Beats since the server last brought anything. */
+  /** Beats since it last heard itself through the server, which takes both of its connections. */
   deaf = 0;
   onNotice: (notice: Notice, from: string) => void = () => {};
   onBeat = () => {};
@@ -49,6 +51,10 @@ export class Exchange {
   /** Gives how many were listening. A notice is not sent again. */
   notify(to: string, notice: Notice): Promise<number> {
     return this.publish(to, { notice });
+  }
+
+  async isListening(peer: string): Promise<boolean> {
+    return (await this.publish(peer, {})) > 0;
   }
 
   due(line: Line): void {
@@ -86,20 +92,32 @@ export class Exchange {
   private async publish(to: string, batch: Omit<Batch, "from">): Promise<number> {
     const { commands } = this.server;
     if (commands.status !== "ready") return 0;
-    let json = JSON.stringify({ from: this.id, ...batch });
-    if (json.length > PUBLISHED_CHARS) {
-      const stored = randomUUID();
-      commands.set(`${PREFIX}:${stored}`, json, "PX", STORED_MS).catch(() => {});
-      json = JSON.stringify({ from: this.id, stored });
+    const json = JSON.stringify({ from: this.id, ...batch });
+    if (json.length <= PUBLISHED_CHARS) return commands.publish(channelOf(to), json).catch(() => 0);
+    const stored = randomUUID();
+    this.store(keyOf(stored), Buffer.from(json));
+    const listening = await this.publish(to, { stored });
+    if (listening === 0) commands.del(keyOf(stored)).catch(() => {});
+    return listening;
+  }
+
+  /** On a slow link the beats wait behind it, so an empty batch between its pieces shows that this end lives. */
+  private store(key: string, bytes: Buffer): void {
+    for (let at = 0; at < bytes.length; at += PIECE_BYTES) {
+      if (at > 0)
+        for (const peer of new Set([this.id, ...[...this.lines.values()].flatMap(({ peer }) => peer ?? [])]))
+          void this.publish(peer, {});
+      const piece = bytes.subarray(at, at + PIECE_BYTES);
+      for (const sent of [this.server.commands.setrange(key, at, piece), this.server.commands.pexpire(key, STORED_MS)])
+        sent.catch(() => {});
     }
-    return commands.publish(channelOf(to), json).catch(() => 0);
   }
 
   private arrive(json: string): void {
-    this.deaf = 0;
     const batch = read(json);
+    if (batch?.from === this.id) this.deaf = 0;
     if (!batch?.stored && !this.fetching) return this.deliver(batch);
-    const whole = batch?.stored ? this.server.commands.getdel(`${PREFIX}:${batch.stored}`).then(read, () => {}) : batch;
+    const whole = batch?.stored ? this.server.commands.getdel(keyOf(batch.stored)).then(read, () => {}) : batch;
     const fetching = Promise.all([whole, this.fetching]).then(([next]) => {
       if (this.fetching === fetching) this.fetching = undefined;
       if (next) this.deliver(next);
@@ -110,6 +128,7 @@ export class Exchange {
   private deliver(batch: Batch | undefined): void {
     if (!batch) return;
     const { from, frames = [], closed = [], notice } = batch;
+    if (frames.length === 0) for (const line of this.lines.values()) if (line.peer === from) line.quiet = 0;
     for (const frame of frames) {
       const line = this.lines.get(frame.line);
       if (line) line.peer ??= from;

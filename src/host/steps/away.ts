@@ -6,6 +6,8 @@ import type { Attempt, Step } from "./kind.js";
 
 /** A step that loses this many workers with nothing gained may be what kills them. */
 export const MAX_LOSSES = 3;
+export const lostTooMany = ({ message }: Error) =>
+  `${message} This step has now lost ${MAX_LOSSES} workers, and may be what kills them. Resume the run to try it again.`;
 
 const turns = new WeakMap<SharedTree, Gate>();
 

@@ -25,6 +25,8 @@ export type Mark =
   | { submitted: Submission }
   /** The tree that is the call's own. */
   | { worktree: Worktree }
+  /** The earlier attempt by whose id workers know its child. */
+  | { knownAs: string }
   /** The last line of a call that has answered in a named session. */
   | { said: Exchange }
   /** It has failed, and must not go on. */

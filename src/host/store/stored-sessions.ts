@@ -32,6 +32,7 @@ export interface StoredSession {
   /** The last of the submissions is of the last turn. */
   judged: boolean;
   worktree?: Worktree;
+  knownAs?: string;
   said?: Exchange;
   resumable: boolean;
 }
@@ -113,7 +114,7 @@ class LogIndex {
   }
 }
 
-const UNUSED = { turns: 0, costUsd: 0, judged: false, worktree: undefined, said: undefined };
+const UNUSED = { turns: 0, costUsd: 0, judged: false, worktree: undefined, knownAs: undefined, said: undefined };
 
 const costOf = (entry: object) => Number(fieldsOf(fieldsOf(fieldsOf(fieldsOf(entry).message).usage).cost).total) || 0;
 

@@ -1,7 +1,7 @@
 // One step on one worker, as the host sees it: from its ticket to its end, or to the loss of that worker.
 import { randomUUID } from "node:crypto";
 import { Pending, whenAborted } from "../../../common/async.js";
-import { WorkerLost } from "../../../common/errors.js";
+import { WorkerLeft, WorkerLost } from "../../../common/errors.js";
 import { oneLine } from "../../../common/text.js";
 import { type Handlers, type Order, type StepEnding, TO_HOST } from "../../../protocol/remote.js";
 import type { Taken } from "../../trees/take.js";
@@ -19,6 +19,8 @@ export interface Placing {
   taken: Taken;
   order: Order;
   signal: AbortSignal;
+  /** If its worker is lost, it goes on from its tree as that then is. Otherwise it starts again, on the tree that it found. */
+  goesOn: boolean;
   handlers: Handlers<typeof TO_HOST>;
   /** The worker that has this attempt's child, from a host that died. */
   adopt?: { worker: string; attemptId: string };
@@ -28,7 +30,7 @@ export class Placement {
   readonly line: Line;
   /** Its name, once one has spoken. */
   worker: string | undefined;
-  /** Gives nothing for a step that was aborted, and for a child that its worker does not hand over. */
+  /** Gives nothing for a step that was aborted, and for one that its worker gave back or did not hand over. */
   readonly ended: Promise<StepEnding | undefined>;
   private settle: (outcome?: StepEnding | Error) => void = () => {};
   private started = false;
@@ -48,7 +50,8 @@ export class Placement {
     const { signal, adopt, taken } = placing;
     const id = randomUUID();
     this.at = taken.id;
-    const onClose = (problem?: string) => this.lose(problem ?? "it has stopped");
+    const onClose = (problem?: string) =>
+      problem || this.started ? this.lose(this.lost(problem ?? "it has stopped")) : this.settle();
     this.line = exchange.line(id, undefined, { calls: TO_HOST, handlers: this.handlers(), onClose });
     const outcome = new Promise<StepEnding | Error | undefined>((resolve) => {
       this.settle = (given) => {
@@ -68,8 +71,9 @@ export class Placement {
       unlisten();
       tickets.withdraw(id);
       await this.arriving.drained();
-      if (given instanceof Error) throw given;
-      return given;
+      if (!(given instanceof Error)) return given;
+      if (!placing.goesOn && this.at !== taken.id) await trees.follow(placing.dir, this.at, taken.id);
+      throw given;
     });
   }
 
@@ -81,13 +85,17 @@ export class Placement {
       if (line.quiet + deaf > PATIENCE.stopHeard || this.beats - abortedAt > PATIENCE.stop) this.settle();
     } else if (!line.peer) {
       if (placing.adopt && line.quiet > PATIENCE.adoption) this.settle();
-    } else if (line.quiet > silentBeats) this.lose(`it was silent for ${silentBeats} s`);
+    } else if (line.quiet > silentBeats) this.lose(this.lost(`it was silent for ${silentBeats} s`));
   }
 
-  private lose(why: string): void {
+  private lost(why: string): WorkerLost {
+    return new WorkerLost(`The worker ${this.worker ?? ""} was lost: ${oneLine(why, 300)}.`);
+  }
+
+  private lose(error: WorkerLost): void {
     const { signal, adopt } = this.placing;
     if (signal.aborted || (adopt && !this.started)) this.settle();
-    else this.settle(new WorkerLost(`The worker ${this.worker ?? ""} was lost: ${oneLine(why, 300)}.`));
+    else this.settle(error);
   }
 
   private handlers(): Handlers<typeof TO_HOST> {
@@ -113,12 +121,13 @@ export class Placement {
       tree: async (snapshot, packs) => {
         await unpack(trees.root, packs, (...which) => this.line.call("part", ...which));
         if (!this.line.isOpen) return;
-        const following = trees.follow(dir, this.at, snapshot);
+        const following = trees.follow(dir, this.at, snapshot).then(() => {
+          this.at = snapshot;
+        });
         this.arriving.add(following.catch(() => "its worker is told"));
         await following;
-        this.at = snapshot;
       },
-      ping() {},
+      leave: () => this.lose(new WorkerLeft(`The worker ${this.worker} is stopping.`)),
       done: (ending) => this.settle(ending),
     };
   }

@@ -182,7 +182,8 @@ class Remote implements RemoteRunner {
     const where = () => this.placements.get(attemptId)?.worker;
     const handlers = { ...handlersFor(where), hook: lent?.call };
     const place = (adopt?: { worker: string; attemptId: string }) => {
-      const placement = new Placement(exchange, tickets, trees, { dir, taken, order, signal, handlers, adopt });
+      const goesOn = this.continues && !!work.child;
+      const placement = new Placement(exchange, tickets, trees, { dir, taken, order, signal, goesOn, handlers, adopt });
       this.placements.set(attemptId, placement);
       return placement.ended;
     };
@@ -191,7 +192,7 @@ class Remote implements RemoteRunner {
       const worker = this.orphans.get(orphan);
       this.orphans.delete(orphan);
       let ending = worker ? await place({ worker, attemptId: orphan }) : undefined;
-      if (!ending && !signal.aborted) ending = await place();
+      while (!ending && !signal.aborted) ending = await place();
       for (const warning of ending?.warnings ?? []) listener?.warn(oneLine(warning, 1000));
       if (ending?.problem !== undefined) throw new Error(`On the worker ${where()}: ${oneLine(ending.problem, 2000)}`);
       return ending;

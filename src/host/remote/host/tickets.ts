@@ -11,7 +11,7 @@ const MISSING_BEATS = 3;
 
 export class Tickets {
   /** By line. */
-  private readonly waiting = new Map<string, { jobId: string; missing: number }>();
+  private readonly waiting = new Map<string, { jobId: string; missing: number; again: boolean }>();
   /** Those that were given up, until they are known to be gone. A dead worker's lock can keep one for a few seconds. */
   private readonly stale = new Set<string>();
   private readonly queue: Queue;
@@ -30,9 +30,9 @@ export class Tickets {
     return this.waiting.size;
   }
 
-  add(line: string): void {
+  add(line: string, again = false): void {
     const jobId = randomUUID();
-    this.waiting.set(line, { jobId, missing: 0 });
+    this.waiting.set(line, { jobId, missing: 0, again });
     this.queue
       .add("step", { line, host: this.exchange.id }, { jobId, removeOnComplete: true })
       .catch(
@@ -40,14 +40,16 @@ export class Tickets {
       );
   }
 
+  /** Where a line has had two tickets, its worker may have come with the first. */
   taken(line: string): void {
+    if (this.waiting.get(line)?.again) this.withdraw(line);
     this.waiting.delete(line);
   }
 
   withdraw(line: string): void {
     const ticket = this.waiting.get(line);
     if (ticket) this.stale.add(ticket.jobId);
-    this.taken(line);
+    this.waiting.delete(line);
   }
 
   /** Call it at each beat. */
@@ -60,7 +62,7 @@ export class Tickets {
       for (const [line, ticket] of [...this.waiting]) {
         if (queued.has(ticket.jobId) || ++ticket.missing < MISSING_BEATS) continue;
         this.withdraw(line);
-        this.add(line);
+        this.add(line, true);
       }
     } catch {
       // The next beat tries again.

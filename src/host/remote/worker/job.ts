@@ -46,9 +46,10 @@ export class Job {
   private sendingTree = false;
   /** The snapshots that the host has: those of the start, and the last that it was sent. */
   private known: string[][] = [];
+  /** The last that was on its way. */
+  private offered: string | undefined;
   private packs: Packs | undefined;
   private problem: string | undefined;
-  private adoptedAs: string | undefined;
 
   /** It is given a slot. */
   constructor(
@@ -103,15 +104,15 @@ export class Job {
     this.uplink.close();
   }
 
-  /** Takes a resume as its host, if that asks for the same child and has the start of its session. */
+  /** Takes a resume as its host, if that asks for the same child and has the start of its session and its tree. */
   adopt(line: Line, { child, snapshot }: Order): boolean {
     const own = this.order.child;
     const kindOf = (request: ChildRequest) => JSON.stringify([request.model, request.hooks, request.worktree]);
     if (!child || !own || kindOf(child) !== kindOf(own)) return false;
     const from = this.uplink.placeAfter(child.entries ?? [], own.entries ?? []);
-    if (from === undefined || (from === 0 && snapshot !== this.order.snapshot && !this.wrote)) return false;
+    // What a person has changed in the host's folder would be overwritten.
+    if (from === undefined || ![this.known.at(-1)?.[0], this.offered].includes(snapshot)) return false;
     this.uplink.moveTo(line, from);
-    this.adoptedAs = child.attemptId;
     return true;
   }
 
@@ -119,19 +120,16 @@ export class Job {
     return this.started && this.order.child !== undefined && !this.stopper.signal.aborted;
   }
 
-  /** Its child is held up by the host, between two turns. */
-  get isWaiting(): boolean {
-    return this.waited !== undefined;
-  }
-
-  /** The attempt that its present host knows it as. */
+  /** The first attempt at its call, so that a resume finds it however many died before they had taken it up. */
   get attemptId(): string {
-    return this.adoptedAs ?? this.request.attemptId;
+    return this.order.child?.adopt ?? this.request.attemptId;
   }
 
   /** A child that waits for its host needs no machine. If it kept its slot, it could be waiting for a step that needs one. */
   beat(): void {
-    if (this.waited !== undefined && ++this.waited > 1) this.giveUpSlot();
+    if (this.waited === undefined || ++this.waited < 2) return;
+    this.giveUpSlot();
+    if (this.leaving) void this.leave();
   }
 
   giveUpSlot(): void {
@@ -175,7 +173,6 @@ export class Job {
       emit: (event) => this.emit(event, host, runner),
       beforeTurn: async (aside = false) => {
         if (!aside) this.writes = false;
-        if (this.leaving) return ask(undefined, "ping").then(() => this.drop());
         await this.mayWait(ask(undefined, "beforeTurn", aside));
       },
       steering: (heard, last = false) => ask([], "steering", heard, last),
@@ -233,8 +230,14 @@ export class Job {
       return await reply;
     } finally {
       this.waited = undefined;
-      if (!this.hasSlot && !this.stopper.signal.aborted) await this.regainSlot();
+      if (!this.hasSlot && !this.leaving && !this.stopper.signal.aborted) await this.regainSlot();
+      if (this.leaving) await this.leave();
     }
+  }
+
+  /** The host closes the line in place of a reply. */
+  private async leave(): Promise<void> {
+    if (!this.stopper.signal.aborted) await this.uplink.call("leave").catch(() => {});
   }
 
   private regainSlot(): Promise<void> {
@@ -261,6 +264,7 @@ export class Job {
         const taken = await checkout.look().catch(() => setTimeout(LOOK_AGAIN_MS).then(() => checkout.look()));
         if (taken.id === this.known.at(-1)?.[0]) return;
         this.packs = await new Packs().add(checkout.dir, taken, this.known.flat());
+        this.offered = taken.id;
         await uplink.direct("tree", taken.id, this.packs.list);
         this.known[1] = idsIn(taken);
       } catch (error) {

@@ -29,8 +29,8 @@ import { Checkouts } from "./checkouts.js";
 import { type Connect, Job, type Workplace } from "./job.js";
 
 const KEEP_MS = 24 * 3_600_000;
-/** Beats of a host's silence: until a ticket is dropped, until a step gives up its slot, and until a command is ended. */
-const SILENT_BEATS = { ticket: 2, slot: 10, command: 600 };
+/** Beats of a host's silence: until a step gives up its slot, or is given back if it has not begun, and until a command is ended. */
+const SILENT_BEATS = { slot: 10, command: 600 };
 /** A ticket is finished as soon as it is taken: a step's own line shows that it lives, even after the server is emptied. */
 const LOCK_MS = 3000;
 
@@ -103,7 +103,7 @@ class Worker implements RunningWorker {
     for (const line of this.greetings) line.end();
     for (const job of this.jobs) {
       job.leaving = true;
-      if (now || !job.started || job.isWaiting) job.drop();
+      if (now || !job.started) job.drop();
     }
     return this.done;
   }
@@ -143,6 +143,8 @@ class Worker implements RunningWorker {
       onClose: () => (job ? job.drop() : closed()),
     });
     this.greetings.add(line);
+    // A host that has died may have left hundreds of tickets.
+    void this.exchange.isListening(host).then((is) => is || !this.greetings.has(line) || line.end());
     const reply = await new Promise((resolve) => {
       closed = () => resolve(undefined);
       line.call("hello", this.name).then(resolve, closed);
@@ -205,7 +207,7 @@ class Worker implements RunningWorker {
 
   private beat(): void {
     const { keepMs = KEEP_MS } = this.serving;
-    for (const line of this.greetings) if (line.quiet > SILENT_BEATS.ticket) line.end();
+    for (const line of this.greetings) if (line.quiet > SILENT_BEATS.slot) line.end();
     for (const job of this.jobs) {
       const { quiet } = job.uplink.line;
       const patience = job.started

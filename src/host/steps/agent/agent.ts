@@ -24,6 +24,7 @@ import { type Start, startOf, unfinishedOf } from "./going-on.js";
 import type { Personas } from "./personas.js";
 import { requestOf } from "./request.js";
 import { assertSchema, shapeOf } from "./shaped.js";
+import { Starts } from "./starts.js";
 
 export class Agents implements Kind {
   readonly calls = true;
@@ -168,9 +169,8 @@ export class Agents implements Kind {
       if (attempt.failure) return { ...without(), worktree };
       if (ownTree) logTree(ownTree.facts);
       const request = requestOf(run, call, setup, attempt, worktree, this.scripted.next(options.label, attempt.branch));
-      const left = await runChild(
-        new Child(run, call, setup, attempt, permit, { request, worktree, putBack, session, from }),
-      );
+      const child = new Child(run, call, setup, attempt, permit, { request, worktree, session });
+      const left = await runChild(new Starts(child, from, putBack));
       return Object.assign(endOf(call, attempt, run.budgets.stop, left), { worktree });
     } finally {
       // An attempt that never started leaves things as it found them.

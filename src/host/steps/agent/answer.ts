@@ -13,6 +13,7 @@ import type { Call } from "./call.js";
 import type { Child } from "./child.js";
 import { weighEvidence } from "./persona-file.js";
 import type { ShapedAnswer } from "./shaped.js";
+import type { Starts } from "./starts.js";
 
 /** Failures of the model itself, which a report describes instead of throwing. */
 const REPORTED = ["provider-error", "empty-answer", "tool-loop"];
@@ -46,22 +47,23 @@ function logExchange({ session, request, call, attempt }: Child, facts: CallFact
 }
 
 /** Starts a child, and saves its files. It rejects only if evidence cannot be written. */
-export async function runChild(child: Child): Promise<ChildEnd> {
+export async function runChild(starts: Starts): Promise<ChildEnd> {
+  const { child } = starts;
   const { call, setup, attempt, request, session } = child;
   const { script, name, fields, round } = call;
   const { runner } = setup;
   const { callId, displayName, prompt, cwd, model = runner.model } = request;
   const started = { model, round, displayName, worktreePath: request.worktree };
-  const { unfinished } = child.from;
+  const { unfinished } = starts.from;
   const goneOn = unfinished && { ...started, goesOnFrom: unfinished.attemptId, afterTurn: unfinished.turns };
   attempt.start(goneOn ?? started, runner.reportsTools);
   const startedAt = performance.now();
-  const result = await child.run();
+  const result = await starts.run();
   if (!runner.reportsTools && child.toolCalls === 0) attempt.did(effectsAllowedBy(result.tools));
   const durationMs = Math.round(performance.now() - startedAt);
   const { failure } = attempt;
   const { shaped } = child;
-  const inSession = call.options.session !== undefined || child.from.followed !== undefined;
+  const inSession = call.options.session !== undefined || starts.from.followed !== undefined;
   const text = nonBlank(result.text) ?? shaped?.text;
   const executedModel = result.answeredBy ?? result.model;
   const evidence = setup.persona && weighEvidence(setup.persona, [...child.toolsUsed], result.text);
@@ -94,7 +96,7 @@ export async function runChild(child: Child): Promise<ChildEnd> {
     },
   };
   const answer = shaped?.accepted && !failure ? JSON.stringify(shaped.accepted.value) : text;
-  const canGoOn = failure && child.leave(failure);
+  const canGoOn = failure && starts.leave(failure);
   if (inSession && !canGoOn) logExchange(child, facts, answer);
   if (inSession || failure) session.flush();
   const { transcript, html } = result;

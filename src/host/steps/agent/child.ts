@@ -1,61 +1,43 @@
 // One running child: the host's side of the runner's seam, and the limits of its call.
-import { afterAwake } from "../../../common/clock.js";
-import { type FailureCause, messageOf, storageProblem, WorkerLost } from "../../../common/errors.js";
-import { count, nonBlank, oneLine, redact } from "../../../common/text.js";
-import { check } from "../../../common/validate.js";
+import { Pending } from "../../../common/async.js";
+import { type FailureCause, storageProblem } from "../../../common/errors.js";
+import { count } from "../../../common/text.js";
 import type { Question } from "../../../model/handoff.js";
 import { type Entry, noteOf } from "../../../model/journal.js";
 import { RERUN } from "../../../model/record.js";
-import { addUsage, type CallFailure, failedWith, NO_USAGE, type Usage } from "../../../model/result.js";
+import { addUsage, failedWith, NO_USAGE, type Usage } from "../../../model/result.js";
 import type { Worktree } from "../../../model/worktree.js";
 import type { Response } from "../../../protocol/control.js";
-import {
-  type ChildEvent,
-  type ChildHost,
-  type ChildRequest,
-  type ChildResult,
-  childResultSchema,
-  type Fault,
-  type Submission,
-  type ToolUse,
-  type Verdict,
+import type {
+  ChildEvent,
+  ChildHost,
+  ChildRequest,
+  Fault,
+  Submission,
+  ToolUse,
+  Verdict,
 } from "../../../protocol/runner.js";
 import type { RunContext } from "../../context/run.js";
 import type { Permit } from "../../limits/admission.js";
 import { type Recovering, Recovery } from "../../limits/recovery.js";
 import { effectsOfTool } from "../../runners/tools.js";
 import { askDraft, type Mark, type Session, type StoredSession } from "../../store/writer.js";
-import { MAX_LOSSES } from "../away.js";
 import type { Attempt } from "../kind.js";
 import type { Call, ChildSetup } from "./call.js";
-import {
-  byOperator,
-  earlierFields,
-  freshStart,
-  mayRefuseSession,
-  type Start,
-  warnAfresh,
-  wasCutShort,
-} from "./going-on.js";
 import { ShapedAnswer, storable } from "./shaped.js";
 import { Timeout } from "./timeout.js";
 
-/** Where a child works, and what it starts from. */
+/** Where a child works. */
 interface Place {
   request: ChildRequest;
   worktree: Worktree | undefined;
-  /** Undoes in its worktree the work that it was to go on with. */
-  putBack(): Promise<void> | undefined;
   session: Session;
-  from: Start;
 }
 
 export class Child implements ChildHost, Recovering {
   readonly request: ChildRequest;
   readonly worktree: Worktree | undefined;
-  private readonly putBack: () => Promise<void> | undefined;
   readonly session: Session;
-  from: Start;
   shaped: ShapedAnswer | undefined;
   toolsUsed = new Set<string>();
   readonly failedBefore: boolean;
@@ -66,22 +48,22 @@ export class Child implements ChildHost, Recovering {
   private asks = 0;
   /** The verdict on the last turn of the attempt that it goes on from, until it takes another. */
   private judged: Verdict | undefined;
-  /** The attempt that it could not go on from. */
-  private refused: string | undefined;
+  /** The questions of this turn. A child that has moved to another worker asks them again, and a person is asked once. */
+  private readonly asked = new Map<string, Promise<Response[]>>();
+  private readonly waits = new Pending();
   readonly recovery: Recovery;
   /** A child that was given up on may still report; its evidence is closed by then. */
   private ended = false;
   /** It has asked for the last time what it was told, and takes no other turn unless its answer is refused. */
   private answering = false;
   private readonly timeout: Timeout;
-  private abandon = () => {};
 
   constructor(
-    private readonly context: RunContext,
+    readonly context: RunContext,
     readonly call: Call,
     readonly setup: ChildSetup,
     readonly attempt: Attempt,
-    private readonly permit: Permit,
+    readonly permit: Permit,
     place: Place,
   ) {
     const { runner } = setup;
@@ -96,159 +78,59 @@ export class Child implements ChildHost, Recovering {
     };
     this.request = place.request;
     this.worktree = place.worktree;
-    this.putBack = place.putBack;
     this.session = place.session;
-    this.from = place.from;
     this.failedBefore = rerunReason === RERUN.failed || rerunReason === RERUN.excused;
     this.tryPlain = runner.tryPlain?.bind(runner, this.request.attemptId);
     this.recovery = new Recovery(permit, rules, this);
     this.timeout = new Timeout(context.clock, setup.limits.timeoutMs, attempt);
     attempt.whyNotSteered = () =>
       this.answering ? "it is handing in its answer" : this.isOutOfTurns && "it has no turn left";
-    this.begin();
     call.script.evidence.sessions.running.set(attempt.id, this.session);
   }
 
-  /** Whether the child failed is then its attempt's `failure`. */
-  async run(): Promise<ChildResult> {
-    const { attempt } = this;
-    let cancelGrace = () => {};
-    attempt.onAbort(() => {
-      cancelGrace = afterAwake(attempt.graceMs, this.abandon);
-    });
-    if (!this.setup.runner.queues) this.started();
-    try {
-      const result = await (this.from.unfinished ? this.goOn(this.from.unfinished) : this.startUntilOver());
-      if (result.error === undefined && this.recovers) this.permit.answered();
-      attempt.decide(this.judge(result));
-      return result;
-    } catch (error) {
-      attempt.decide(
-        failedWith(error instanceof WorkerLost ? "worker-lost" : "prompt-not-dispatched", messageOf(error)),
-      );
-      return {};
-    } finally {
-      this.ended = true;
-      this.timeout.end();
-      cancelGrace();
-      this.call.script.evidence.sessions.running.delete(attempt.id);
-    }
-  }
-
-  /** Whether a resume may take up the work of a child that has failed. The log is told, as a kill may keep it from the record. */
-  leave(failure: CallFailure): boolean {
-    const { session, refused } = this;
-    if (!this.continues) return false;
-    // A fresh start did no better, so the stored session was not at fault.
-    const blameless = refused !== undefined && session.turns === 0 && !byOperator(failure);
-    const canGoOn = blameless || (session.turns > 0 && wasCutShort(failure, this.recovery.fault));
-    if (blameless) session.leadTo(refused);
-    else if (!canGoOn) session.mark({ over: true });
-    return canGoOn;
+  /** Nothing that its runner still reports is taken. */
+  end(): void {
+    this.ended = true;
+    this.timeout.end();
+    this.call.script.evidence.sessions.running.delete(this.attempt.id);
   }
 
   private get isOutOfTurns(): boolean {
     return this.turns >= (this.setup.limits.maxTurns ?? Number.POSITIVE_INFINITY);
   }
 
-  private get continues(): boolean {
+  get continues(): boolean {
     return this.setup.runner.continues ?? false;
   }
 
-  /** Sets the session and the counts to where it starts from. */
-  private begin(): void {
-    const { unfinished, followed } = this.from;
-    this.attempt.earlierCostUsd = unfinished?.costUsd;
-    this.countFrom(unfinished);
-    this.session.begin(unfinished ?? followed, followed !== undefined, this.continues);
-    this.session.flush();
-  }
-
-  private countFrom(unfinished: StoredSession | undefined): void {
+  /** Sets the counts to those of the work that it goes on with. */
+  countFrom(unfinished: StoredSession | undefined): void {
     const { shape, scripted } = this.request;
     this.turns = unfinished?.turns ?? 0;
     this.toolCalls = unfinished?.tools.length ?? 0;
     this.toolsUsed = new Set(unfinished?.tools);
     this.shaped = shape && new ShapedAnswer(shape, this.attempt, this.setup.runner.rehearsal && !scripted);
+    this.judged = undefined;
   }
 
-  /** A stored session that its provider refuses, or that the runner cannot open, gives way to a fresh start. */
-  private async goOn({ turns, attemptId }: StoredSession): Promise<ChildResult> {
-    const { attempt, session } = this;
-    const stuck = () => !attempt.failure && session.turns === turns;
-    let problem: string;
-    try {
-      const result = await this.startUntilOver();
-      if (result.error === undefined || !stuck() || !mayRefuseSession(this.recovery.fault)) return result;
-      problem = `the provider refuses its stored session (${redact(oneLine(result.error, 200))})`;
-    } catch (error) {
-      if (!stuck() || error instanceof WorkerLost) throw error;
-      problem = messageOf(error);
-    }
-    warnAfresh(attempt.step, this.call.name, problem);
-    await this.putBack();
-    this.from = await freshStart(attempt.step);
-    this.refused = attemptId;
-    this.begin();
-    return this.startUntilOver();
-  }
-
-  /** A child whose runner tells nothing of its faults is started again after an outage. */
-  private async startUntilOver(): Promise<ChildResult> {
-    let result = await this.start();
-    while (result.error !== undefined && !result.looped && this.recovers) {
-      if (!(await this.recovery.endedWith(result.error))) break;
-      this.begin();
-      result = await this.start();
-    }
-    return result;
-  }
-
-  /** A child whose worker is lost goes on from its last stored turn. */
-  private async start(): Promise<ChildResult> {
-    const { session, attempt, call } = this;
-    let { from } = this;
-    this.from = { ...from, adopt: undefined };
-    for (let losses = 1; ; losses++) {
-      const { turns } = session;
-      try {
-        return await this.startFrom(from);
-      } catch (error) {
-        if (session.turns > turns) losses = 0;
-        if (!(error instanceof WorkerLost) || losses >= MAX_LOSSES) throw error;
-      }
-      from = this.from;
-      if (session.turns === 0 || !this.continues) this.begin();
-      else {
-        session.flush();
-        from = { unfinished: await call.script.evidence.sessions.stored.load(attempt.origin) };
-        this.countFrom(from.unfinished);
-      }
-    }
-  }
-
-  private async startFrom(from: Start): Promise<ChildResult> {
-    const { attempt, shaped } = this;
+  /** Gives the verdict on the last submission of that work. */
+  async judgeAgain({ submissions, judged }: StoredSession): Promise<Verdict | undefined> {
     let verdict: Verdict | undefined;
-    for (const submission of from.unfinished?.submissions ?? []) verdict = await shaped?.submit(submission);
-    this.judged = from.unfinished?.judged ? verdict : undefined;
-    if (shaped?.failure) attempt.abort(shaped.failure);
-    const earlier = from.unfinished ?? from.followed;
-    const adopt = this.setup.runner === this.context.launch.remote ? from.adopt : undefined;
-    const request =
-      (earlier ?? adopt) ? { ...this.request, ...earlierFields(from, this.continues, verdict), adopt } : this.request;
-    this.permit.sending();
-    const given = await new Promise<unknown>((resolve, reject) => {
-      this.abandon = () => resolve({ warnings: ["The child did not stop when it was aborted."] });
-      // Whoever heard of its `agent_start` may have stopped the run, or skipped the call.
-      if (attempt.failure) resolve({});
-      else Promise.resolve(this.setup.runner.run(request, attempt.signal, this)).then(resolve, reject);
-    });
-    return check(childResultSchema, given, (problem) => new Error(`The runner's result is not valid: ${problem}.`));
+    for (const submission of submissions) verdict = await this.shaped?.submit(submission);
+    this.judged = judged ? verdict : undefined;
+    if (this.shaped?.failure) this.attempt.abort(this.shaped.failure);
+    return verdict;
+  }
+
+  /** Its worker is lost. Resolves once the waits that it had begun are over, since a permit takes one at a time. */
+  async unplace(): Promise<void> {
+    this.session.streaming = [];
+    await this.waits.drained();
+    this.timeout.stop();
   }
 
   /** What a rehearsal's author has scripted says nothing about a provider. */
-  private get recovers(): boolean {
+  get recovers(): boolean {
     return !this.request.scripted && !this.attempt.decided;
   }
 
@@ -258,10 +140,15 @@ export class Child implements ChildHost, Recovering {
     this.timeout.begin();
   }
 
-  async beforeTurn(aside = false): Promise<void> {
+  beforeTurn(aside = false): Promise<void> {
+    return this.waitFor(this.admitTurn(aside));
+  }
+
+  private async admitTurn(aside: boolean): Promise<void> {
     const { attempt, permit } = this;
     const { budgets, holds, admission } = this.context;
     this.judged = undefined;
+    this.asked.clear();
     if (!aside) this.answering = false;
     if (!aside && this.isOutOfTurns) {
       this.fail("assistant-turn-budget", `The child needed more than ${count(this.turns, "turn")}. Raise maxTurns.`);
@@ -306,10 +193,14 @@ export class Child implements ChildHost, Recovering {
     if (usage) this.emit({ type: "spend", usage }, true);
   }
 
-  async onFault(fault: Fault): Promise<boolean> {
+  onFault(fault: Fault): Promise<boolean> {
+    return this.waitFor(this.recover(fault));
+  }
+
+  private async recover(fault: Fault): Promise<boolean> {
     this.session.streaming = [];
     const again = this.recovers && (await this.recovery.recover(fault));
-    if (again) await this.beforeTurn(true);
+    if (again) await this.admitTurn(true);
     return again;
   }
 
@@ -350,7 +241,14 @@ export class Child implements ChildHost, Recovering {
     return verdict;
   }
 
-  async ask(questions: Question[], toolCallId: string): Promise<Response[]> {
+  ask(questions: Question[], toolCallId: string): Promise<Response[]> {
+    const key = JSON.stringify([toolCallId, questions]);
+    const responses = this.asked.get(key) ?? this.askOperator(questions, toolCallId);
+    if (this.worker) this.asked.set(key, responses);
+    return responses;
+  }
+
+  private async askOperator(questions: Question[], toolCallId: string): Promise<Response[]> {
     const { context, attempt, request } = this;
     const { script, name, fields } = this.call;
     const { signal, id: callId } = attempt;
@@ -399,16 +297,8 @@ export class Child implements ChildHost, Recovering {
     this.attempt.abort(failedWith(cause, message));
   }
 
-  private judge({ error, looped, text, model }: ChildResult): CallFailure | undefined {
-    const { request, shaped } = this;
-    if (error !== undefined) return failedWith(looped ? "tool-loop" : "provider-error", error);
-    if (request.model !== undefined && model !== undefined && model !== request.model) {
-      return failedWith("unclassified", `The call asked for ${request.model}, but its session ran ${model}.`);
-    }
-    if (!shaped)
-      return nonBlank(text) ? undefined : failedWith("empty-answer", "The child finished without an answer.");
-    return shaped.accepted
-      ? undefined
-      : failedWith("output-contract-unavailable", "The runner submitted no value for a choice or schema call.");
+  private waitFor<T>(wait: Promise<T>): Promise<T> {
+    if (this.worker) this.waits.add(wait.catch(() => "its caller is told"));
+    return wait;
   }
 }

@@ -18,7 +18,7 @@ export interface Start {
   followed?: StoredSession;
   /** The earlier attempt's own tree. One that had finished no turn leaves only this. */
   worktree?: Worktree;
-  /** The earlier attempt, where its work is as it left it. A worker may have got further with that. */
+  /** What workers know the child as, where its work is as it left it. One of them may have got further with that. */
   adopt?: string;
 }
 
@@ -45,15 +45,15 @@ export async function unfinishedOf(step: Step): Promise<Start & { problem?: stri
   if (goesOnFrom === undefined) return {};
   try {
     const stored = await script.evidence.sessions.stored.load(goesOnFrom);
-    const { worktree, resumable, turns } = stored;
+    const { worktree, resumable, turns, knownAs: adopt = goesOnFrom } = stored;
     if (!resumable || stored.follows !== follows) return {};
     const gone = worktree && !worktree.removed && !isOnDisk(script.launch.project.root, worktree);
-    if (turns === 0) return gone ? {} : { worktree, adopt: goesOnFrom };
+    if (turns === 0) return gone ? {} : { worktree, adopt };
     if (script.worktrees.of(step)?.holdsWorkOf(step) === false) return { problem: "its worktree was put back" };
     if (gone) return { problem: "its worktree is gone" };
     const original = originalNamedBy(stored, script.launch);
     if (original) return { problem: `its conversation names ${original}, of which this project is a copy` };
-    return { unfinished: stored, worktree, adopt: goesOnFrom };
+    return { unfinished: stored, worktree, adopt };
   } catch (error) {
     return { problem: messageOf(error) };
   }

@@ -7,27 +7,34 @@ import type { Attempt } from "../kind.js";
 export class Timeout {
   /** Disarms it, and returns how much of it is left. */
   private disarm: (() => number) | undefined;
-  private begun = false;
+  /** What is left of it while it does not count. */
+  private leftMs: number | undefined;
   private ended = false;
 
   constructor(
     private readonly clock: Clock,
     private readonly limitMs: number | undefined,
     private readonly attempt: Attempt,
-  ) {}
+  ) {
+    this.leftMs = limitMs;
+  }
 
-  /** Only the first call counts. */
+  /** Counts from now on, unless it does already. */
   begin(): void {
-    if (!this.begun) this.arm(this.limitMs);
-    this.begun = true;
+    if (!this.disarm) this.arm(this.leftMs);
+  }
+
+  stop(): void {
+    this.leftMs = this.disarm?.() ?? this.leftMs;
+    this.disarm = undefined;
   }
 
   /** Does not count the time that `wait` takes. */
   async except<T>(wait: () => Promise<T>): Promise<T> {
-    const leftMs = this.disarm?.();
-    this.disarm = undefined;
+    const counted = this.disarm !== undefined;
+    this.stop();
     const result = await wait();
-    this.arm(leftMs);
+    if (counted) this.begin();
     return result;
   }
 

@@ -14,7 +14,7 @@ import type { CommandHost, CommandRequest, Exec } from "../../../protocol/runner
 import type { RunContext } from "../../context/run.js";
 import type { Answers } from "../../runners/rehearsal.js";
 import { execLocally } from "../../runners/shell.js";
-import { awaitTurn, MAX_LOSSES, snapshotFor } from "../away.js";
+import { awaitTurn, lostTooMany, MAX_LOSSES, snapshotFor } from "../away.js";
 import { confined, placeIn, treeOf } from "../folders.js";
 import type { Attempt, Ended, Kind, Replayed, Step, Work } from "../kind.js";
 import { type Command, readCommand } from "./command.js";
@@ -42,10 +42,10 @@ export class Commands implements Kind {
 
   prepare(step: Step): Work {
     const command = readCommand(step);
-    let losses = 0;
+    let tries = 0;
     const run = async (attempt: Attempt) => {
-      const ended = await this.attempt(command, attempt);
-      return { ...ended, moves: attempt.failure?.cause === "worker-lost" && ++losses < MAX_LOSSES };
+      const ended = await this.attempt(command, attempt, ++tries >= MAX_LOSSES);
+      return { ...ended, moves: attempt.failure?.cause === "worker-lost" && tries < MAX_LOSSES };
     };
     return { fields: fieldsFor(command, step), run };
   }
@@ -76,7 +76,7 @@ export class Commands implements Kind {
     return !!(request.rehearse || runner.rehearsal);
   }
 
-  private async attempt(command: Command, attempt: Attempt): Promise<Ended> {
+  private async attempt(command: Command, attempt: Attempt, isLast: boolean): Promise<Ended> {
     const { run } = this;
     const { id: callId, step, fields } = attempt;
     const { evidence } = step.script;
@@ -96,7 +96,8 @@ export class Commands implements Kind {
       if (!attempt.failure) ran = await this.execute(command, attempt, worktree, output);
     } catch (error) {
       const tooLong = codeOf(error) === "E2BIG" && "It is too long for the shell, stdin included. Use a file.";
-      const message = error instanceof DslError ? error.message : `sh(): ${tooLong || messageOf(error)}`;
+      const problem = isLast && error instanceof WorkerLost ? lostTooMany(error) : tooLong || messageOf(error);
+      const message = error instanceof DslError ? error.message : `sh(): ${problem}`;
       attempt.decide(failedWith(error instanceof WorkerLost ? "worker-lost" : "unclassified", message));
     }
     const [texts, wholePaths] = output.close();
