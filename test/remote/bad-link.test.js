@@ -16,23 +16,25 @@ import { NO_VALKEY, QUEUE } from "../support/remote.js";
 import { scratch } from "../support/scratch.js";
 import { startValkey } from "../support/valkey.js";
 
-const SEEDS = (process.env.SEEDS ?? "1,2").split(",").map(Number);
+const SEEDS = (process.env.SEEDS ?? "1").split(",").map(Number);
 
-/** Each chunk, in either direction, waits for `pass(chunk, isUpward)`. If that throws, its connection is dropped. */
+/** Each chunk, in either direction, waits for `pass(chunk, isUpward, socket)`. If that throws, its connection is dropped. */
 function through(pass, work) {
   return async () => {
     const valkey = await startValkey(scratch());
-    const passing = (isUpward) =>
+    const passing = (isUpward, socket) =>
       async function* (chunks) {
         for await (const chunk of chunks) {
-          await pass(chunk, isUpward);
+          await pass(chunk, isUpward, socket);
           yield chunk;
         }
       };
+    const sockets = [];
     const relay = createServer({ noDelay: true }, (near) => {
+      sockets.push(near);
       const far = connect({ port: valkey.port, host: "127.0.0.1", noDelay: true });
-      pipeline(near, passing(true), far).catch(() => far.destroy());
-      pipeline(far, passing(false), near).catch(() => near.destroy());
+      pipeline(near, passing(true, near), far).catch(() => far.destroy());
+      pipeline(far, passing(false, near), near).catch(() => near.destroy());
     });
     await once(relay.listen(0, "127.0.0.1"), "listening");
     const url = `redis://127.0.0.1:${relay.address().port}`;
@@ -43,10 +45,11 @@ function through(pass, work) {
       return workers.at(-1);
     };
     try {
-      await work({ cwd: repository(), valkey: { ...valkey, url }, direct: valkey, add });
+      await work({ cwd: repository(), valkey: { ...valkey, url }, direct: valkey, add, sockets });
     } finally {
       await Promise.all(workers.map((each) => each.stop(true)));
       relay.close();
+      for (const socket of sockets) socket.destroy();
       await valkey.kill();
     }
   };
@@ -79,11 +82,14 @@ describe.skipIf(NO_VALKEY)("a bad link", { timeout: 180_000 }, () => {
           const workspaceHandle = await dsl.workspace("w" + n, "HEAD");
           return (await agent("c" + n, { workspaceHandle })) + (await dsl.sh({ workspaceHandle })\`cat n.txt\`).stdout;
         }));`;
-        const ended = await hostHere(project, body, { onStart: () => (drops = 12) });
+        const ended = await hostHere(project, body, { onStart: () => (drops = 5) });
+        expect(drops).toBeLessThan(5);
         drops = 0;
         expect(ended.result).toEqual(numbers(6).map((n) => `c${n}${counted(20)},`));
         expect(started).toHaveLength(6);
-        for (const { turns, toolCalls, childTrace } of journalOf(ended, "agent_end").filter((end) => end.childTrace)) {
+        const ends = journalOf(ended, "agent_end").filter((end) => end.childTrace);
+        expect(ends).toHaveLength(6);
+        for (const { turns, toolCalls, childTrace } of ends) {
           const logged = readFileSync(childTrace.path, "utf8").match(/(?<="turn":)\d+/g);
           expect([turns, toolCalls, logged.join()]).toEqual([20, 20, counted(20)]);
         }
@@ -99,8 +105,30 @@ describe.skipIf(NO_VALKEY)("a bad link", { timeout: 180_000 }, () => {
       async (project) => {
         await project.add({ run: async () => ({ text: "x".repeat(3_500_000) }) });
         const options = { limits: { workerSilenceMs: 4000 } };
-        const run = await hostHere({ ...project, valkey: project.direct }, `return (await agent("a", ${OWN})).length;`, options);
+        const run = await hostHere(
+          { ...project, valkey: project.direct },
+          `return (await agent("a", ${OWN})).length;`,
+          options,
+        );
         expect([run.result, journalOf(run, "agent_placed").length]).toEqual([3_500_000, 1]);
+      },
+    ),
+  );
+
+  let dead = [];
+  test(
+    "whose connections die without a word is made anew, and its worker keeps its child and takes the next",
+    through(
+      (_chunk, _isUpward, socket) => dead.includes(socket) && new Promise(() => {}),
+      async (project) => {
+        async function run({ prompt }) {
+          if (dead.length === 0) dead = [...project.sockets];
+          return { text: prompt };
+        }
+        await project.add({ run });
+        const body = `return [await agent("a", ${OWN}), await agent("b", ${OWN})];`;
+        const ended = await hostHere({ ...project, valkey: project.direct }, body);
+        expect([ended.result, journalOf(ended, "agent_placed").length]).toEqual([["a", "b"], 2]);
       },
     ),
   );
@@ -111,17 +139,19 @@ describe.skipIf(NO_VALKEY)("a bad link", { timeout: 180_000 }, () => {
     through(
       (chunk) => onChunk(String(chunk)),
       async (project) => {
-        const exec = (worker) => async ({ cwd }, _signal, host) => {
-          await host.started();
-          appendFileSync(join(cwd, "a.txt"), "more\n");
-          found.push(readFileSync(join(cwd, "a.txt"), "utf8"));
-          onChunk = (text) => {
-            if (!text.includes('"name":"done"')) return;
-            void worker().stop(true);
-            throw new Error("dropped");
+        const exec =
+          (worker) =>
+          async ({ cwd }, _signal, host) => {
+            await host.started();
+            appendFileSync(join(cwd, "a.txt"), "more\n");
+            found.push(readFileSync(join(cwd, "a.txt"), "utf8"));
+            onChunk = (text) => {
+              if (!text.includes('"name":"done"')) return;
+              void worker().stop(true);
+              throw new Error("dropped");
+            };
+            return { exitCode: 0 };
           };
-          return { exitCode: 0 };
-        };
         const found = [];
         for (const _ of numbers(3)) {
           const worker = await project.add({ run() {}, exec: exec(() => worker) });

@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import { seeded } from "../support/crashes.js";
 import { shared } from "../support/enclosure.js";
 import { journalOf, storedResult, workflow } from "../support/library.js";
-import { counted, counting, NO_REPEATS, OWN } from "../support/losses.js";
+import { counted, counting, NO_REPEATS, numbers, OWN } from "../support/losses.js";
 import { exchange, hangUp, until } from "../support/pi.js";
 import { NO_VALKEY, QUEUE, remoteProject } from "../support/remote.js";
 import { writeFiles } from "../support/scratch.js";
@@ -51,37 +51,46 @@ describe.skipIf(NO_VALKEY)("a host that is lost", () => {
     return stored.result;
   }
 
-  test.for(SEEDS)("at points from seed %i costs no turn and no tool call", { timeout: 240_000 }, async (seed, { project }) => {
-    save(
-      project,
-      `const workspaceHandle = await dsl.workspace("seed-${seed}", "HEAD");
+  test.for(SEEDS)(
+    "at points from seed %i costs no turn and no tool call",
+    { timeout: 240_000 },
+    async (seed, { project }) => {
+      save(
+        project,
+        `const workspaceHandle = await dsl.workspace("seed-${seed}", "HEAD");
       return parallel([
         () => agent("own 6", ${OWN}),
         () => agent("shaped 6", { ...${OWN}, schema: { type: "string" } }),
         async () => [await agent("first 3", { workspaceHandle }), await agent("second 3", { workspaceHandle })],
       ]);`,
-    );
-    const random = seeded(seed);
-    const args = seed % 2 ? ["-e", "./hook.ts"] : [];
-    let [host, countdown] = [];
-    const { repeats } = counting(project.model, () => {
-      const doomed = host;
-      if (--countdown === 0) setTimeout(() => kill(doomed), random(150));
-    });
-    for (const command of [RUN, RESUME, RESUME]) {
-      countdown = 1 + random(5);
-      host = project.headless(command, args);
-      expect((await host).signal).toBe("SIGKILL");
-    }
-    countdown = 0;
-    const result = await resultOf(project, project.headless(RESUME, args));
-    expect(repeats()).toEqual(NO_REPEATS);
-    expect(result).toEqual([counted(6), counted(6), [counted(3), counted(3)]]);
-    expect(new Set(project.model.requests.map(({ body }) => body.user))).toEqual(new Set([args[0] && "hooked"]));
-  });
+      );
+      const random = seeded(seed);
+      const args = seed % 2 ? ["-e", "./hook.ts"] : [];
+      let [host, countdown] = [];
+      const { repeats } = counting(project.model, () => {
+        const doomed = host;
+        if (--countdown === 0) setTimeout(() => kill(doomed), random(150));
+      });
+      for (const command of [RUN, RESUME, RESUME]) {
+        countdown = 1 + random(5);
+        host = project.headless(command, args);
+        expect((await host).signal).toBe("SIGKILL");
+      }
+      countdown = 0;
+      const result = await resultOf(project, project.headless(RESUME, args));
+      expect(repeats()).toEqual(NO_REPEATS);
+      expect(result).toEqual([counted(6), counted(6), [counted(3), counted(3)]]);
+      expect(new Set(project.model.requests.map(({ body }) => body.user))).toEqual(new Set([args[0] && "hooked"]));
+    },
+  );
 
-  test("leaves children that finish meanwhile, which a resume collects, even after one that died first", async ({ project }) => {
-    save(project, `return parallel([() => agent("a 1", ${OWN}), () => agent("b 1", { ...${OWN}, choice: ["0", "1"] })]);`);
+  test("leaves children that finish meanwhile, which a resume collects, even after one that died first", async ({
+    project,
+  }) => {
+    save(
+      project,
+      `return parallel([() => agent("a 1", ${OWN}), () => agent("b 1", { ...${OWN}, choice: ["0", "1"] })]);`,
+    );
     const host = project.headless(RUN);
     const { paid, repeats } = counting(project.model, async (_name, turn) => void (turn === 1 && (await host)));
     await until(() => paid.length === 4);
@@ -115,13 +124,14 @@ describe.skipIf(NO_VALKEY)("a host that is lost", () => {
   });
 
   test("and resumed after an edit has its orphans give up their slots, and end with the run", async ({ project }) => {
-    const four = (name) => `return parallel([0, 1, 2, 3].map((n) => () => agent("${name}" + n + " 1", ${OWN})));`;
-    save(project, four("old"));
+    const children = (name, count) =>
+      `return parallel([${numbers(count)}].map((n) => () => agent("${name}" + n + " 1", ${OWN})));`;
+    save(project, children("old", 9));
     const { paid } = counting(project.model, (name) => name.startsWith("old") && { ending: "silence" });
-    const host = project.headless(RUN);
-    await until(() => paid.length === 4);
+    const host = project.headless(`${RUN} --concurrency 9`);
+    await until(() => paid.length === 4 && project.valkey.keys().some((key) => key.endsWith(":wait")));
     await kill(host);
-    save(project, four("new"));
+    save(project, children("new", 4));
     expect(await resultOf(project, project.headless(RESUME))).toEqual(["0", "0", "0", "0"]);
     await until(() => project.model.open === 0);
   });

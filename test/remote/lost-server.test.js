@@ -7,7 +7,8 @@ import { counted, counting, NO_REPEATS, numbers, OWN } from "../support/losses.j
 import { NO_VALKEY, remoteProject } from "../support/remote.js";
 import { until } from "../support/until.js";
 
-const children = (count, steps) => `return parallel(${JSON.stringify(numbers(count))}.map((n) => () => agent("c" + n + " ${steps}", ${OWN})));`;
+const children = (count, steps) =>
+  `return parallel(${JSON.stringify(numbers(count))}.map((n) => () => agent("c" + n + " ${steps}", ${OWN})));`;
 /** More than there are slots, so that some tickets wait in the queue. */
 const budget = { concurrency: 4 };
 
@@ -43,8 +44,10 @@ describe.skipIf(NO_VALKEY)("a worker with two slots", { timeout: 180_000 }, () =
     const failed = await hostHere(project, children(1, 2), { limits: { workerWaitMs: 3000 } });
     expect(JSON.stringify(failed.error)).toContain(`The server ${valkey.url} does not answer`);
     await valkey.start();
-    await until(() => valkey.cli("pubsub", "channels", "*workers*") && valkey.cli("client", "list").includes("cmd=publish"));
-    const run = await hostHere(project, children(1, 2), { resume: failed.runId });
+    await until(
+      () => valkey.cli("pubsub", "channels", "*workers*") && valkey.cli("client", "list").includes("cmd=publish"),
+    );
+    const run = await hostHere(project, children(1, 2), { resumeFromRunId: failed.runId });
     expect([run.result, repeats()]).toEqual([[counted(2)], NO_REPEATS]);
     expect(valkey.keys()).toEqual([]);
   });
@@ -52,7 +55,10 @@ describe.skipIf(NO_VALKEY)("a worker with two slots", { timeout: 180_000 }, () =
   test("gets through more children than that when each is told to back off", async ({ project }) => {
     const refused = new Set();
     const busy = { status: 429, headers: { "retry-after": "1" } };
-    const { ran } = counting(project.model, (name, turn) => turn === 1 && !refused.has(name) && refused.add(name) && busy);
+    const { ran } = counting(
+      project.model,
+      (name, turn) => turn === 1 && !refused.has(name) && refused.add(name) && busy,
+    );
     const run = await hostHere(project, children(4, 1), { budget, limits: { backoffMs: 10 } });
     expect([run.result, ran().length, refused.size]).toEqual([Array(4).fill("0"), 4, 4]);
   });
@@ -81,7 +87,9 @@ describe.skipIf(NO_VALKEY)("a worker with two slots", { timeout: 180_000 }, () =
     );
     expect(run.result).toBe(text.length);
     const texts = verifiedArtifacts(run).map((each) => each.text);
-    const printed = `${numbers(3_000_000).map((n) => n + 1).join("\n")}\n`;
+    const printed = `${numbers(3_000_000)
+      .map((n) => n + 1)
+      .join("\n")}\n`;
     const transcript = readFileSync(journalOf(run, "agent_end").at(-1).childTrace.path, "utf8");
     expect([transcript.includes(JSON.stringify(text)), texts.includes(printed)]).toEqual([true, true]);
     expect(project.valkey.keys()).toEqual([]);

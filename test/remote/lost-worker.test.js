@@ -40,7 +40,10 @@ describe.skipIf(NO_VALKEY)("a worker that is lost", { timeout: 180_000 }, () => 
       });
       const warnings = [];
       const onLine = (line) => warnings.push(JSON.stringify(line));
-      const running = hostHere(project, `return agent("a 3", { ...${OWN}, schema: { type: "string" } });`, { limits, onLine });
+      const running = hostHere(project, `return agent("a 3", { ...${OWN}, schema: { type: "string" } });`, {
+        limits,
+        onLine,
+      });
       await until(() => warnings.some((each) => each.includes("No worker serves the queue")));
       await project.add("two");
       const run = await running;
@@ -83,7 +86,10 @@ describe.skipIf(NO_VALKEY)("a worker that is lost", { timeout: 180_000 }, () => 
       // Nothing is left to end what a killed worker had started.
       process.kill(-shell, "SIGKILL");
       expect(run.result).toEqual([counted(2), "0\n1\nsh\n"]);
-      expect([paid, ran()]).toEqual([["a-0", "a-1", "a-1", "a-2"], ["a-0", "a-1"]]);
+      expect([paid, ran()]).toEqual([
+        ["a-0", "a-1", "a-1", "a-2"],
+        ["a-0", "a-1"],
+      ]);
       expect(JSON.stringify(project.model.requests)).not.toContain("stale");
       expect(new Set(placed(run)).size).toBe(2);
     }),
@@ -115,7 +121,12 @@ describe.skipIf(NO_VALKEY)("a worker that is lost", { timeout: 180_000 }, () => 
         },
       };
       const onStart = (given) => (controls = given);
-      const run = await hostHere(project, `return agent("a 4", { ...${OWN}, ask: true });`, { operator, onStart, budget: { concurrency: 1 } });
+      const run = await hostHere(project, `return agent("a 4", { ...${OWN}, ask: true });`, {
+        operator,
+        noOperator: false,
+        onStart,
+        budget: { concurrency: 1 },
+      });
       expect([run.result, asked, repeats()]).toEqual(["0,2,3", 1, NO_REPEATS]);
       expect(project.model.requests.at(-1).toolResults[1]).toContain("yes");
       expect(new Set(placed(run)).size).toBe(4);
@@ -130,6 +141,9 @@ describe.skipIf(NO_VALKEY)("a worker that is lost", { timeout: 180_000 }, () => 
       const run = await hostHere(project, `return agent("a 1", ${OWN});`, { limits });
       expect(journalOf(run, "agent_end")).toMatchObject([{ failureCause: "worker-lost" }]);
       expect(JSON.stringify(run.error)).toContain("has now lost 3 workers");
+      expect(project.model.requests.at(-1).toolResults).toEqual(
+        Array(2).fill(expect.stringContaining("was interrupted")),
+      );
       expect(new Set(placed(run)).size).toBe(3);
     }),
   );

@@ -15,5 +15,5 @@ export function useServer(url) {
 export function hostHere({ cwd, valkey }, body, { limits, ...options } = {}) {
   useServer(valkey.url);
   writeFiles(process.env.HOME, { [`${STATE}/settings.json`]: { limits: { ...limits } } });
-  return runBody(body, { cwd, remote: QUEUE, ...options });
+  return runBody(body, { cwd, remote: QUEUE, trust: true, ...options });
 }

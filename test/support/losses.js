@@ -36,4 +36,3 @@ export function counting(model, before = () => {}) {
 }
 
 export const NO_REPEATS = { turns: [], tools: [] };
-

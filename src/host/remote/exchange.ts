@@ -10,8 +10,8 @@ export const BEAT_MS = 1000;
 const PUBLISHED_CHARS = 2 ** 16;
 const PIECE_BYTES = 2 ** 18;
 const STORED_MS = 120_000;
-/** A connection that has died without a word is made anew after this many beats. */
-const DEAF_BEATS = 20;
+/** A connection that has died without a word is made anew after this many beats, well before a worker is given up. */
+const DEAF_BEATS = 8;
 
 const channelOf = (id: string) => `${PREFIX}:to:${id}`;
 const keyOf = (id: string) => `${PREFIX}:${id}`;

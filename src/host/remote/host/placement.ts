@@ -11,8 +11,8 @@ import type { Line } from "../line.js";
 import type { Tickets } from "./tickets.js";
 import type { TreesAway } from "./trees.js";
 
-/** Beats: for a worker that is asked for a child to speak, for one that is told to stop to be heard, and for it to stop. */
-const PATIENCE = { adoption: 3, stopHeard: 3, stop: 25 };
+/** Beats: for a worker that is told to stop to be heard, and for it to stop. */
+const PATIENCE = { stopHeard: 3, stop: 25 };
 
 export interface Placing {
   dir: string;
@@ -83,9 +83,8 @@ export class Placement {
     this.beats++;
     if (abortedAt !== undefined) {
       if (line.quiet + deaf > PATIENCE.stopHeard || this.beats - abortedAt > PATIENCE.stop) this.settle();
-    } else if (!line.peer) {
-      if (placing.adopt && line.quiet > PATIENCE.adoption) this.settle();
-    } else if (line.quiet > silentBeats) this.lose(this.lost(`it was silent for ${silentBeats} s`));
+    } else if ((line.peer || placing.adopt) && line.quiet > silentBeats)
+      this.lose(this.lost(`it was silent for ${silentBeats} s`));
   }
 
   private lost(why: string): WorkerLost {
