@@ -22,9 +22,19 @@ export default () => {
     return write.apply(this, args);
   };
 };`;
+/** Kills its Pi as that starts the next process after a child's first file has been written here. */
+const DIES_FOLLOWING = `import { ChildProcess } from "node:child_process";
+import { existsSync } from "node:fs";
+export default () => {
+  const { spawn } = ChildProcess.prototype;
+  ChildProcess.prototype.spawn = function (options) {
+    if ([options.cwd, ...options.args].some((dir) => existsSync(dir + "/a.txt"))) process.kill(process.pid, "SIGKILL");
+    return spawn.call(this, options);
+  };
+};`;
 const RUN = `/workflows run w.mjs --trust --remote ${QUEUE}`;
 const RESUME = "/workflows resume last --trust";
-const SEEDS = (process.env.SEEDS ?? "1,2").split(",").map(Number);
+const SEEDS = (process.env.SEEDS ?? "1,4").split(",").map(Number);
 
 const kill = (host) => host.child.kill("SIGKILL") && host;
 
@@ -109,6 +119,14 @@ describe.skipIf(NO_VALKEY)("a host that is lost", () => {
     const [started] = (await kill(host)).receipts;
     writeFileSync(join(journalOf(started, "agent_start")[0].worktreePath, "a.txt"), "mine\n");
     expect(await resultOf(project, project.headless(RESUME))).toBe("mine,1");
+  });
+
+  test("while its folder was following a worker's has that child taken up all the same", async ({ project }) => {
+    save(project, `return agent("a 2", ${OWN});`);
+    writeFiles(project.cwd, { "dies.ts": DIES_FOLLOWING });
+    const { repeats } = counting(project.model);
+    expect((await project.headless(RUN, ["-e", "./dies.ts"])).signal).toBe("SIGKILL");
+    expect([await resultOf(project, project.headless(RESUME)), repeats()]).toEqual([counted(2), NO_REPEATS]);
   });
 
   test("by a cancel leaves no child to take up", async ({ project }) => {

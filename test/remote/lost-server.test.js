@@ -30,7 +30,9 @@ describe.skipIf(NO_VALKEY)("a worker with two slots", { timeout: 180_000 }, () =
   ])("repeats nothing, and leaves no key, when the server is %s", async ([, upset], { project }) => {
     let done;
     const { repeats } = counting(project.model, async (_name, turn) => {
-      if (turn === 1) await (done ??= until(() => queued(project)).then(() => upset(project.valkey)));
+      if (turn !== 1) return;
+      done ??= until(() => queued(project)).then(() => upset(project.valkey));
+      await done;
     });
     const run = await hostHere(project, children(4, 2), { budget });
     expect([run.result, repeats()]).toEqual([Array(4).fill(counted(2)), NO_REPEATS]);

@@ -5,11 +5,11 @@ import { WorkerLeft, WorkerLost } from "../../../common/errors.js";
 import { oneLine } from "../../../common/text.js";
 import { type Handlers, type Order, type StepEnding, TO_HOST } from "../../../protocol/remote.js";
 import type { Taken } from "../../trees/take.js";
-import { Packs, unpack } from "../../trees/transfer.js";
+import { type Packs, unpack } from "../../trees/transfer.js";
 import type { Exchange } from "../exchange.js";
 import type { Line } from "../line.js";
 import type { Tickets } from "./tickets.js";
-import type { TreesAway } from "./trees.js";
+import type { Holding, TreesAway } from "./trees.js";
 
 /** Beats: for a worker that is told to stop to be heard, and for it to stop. */
 const PATIENCE = { stopHeard: 3, stop: 25 };
@@ -19,7 +19,7 @@ export interface Placing {
   taken: Taken;
   order: Order;
   signal: AbortSignal;
-  /** If its worker is lost, it goes on from its tree as that then is. Otherwise it starts again, on the tree that it found. */
+  /** If its worker is lost, it goes on from its tree as that then is. Otherwise it starts again, so the folder waits for its end. */
   goesOn: boolean;
   handlers: Handlers<typeof TO_HOST>;
   /** The worker that has this attempt's child, from a host that died. */
@@ -36,9 +36,10 @@ export class Placement {
   private started = false;
   private beats = 0;
   private abortedAt: number | undefined;
-  /** The snapshot that the host's folder is at. */
-  private at: string;
+  /** What the host's folder holds. */
+  private at: Holding;
   private packs: Packs | undefined;
+  private followAtEnd: (() => Promise<void>) | undefined;
   private readonly arriving = new Pending();
 
   constructor(
@@ -47,9 +48,9 @@ export class Placement {
     private readonly trees: TreesAway,
     private readonly placing: Placing,
   ) {
-    const { signal, adopt, taken } = placing;
+    const { signal, adopt, order } = placing;
     const id = randomUUID();
-    this.at = taken.id;
+    this.at = order;
     const onClose = (problem?: string) =>
       problem || this.started ? this.lose(this.lost(problem ?? "it has stopped")) : this.settle();
     this.line = exchange.line(id, undefined, { calls: TO_HOST, handlers: this.handlers(), onClose });
@@ -71,9 +72,9 @@ export class Placement {
       unlisten();
       tickets.withdraw(id);
       await this.arriving.drained();
-      if (!(given instanceof Error)) return given;
-      if (!placing.goesOn && this.at !== taken.id) await trees.follow(placing.dir, this.at, taken.id);
-      throw given;
+      if (given instanceof Error) throw given;
+      if (given) await this.followAtEnd?.();
+      return given;
     });
   }
 
@@ -98,7 +99,7 @@ export class Placement {
   }
 
   private handlers(): Handlers<typeof TO_HOST> {
-    const { dir, taken, order, handlers } = this.placing;
+    const { dir, taken, order, goesOn, handlers } = this.placing;
     const { trees } = this;
     return {
       ...handlers,
@@ -108,23 +109,30 @@ export class Placement {
         return order;
       },
       parcel: async (known) => {
-        this.packs = await new Packs().add(dir, taken, known);
-        return { packs: this.packs.list, ...(await trees.gitSettings()) };
+        const [packs, parcel] = await trees.parcelOf(dir, taken, known);
+        this.packs = packs;
+        return parcel;
       },
+      made: (pieces) => trees.readMade(dir, order.made, pieces),
       part: (pack, offset) => this.packs?.part(pack, offset),
       started: () => {
         this.started = true;
         this.packs = undefined;
         return handlers.started?.();
       },
-      tree: async (snapshot, packs) => {
-        await unpack(trees.root, packs, (...which) => this.line.call("part", ...which));
+      tree: async (arrival) => {
+        await unpack(trees.root, arrival.packs, (...which) => this.line.call("part", ...which));
+        const contents = await trees.fetch(dir, this.at, arrival, (pieces) => this.line.call("made", pieces));
         if (!this.line.isOpen) return;
-        const following = trees.follow(dir, this.at, snapshot).then(() => {
-          this.at = snapshot;
-        });
+        const follow = () => trees.follow(dir, this.at, arrival, contents);
+        if (!goesOn) {
+          this.followAtEnd = follow;
+          return;
+        }
+        const following = follow();
         this.arriving.add(following.catch(() => "its worker is told"));
         await following;
+        this.at = arrival;
       },
       leave: () => this.lose(new WorkerLeft(`The worker ${this.worker} is stopping.`)),
       done: (ending) => this.settle(ending),
