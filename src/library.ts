@@ -14,7 +14,7 @@ import { type RunFolder, resolveRun, summaryOf } from "./host/store/runs.js";
 import type { JournalLine } from "./model/journal.js";
 import type { LaunchRequest } from "./model/launch.js";
 import type { FinishedRun, StoredStatus } from "./model/result.js";
-import { type RunningWorker, type WorkerOptions, workerOptionsSchema } from "./model/worker.js";
+import { NO_QUEUE, type RunningWorker, type WorkerOptions, workerOptionsSchema } from "./model/worker.js";
 import type { Operator } from "./protocol/control.js";
 import { type ChildRunner, NEXT_CALL } from "./protocol/runner.js";
 import { saidOn } from "./views/transcript.js";
@@ -119,8 +119,8 @@ export async function runWorkflow({
   onStart,
   ...request
 }: RunOptions): Promise<LibraryRun> {
-  const runner =
-    given ?? (request.rehearse || request.answers ? rehearsalRunner : request.remote ? ONLY_REMOTE : undefined);
+  const isRemote = request.remote && request.remote !== NO_QUEUE;
+  const runner = given ?? (request.rehearse || request.answers ? rehearsalRunner : isRemote ? ONLY_REMOTE : undefined);
   if (typeof runner?.run !== "function") {
     throw invalidRequest(
       "runWorkflow() needs a runner: an object whose run() answers one call. Or give rehearse: true.",

@@ -25,6 +25,8 @@ export type Shape = ({ choice: string[] } | { schema: unknown }) & { shown: Show
 export interface ToolPolicy {
   only?: string[];
   without?: string[];
+  /** For a remote child: the search tools that its host has switched on. */
+  also?: string[];
   readOnly?: boolean;
   /** The child is in a worktree, so it has no tool that would act on the main checkout, unless `only` names it. */
   isolated?: boolean;
@@ -261,6 +263,8 @@ export interface ReadHost {
 export interface Lent {
   hooks: string[];
   call: NonNullable<HookHost["hook"]>;
+  /** The next entry of the child's session, which a handler may look back at. */
+  see(entry: object): void;
   close(): void;
 }
 
@@ -283,10 +287,14 @@ export interface ChildRunner {
   readonly takesHooks?: boolean;
   /** How long it may take to settle after an abort, if that is not five seconds. */
   readonly graceMs?: number;
-  /** What remote children have from it: a level of thinking, the tools that it lacks, and its trust in the project. */
-  readonly lends?: { thinking?: Thinking; lacks: string[]; trusted: boolean };
+  /** What remote children have from it: a level of thinking, the tools that it lacks or adds, and its trust in the project. */
+  readonly lends?: { thinking?: Thinking; lacks: string[]; also: string[]; trusted: boolean };
   /** Its gates and hooks, for a step on a worker. `tools` are absent for a command. */
-  lend?(request: Pick<ChildRequest, "cwd" | "mark">, tools: ToolPolicy | undefined, signal: AbortSignal): Lent;
+  lend?(
+    request: Pick<ChildRequest, "cwd" | "mark" | "model" | "entries">,
+    tools: ToolPolicy | undefined,
+    signal: AbortSignal,
+  ): Lent;
   /** Every tool that a child could have, so that a misspelt one in `disallowedTools` is refused. */
   readonly tools?: string[];
   /** Every usable `provider/id`. Without this, any is accepted. */

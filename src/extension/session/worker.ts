@@ -8,6 +8,19 @@ import type { RunningWorker } from "../../model/worker.js";
 import type { WorkerRequest } from "../../protocol/bridge.js";
 import { CHECK_TOOL } from "../tools/definitions.js";
 
+/** A shorter key is a placeholder, such as `ollama`, and a word that honest text has too. */
+const KEY_CHARS = 20;
+
+async function keysOf({ modelRegistry }: ExtensionContext): Promise<string[]> {
+  // Asking for a subscription's token could renew it, and no command has that in its environment.
+  const keyed = modelRegistry.getAvailable().filter((model) => !modelRegistry.isUsingOAuth(model));
+  const providers = new Set(keyed.map(({ provider }) => provider));
+  const keys = await Promise.all(
+    [...providers].map((each) => modelRegistry.getApiKeyForProvider(each).catch(() => "")),
+  );
+  return keys.flatMap((key = "") => (key.length >= KEY_CHARS ? key : []));
+}
+
 export async function serveInPi(
   pi: Pi,
   ctx: ExtensionContext,
@@ -23,6 +36,7 @@ export async function serveInPi(
     return connectToPi(pi, inCheckout, { ...needs, projectRoot: cwd, agentTools }, [CHECK_TOOL]);
   };
   const runner = await connectToPi(pi, ctx, { ...needs, projectRoot: ctx.cwd, agentTools: [] }, [CHECK_TOOL]);
-  if (runner.models?.().length === 0) log("warning: Pi has no model here, so this worker can run only commands.");
-  return serve({ ...worker, address, runner, connect, log });
+  if (runner.models?.().length === 0)
+    log("warning: Pi has no model here, so a run that has one will be refused. Log in with pi, and start again.");
+  return serve({ ...worker, address, runner, connect, secrets: await keysOf(ctx), log });
 }

@@ -21,6 +21,8 @@ export class Exchange {
   deaf = 0;
   onNotice: (notice: Notice, from: string) => void = () => {};
   onBeat = () => {};
+  /** These never leave, even if a command prints its environment or a provider's error quotes one. */
+  secrets: string[] = [];
   private readonly lines = new Map<string, Line>();
   /** By peer: what is to be sent in this turn of the event loop. */
   private readonly outbox = new Map<string, { due: Set<Line>; closed: string[] }>();
@@ -87,6 +89,7 @@ export class Exchange {
     const { commands } = this.server;
     if (commands.status !== "ready") return 0;
     let json = JSON.stringify({ from: this.id, ...batch });
+    for (const secret of this.secrets) json = json.replaceAll(JSON.stringify(secret).slice(1, -1), "[redacted]");
     if (json.length > PUBLISHED_CHARS) {
       const stored = randomUUID();
       commands.set(`${PREFIX}:${stored}`, json, "PX", STORED_MS).catch(() => {});

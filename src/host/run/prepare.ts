@@ -165,6 +165,10 @@ async function reachWorkers(
     agentTools,
     sendIgnored: request.sendIgnored ?? false,
     limits,
+  }).catch((error) => {
+    // Whoever did not type --remote may not know why workers are looked for.
+    const { code, message } = Refusal.from(error);
+    throw new Refusal(code, `${message}\nTo run on this machine instead, add --remote ${NO_QUEUE}.`);
   });
   const unpriced = unpricedProblem(remote, budget);
   if (unpriced) {

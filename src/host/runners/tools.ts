@@ -97,11 +97,12 @@ export interface Offer {
 }
 
 export function selectTools(
-  { only, without = [], readOnly, bare, isolated }: ToolPolicy,
+  { only, without = [], also = [], readOnly, bare, isolated }: ToolPolicy,
   offer: Offer,
 ): { tools: string[]; warnings: string[] } {
   if (bare) return { tools: [], warnings: [] };
-  const offered = [...new Set([...offer.usual, ...offer.dormant, ...(only || readOnly ? offer.onRequest : [])])];
+  const requested = offer.onRequest.filter((name) => only || readOnly || also.includes(name));
+  const offered = [...new Set([...offer.usual, ...offer.dormant, ...requested])];
   const allowed = offered
     .filter((name) => (!only || among(only, name)) && !forbids(without, name))
     .filter((name) => !isolated || only || !offer.shared.includes(name) || offer.readOnly.includes(name))

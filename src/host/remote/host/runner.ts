@@ -115,12 +115,12 @@ class Remote implements RemoteRunner {
   }
 
   async run(given: ChildRequest, signal: AbortSignal, host: ChildHost): Promise<ChildResult> {
-    const { thinking, lacks = [] } = this.options.local.lends ?? {};
+    const { thinking, lacks = [], also } = this.options.local.lends ?? {};
     const child = {
       ...given,
       model: given.model ?? this.model,
       thinking: given.thinking ?? thinking,
-      tools: { ...given.tools, without: [...(given.tools.without ?? []), ...lacks] },
+      tools: { ...given.tools, without: [...(given.tools.without ?? []), ...lacks], also },
     };
     const ending = await this.send({ child }, child, given.tools, signal, (worker) => ({
       started: () => host.started(worker()),
@@ -181,6 +181,11 @@ class Remote implements RemoteRunner {
     };
     const where = () => this.placements.get(attemptId)?.worker;
     const handlers = { ...handlersFor(where), hook: lent?.call };
+    const { emit } = handlers;
+    handlers.emit = (event) => {
+      if (event.type === "entry") lent?.see(event.entry);
+      return emit?.(event);
+    };
     const place = (adopt?: { worker: string; attemptId: string }) => {
       const placement = new Placement(exchange, tickets, trees, { dir, taken, order, signal, handlers, adopt });
       this.placements.set(attemptId, placement);

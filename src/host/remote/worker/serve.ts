@@ -39,11 +39,14 @@ export interface Serving extends WorkerOptions {
   /** Says what the worker's children can have. */
   runner: ChildRunner;
   connect: Connect;
+  /** Its logins' keys. */
+  secrets?: string[];
   log(line: string): void;
 }
 
 export async function serve(serving: Serving): Promise<RunningWorker> {
   const exchange = await Exchange.open(serving.address, everyoneOn(serving.queue));
+  exchange.secrets = serving.secrets ?? [];
   return new Worker(serving, exchange, ownFolder(exchange.id));
 }
 
@@ -200,7 +203,20 @@ class Worker implements RunningWorker {
     const all = models ?? (model ? [model] : []);
     const unpriced = all.filter((each) => runner.isPriced?.(each) === false);
     const subscribed = all.filter((each) => runner.isSubscribed?.(each));
-    return { slots: this.slots, model, models, unpriced, subscribed, tools, reportsTools, continues, steers, holds };
+    const { database } = this.exchange.server;
+    return {
+      slots: this.slots,
+      database,
+      model,
+      models,
+      unpriced,
+      subscribed,
+      tools,
+      reportsTools,
+      continues,
+      steers,
+      holds,
+    };
   }
 
   private beat(): void {

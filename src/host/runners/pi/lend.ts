@@ -1,6 +1,8 @@
 // Lends this Pi's gates and hooks to work that is no child of its own. On a worker, each handler has a stand-in that calls it
 // here, so Pi itself combines what they say, just as for a local step.
+import type { Api, Message, Model } from "@mariozechner/pi-ai";
 import type { AgentSession, Extension, ExtensionContext } from "@mariozechner/pi-coding-agent";
+import { messageOf } from "../../../common/errors.js";
 import { fieldsOf } from "../../../common/text.js";
 import type { ChildRunner, HookHost, HookReply } from "../../../protocol/runner.js";
 import { wrapStream } from "./adapter.js";
@@ -57,8 +59,9 @@ const handlersOf = (extensions: Extension[], gatesOnly: boolean) =>
       gatesOnly && !GATES.includes(event) ? [] : list.map((handler) => ({ event, handler })),
     );
 
-export function lender(from: Lender): NonNullable<ChildRunner["lend"]> {
-  return ({ cwd, mark }, policy, signal) => {
+/** `modelOf` must also describe a model that only workers have. */
+export function lender(from: Lender, modelOf: (id?: string) => Model<Api>): NonNullable<ChildRunner["lend"]> {
+  return ({ cwd, mark, model, entries = [] }, policy, signal) => {
     const { tools, extensions } = from.extensions.toolsetFor(policy ?? { only: ["bash"] });
     if (!policy && tools.length === 0) throw new Error("This Pi session has no bash tool, so a script has none.");
     // Pi's own handlers concern only this machine's tools.
@@ -69,17 +72,30 @@ export function lender(from: Lender): NonNullable<ChildRunner["lend"]> {
       from.showDialogs(borrowed.session, signal);
       return borrowed;
     };
+    const hooks = handlersOf(concerned, !policy).map(({ event }) => event);
+    const unseen = [...entries];
     return {
-      hooks: handlersOf(concerned, !policy).map(({ event }) => event),
+      hooks,
+      see: (entry) => void (hooks.length > 0 && unseen.push(entry)),
       async call(n, sent) {
         borrowing ??= open();
-        const { session, extensions: borrowed } = await borrowing;
+        // Pi goes on after a hook that fails, but one that was never asked may have had something to mask.
+        const lent = await borrowing.catch((error) => messageOf(error));
+        if (typeof lent === "string")
+          return { changed: {}, aborts: true, result: { block: true, reason: lent, content: [] } };
+        const { session, extensions: borrowed } = lent;
+        for (const { type, message, customType, data } of unseen.splice(0).map(fieldsOf)) {
+          if (type === "message") session.sessionManager.appendMessage(message as Message);
+          else if (type === "custom") session.sessionManager.appendCustomEntry(String(customType), data);
+        }
         const reply: HookReply = { changed: {} };
         const [before, active] = [structuredClone(sent), session.getActiveToolNames()];
         const event = sent.signal ? { ...sent, signal } : sent;
         const ctx = Object.create(session.extensionRunner.createContext(), {
           abort: { value: () => Object.assign(reply, { aborts: true }) },
           signal: { value: signal },
+          model: { value: modelOf(model) },
+          ...(typeof sent.systemPrompt === "string" && { getSystemPrompt: { value: () => sent.systemPrompt } }),
         });
         reply.result = await handlersOf(borrowed, !policy)[n]?.handler(event, ctx);
         for (const [key, value] of Object.entries(event))

@@ -13,7 +13,7 @@ import {
   type Needs,
   type ToolPolicy,
 } from "../../../protocol/runner.js";
-import { FILE_TOOLS } from "../tools.js";
+import { FILE_TOOLS, SEARCH_TOOLS } from "../tools.js";
 import {
   awaitMcp,
   childSettings,
@@ -239,9 +239,13 @@ export async function connectToPi(
       // Pi holds the level down to what its own model can do.
       thinking: canRun || chosen ? usualThinking : undefined,
       lacks: FILE_TOOLS.filter((name) => !tools.includes(name)),
+      also: SEARCH_TOOLS.filter((name) => extensions.offer.usual.includes(name)),
       trusted: trustsProject(ctx) ?? true,
     },
-    lend: lender(lending),
+    lend: lender(lending, (id = idOf(usual)) => {
+      const [provider = "", ...rest] = id.split("/");
+      return modelRegistry.find(provider, rest.join("/")) ?? { ...usual, provider, id: rest.join("/"), name: id };
+    }),
     tools,
     models: () => [...usable().keys()],
     isPriced: (id) => isPriced(modelOf(id)),
