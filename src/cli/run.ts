@@ -2,7 +2,8 @@
 import { fstatSync } from "node:fs";
 import { buffer } from "node:stream/consumers";
 import { invalidRequest, Refusal } from "../common/errors.js";
-import { runThroughPi, type Watcher } from "../host/run/through-pi.js";
+import { REMOTE_VARIABLE } from "../common/processes.js";
+import { type Exit, runThroughPi, type Watcher } from "../host/run/through-pi.js";
 import { JournalReader } from "../host/store/reader.js";
 import { buildRequest, type Flag, RUN_FLAGS } from "../model/flags.js";
 import type { LaunchRequest } from "../model/launch.js";
@@ -84,6 +85,18 @@ export interface RunOptions {
   detach?: boolean;
 }
 
+/** Pi does not start with a model that it does not know, but a run's workers may know it. */
+async function launchInPi(request: LaunchRequest, { model, detach }: RunOptions, watcher: Watcher): Promise<Exit> {
+  const piArgs = [...(model ? ["--model", model] : []), ...(request.rehearse ? ["--offline"] : [])];
+  const exit = await runThroughPi({ request, detach }, piArgs, watcher);
+  const isUnknown = !exit.start && !exit.signal && model?.includes("/") && exit.stderr.includes(`"${model}" not found`);
+  if (!isUnknown || request.rehearse || request.answers || !process.env[REMOTE_VARIABLE]) return exit;
+  return runThroughPi({ request, detach, workersModel: model }, [], watcher).catch((error) => {
+    if (Refusal.from(error).code !== "no_model") throw error;
+    return exit;
+  });
+}
+
 /** Progress goes to stderr and the result to stdout. Resolves to the exit code. */
 export async function run(request: LaunchRequest, options: RunOptions): Promise<number> {
   let progress: Progress | undefined;
@@ -95,8 +108,7 @@ export async function run(request: LaunchRequest, options: RunOptions): Promise<
     },
     poll: () => progress?.poll(),
   };
-  const piArgs = [...(options.model ? ["--model", options.model] : []), ...(request.rehearse ? ["--offline"] : [])];
-  const exit = runThroughPi({ request, detach: options.detach }, piArgs, watcher);
+  const exit = launchInPi(request, options, watcher);
   const { start, detached, finished, signal, stderr } = await exit.finally(() => progress?.clear());
   const signalled = signal && (signal === "SIGINT" ? EXIT.cancelled : EXIT.terminated);
   if (finished) {

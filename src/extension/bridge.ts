@@ -4,6 +4,7 @@ import { appendFileSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { Refusal, type StopReason } from "../common/errors.js";
 import type { Pi } from "../host/runners/pi/adapter.js";
+import { describeModel } from "../host/runners/pi/runner.js";
 import type { RunningWorker } from "../model/worker.js";
 import { BRIDGE, type BridgeEvent, type BridgeRequest, type WorkerRequest } from "../protocol/bridge.js";
 import { Runs } from "./session/runs.js";
@@ -68,11 +69,14 @@ export function activate(pi: Pi): void {
           dir,
           () => end("aborted"),
           async ({ emit, ...caller }) => {
-            const { request, outputInodes, detach, inherited, carried } = caller.request;
+            const { request, outputInodes, detach, inherited, carried, workersModel } = caller.request;
             // The Pi that hands a run over may be cut off with its terminal, and the run is to outlive that.
             if (carried) caller.detach();
             if (inherited) await becomeSame(pi, ctx, inherited, request.rehearse);
-            const run = await runs.start(ctx, request, { outputInodes, carried });
+            const given = workersModel
+              ? Object.create(ctx, { model: { value: describeModel(ctx, workersModel) } })
+              : ctx;
+            const run = await runs.start(given, request, { outputInodes, carried });
             if (carried?.paused) run.controls?.pause();
             // A script that was refused has no controls, and its caller should hear of that.
             const detached = detach && run.controls !== undefined;

@@ -36,6 +36,8 @@ export interface BridgeRequest {
   /** The launch is refused unless this Pi can give children the same. */
   inherited?: Inherited;
   carried?: Carried;
+  /** The `provider/id` that was asked for, which this Pi does not know and workers may. */
+  workersModel?: string;
 }
 
 export interface WorkerRequest {

@@ -162,9 +162,10 @@ export interface Verdict {
   lastTry?: boolean;
 }
 
-/** What a handler on the host gave, the fields of its event that it changed, and the tools that it switched off. */
+/** What a handler on the host gave or threw, the fields of its event that it changed, and the tools that it switched off. */
 export interface HookReply {
   result?: unknown;
+  error?: string;
   changed: Record<string, unknown>;
   without?: string[];
   aborts?: boolean;
@@ -288,7 +289,7 @@ export interface ChildRunner {
   /** How long it may take to settle after an abort, if that is not five seconds. */
   readonly graceMs?: number;
   /** What remote children have from it: a level of thinking, the tools that it lacks or adds, and its trust in the project. */
-  readonly lends?: { thinking?: Thinking; lacks: string[]; also: string[]; trusted: boolean };
+  readonly lends?: { thinking?: Thinking; lacks: string[]; also: string[]; trusted: boolean; notices: string[] };
   /** Its gates and hooks, for a step on a worker. `tools` are absent for a command. */
   lend?(
     request: Pick<ChildRequest, "cwd" | "mark" | "model" | "entries">,

@@ -36,7 +36,11 @@ function problemOf(error: unknown): string {
   if (/altnames/.test(said)) return `has a certificate for another name (${said})`;
   if (/certificate/i.test(said))
     return `has a certificate that is not trusted (${said}). Name its authority's file in NODE_EXTRA_CA_CERTS`;
-  if (error instanceof ReplyError) return `cannot hold a queue (${said}). Use Valkey, or Redis 6.2 or later`;
+  if (/DB index/.test(said)) return `has no such database (${said})`;
+  if (/ECONNRESET|EPIPE|SSL routines|TLS connection|no answer/.test(said))
+    return `cannot be reached (${said}). Check that it is rediss:// for TLS, and redis:// without`;
+  if (error instanceof ReplyError)
+    return `cannot hold a queue (${said}). Use one writable Valkey, or Redis 6.2 or later, and no cluster`;
   return `cannot be reached (${said})`;
 }
 
@@ -73,7 +77,7 @@ export async function connect(address: string | undefined, channels: string[]): 
     for (const each of [commands, listener]) each.on("error", reject);
   });
   const late = setTimeout(CONNECT_MS, undefined, { ref: false }).then(() => {
-    throw new Error(`no answer in ${CONNECT_MS / 1000} s; is it rediss:// for TLS, and redis:// without?`);
+    throw new Error(`no answer in ${CONNECT_MS / 1000} s`);
   });
   try {
     await Promise.race([failed, late, Promise.all([probe(commands), listener.subscribe(...channels)])]);

@@ -245,7 +245,7 @@ export async function prepare(given: LaunchRequest, frontend: Frontend, base?: s
       agentTools,
       modelOptional: !!queue,
     });
-    const unpriced = unpricedProblem(runner, budget);
+    const unpriced = !queue && unpricedProblem(runner, budget);
     if (unpriced) throw new Refusal("launch_policy_refused", unpriced);
     // A run that carries on has had its consent, for the script as it was.
     if (!carried) await requireConsent(script, target, { project, request }, ask);

@@ -1,7 +1,7 @@
 // The runner for a run's steps in worktrees: each goes to a worker, with its tree, under this host's gates and hooks.
 import { WorkerLost } from "../../../common/errors.js";
 import { REMOTE_VARIABLE } from "../../../common/processes.js";
-import { duration, oneLine } from "../../../common/text.js";
+import { count, duration, oneLine } from "../../../common/text.js";
 import { type Handlers, type Order, plainFaultSchema, type TO_HOST } from "../../../protocol/remote.js";
 import type {
   ChildHost,
@@ -82,6 +82,10 @@ class Remote implements RemoteRunner {
     this.models = models && (() => models);
     this.parentSessionId = local.parentSessionId;
     this.slots = workers.reduce((sum, { slots }) => sum + slots, 0);
+    notices.unshift(
+      `Worktrees go to workers: the queue "${queue}" has ${count(workers.length, "worker")} and ${count(this.slots, "slot")}.`,
+    );
+    notices.push(...(local.lends?.notices ?? []));
     this.reportsTools = workers.every((each) => each.reportsTools);
     this.continues = workers.every((each) => each.continues);
     this.steers = workers.every((each) => each.steers);

@@ -49,7 +49,7 @@ export async function borrow(
   return { session, extensions, close };
 }
 
-/** Its event has the worker's keys, so the host's handlers get none of the headers, and can only add or remove. */
+/** Its event has the worker's keys, so the host's handlers get none of the headers, and can only set one. */
 const HEADERS = "before_provider_headers";
 
 const handlersOf = (extensions: Extension[], gatesOnly: boolean) =>
@@ -59,6 +59,40 @@ const handlersOf = (extensions: Extension[], gatesOnly: boolean) =>
       gatesOnly && !GATES.includes(event) ? [] : list.map((handler) => ({ event, handler })),
     );
 
+/** The lists of files in a compaction's event are sets, which JSON does not have. */
+const jsonOf = (value: unknown) => JSON.stringify(value, (_key, each) => (each instanceof Set ? [...each] : each));
+
+/** Runs a handler on an event from a worker. What it changed before it failed still counts, as it would here. */
+async function handle(
+  handler: ((...args: unknown[]) => unknown) | undefined,
+  event: Record<string, unknown>,
+  session: AgentSession,
+  { signal, model }: Pick<ExtensionContext, "signal" | "model">,
+): Promise<HookReply> {
+  const reply: HookReply = { changed: {} };
+  const fileOps = fieldsOf(fieldsOf(event.preparation).fileOps);
+  for (const [name, paths] of Object.entries(fileOps)) if (Array.isArray(paths)) fileOps[name] = new Set(paths);
+  if (event.signal) event.signal = signal;
+  const before = new Map(Object.entries(event).map(([key, value]) => [key, jsonOf(value)]));
+  const active = session.getActiveToolNames();
+  const ctx = Object.create(session.extensionRunner.createContext(), {
+    abort: { value: () => Object.assign(reply, { aborts: true }) },
+    signal: { value: signal },
+    model: { value: model },
+    ...(typeof event.systemPrompt === "string" && { getSystemPrompt: { value: () => event.systemPrompt } }),
+  });
+  try {
+    reply.result = await handler?.(event, ctx);
+  } catch (error) {
+    reply.error = messageOf(error);
+  }
+  for (const [key, value] of Object.entries(event)) {
+    const json = jsonOf(value);
+    if (json !== before.get(key)) reply.changed[key] = json && JSON.parse(json);
+  }
+  return { ...reply, without: active.filter((name) => !session.getActiveToolNames().includes(name)) };
+}
+
 /** `modelOf` must also describe a model that only workers have. */
 export function lender(from: Lender, modelOf: (id?: string) => Model<Api>): NonNullable<ChildRunner["lend"]> {
   return ({ cwd, mark, model, entries = [] }, policy, signal) => {
@@ -66,41 +100,29 @@ export function lender(from: Lender, modelOf: (id?: string) => Model<Api>): NonN
     if (!policy && tools.length === 0) throw new Error("This Pi session has no bash tool, so a script has none.");
     // Pi's own handlers concern only this machine's tools.
     const concerned = extensions.filter(({ path, handlers }) => handlers.size > 0 && !path.startsWith("builtin:"));
+    const hooks = handlersOf(concerned, !policy).map(({ event }) => event);
+    const unseen = [...entries];
     let borrowing: Promise<Borrowed> | undefined;
     const open = async () => {
       const borrowed = await borrow(from, concerned, tools, cwd, mark);
       from.showDialogs(borrowed.session, signal);
       return borrowed;
     };
-    const hooks = handlersOf(concerned, !policy).map(({ event }) => event);
-    const unseen = [...entries];
     return {
       hooks,
       see: (entry) => void (hooks.length > 0 && unseen.push(entry)),
-      async call(n, sent) {
+      async call(n, event) {
         borrowing ??= open();
+        const lent = await borrowing.catch(messageOf);
         // Pi goes on after a hook that fails, but one that was never asked may have had something to mask.
-        const lent = await borrowing.catch((error) => messageOf(error));
-        if (typeof lent === "string")
-          return { changed: {}, aborts: true, result: { block: true, reason: lent, content: [] } };
-        const { session, extensions: borrowed } = lent;
+        if (typeof lent === "string") return { changed: {}, aborts: true, error: lent };
+        const { session } = lent;
         for (const { type, message, customType, data } of unseen.splice(0).map(fieldsOf)) {
           if (type === "message") session.sessionManager.appendMessage(message as Message);
           else if (type === "custom") session.sessionManager.appendCustomEntry(String(customType), data);
         }
-        const reply: HookReply = { changed: {} };
-        const [before, active] = [structuredClone(sent), session.getActiveToolNames()];
-        const event = sent.signal ? { ...sent, signal } : sent;
-        const ctx = Object.create(session.extensionRunner.createContext(), {
-          abort: { value: () => Object.assign(reply, { aborts: true }) },
-          signal: { value: signal },
-          model: { value: modelOf(model) },
-          ...(typeof sent.systemPrompt === "string" && { getSystemPrompt: { value: () => sent.systemPrompt } }),
-        });
-        reply.result = await handlersOf(borrowed, !policy)[n]?.handler(event, ctx);
-        for (const [key, value] of Object.entries(event))
-          if (JSON.stringify(value) !== JSON.stringify(before[key])) reply.changed[key] = value;
-        return { ...reply, without: active.filter((name) => !session.getActiveToolNames().includes(name)) };
+        const handler = handlersOf(lent.extensions, !policy)[n]?.handler;
+        return handle(handler, event, session, { signal, model: modelOf(model) });
       },
       close: () => void borrowing?.then(({ close }) => close()).catch(() => {}),
     };
@@ -108,13 +130,16 @@ export function lender(from: Lender, modelOf: (id?: string) => Model<Api>): NonN
 }
 
 /** Pi holds on to the objects in an event, and finds there what a handler has changed. */
-function changeInPlace(event: Record<string, unknown>, key: string, value: unknown): void {
-  const old = event[key];
+function changeInPlace(holder: Record<string, unknown>, key: string, value: unknown): void {
+  const old = holder[key];
+  const isRecord = (each: unknown) => typeof each === "object" && each !== null && !(Symbol.iterator in each);
+  if (jsonOf(old) === jsonOf(value)) return;
   if (Array.isArray(old) && Array.isArray(value)) old.splice(0, old.length, ...value);
-  else if (old && value && typeof old === "object" && typeof value === "object") {
-    if (event.type !== HEADERS) for (const name of Object.keys(old)) Reflect.deleteProperty(old, name);
-    Object.assign(old, value);
-  } else Reflect.set(event, key, value);
+  else if (isRecord(old) && isRecord(value)) {
+    const [fields, changed] = [fieldsOf(old), fieldsOf(value)];
+    if (holder.type !== HEADERS) for (const name of Object.keys(fields)) if (!(name in changed)) delete fields[name];
+    for (const [name, each] of Object.entries(changed)) if (name !== "__proto__") changeInPlace(fields, name, each);
+  } else Reflect.set(holder, key, old instanceof Set && Array.isArray(value) ? new Set(value) : value);
 }
 
 /** On a worker: an extension whose handlers stand in for the host's, if that has any. */
@@ -123,12 +148,14 @@ export function standIns(hooks: string[] | undefined, host: HookHost, session?: 
   const handlers = new Map<string, unknown[]>();
   for (const [n, name] of hooks.entries()) {
     const standIn = async (event: Record<string, unknown>, ctx: ExtensionContext) => {
-      const reply = await host.hook?.(n, name === HEADERS ? { ...event, headers: {} } : event);
+      const sent = name === HEADERS ? { ...event, headers: {} } : event;
+      const reply = await host.hook?.(n, event.preparation ? JSON.parse(jsonOf(sent)) : sent);
       for (const [key, value] of Object.entries(fieldsOf(reply?.changed))) changeInPlace(event, key, value);
-      const { without = [], aborts, result } = reply ?? {};
+      const { without = [], aborts, error, result } = reply ?? {};
       const child = without.length > 0 ? session?.() : undefined;
       child?.setActiveToolsByName(child.getActiveToolNames().filter((tool) => !without.includes(tool)));
       if (aborts) ctx.abort();
+      if (error !== undefined) throw new Error(error);
       return result;
     };
     handlers.set(name, [...(handlers.get(name) ?? []), standIn]);

@@ -51,6 +51,12 @@ import { isPriced } from "./turn.js";
 
 export const idOf = ({ provider, id }: Model<Api>) => `${provider}/${id}`;
 
+/** A model that only workers have is known here by its name alone. */
+export function describeModel({ modelRegistry }: ExtensionContext, name: string): Model<Api> {
+  const [provider = "", id = ""] = name.split(/\/(.*)/);
+  return modelRegistry.find(provider, id) ?? { ...REHEARSAL_MODEL, provider, id, name };
+}
+
 const NO_MODEL =
   "Pi has no model to run agents with. Log in with /login and choose one with /model, or add --rehearse to try the workflow without one.";
 
@@ -66,9 +72,9 @@ export async function connectToPi(
   const parent = parentSession(pi);
   const canRun = rehearse || (ctx.model && ctx.modelRegistry.hasConfiguredAuth(ctx.model));
   if (!canRun && !needs.modelOptional) throw new Refusal("no_model", NO_MODEL);
-  // Without a login, a model that the user has named is still the one for workers.
-  const chosen = !rehearse && ctx.model && ctx.modelRegistry.find(ctx.model.provider, ctx.model.id) && ctx.model;
-  const usual = (canRun && !rehearse && ctx.model) || chosen || REHEARSAL_MODEL;
+  // Without a login, a model that the user has named is still the one for workers. Pi's name for none is "unknown".
+  const chosen = !rehearse && ctx.model?.provider !== "unknown" && ctx.model;
+  const usual = chosen || REHEARSAL_MODEL;
   const { thinkingLevel: usualThinking } = parent;
   const { modelRegistry } = ctx;
   const ui = ctx.hasUI ? withoutStrayKeys(pi, ctx.ui) : undefined;
@@ -217,10 +223,11 @@ export async function connectToPi(
     if (ui) setUi(session, queuedUi(pi, ui, mode, signal), mode);
   }
 
+  const replacing = (policy: ToolPolicy) =>
+    extensions.toolsetFor(policy).extensions.filter(({ tools }) => FILE_TOOLS.some((name) => tools.has(name)));
+
   function worktreeProblem(policy: ToolPolicy): string | undefined {
-    const culprit = extensions
-      .toolsetFor(policy)
-      .extensions.find(({ tools }) => FILE_TOOLS.some((name) => tools.has(name)));
+    const [culprit] = replacing(policy);
     if (!culprit || overridesFollowChild(pi)) return undefined;
     return `the extension ${culprit.path} replaces a file or shell tool, which in this Pi would act on the main checkout. Update Pi, or turn that extension off`;
   }
@@ -237,18 +244,19 @@ export async function connectToPi(
     takesHooks: true,
     lends: {
       // Pi holds the level down to what its own model can do.
-      thinking: canRun || chosen ? usualThinking : undefined,
+      thinking: usual.api !== REHEARSAL_MODEL.api ? usualThinking : undefined,
       lacks: FILE_TOOLS.filter((name) => !tools.includes(name)),
       also: SEARCH_TOOLS.filter((name) => extensions.offer.usual.includes(name)),
       trusted: trustsProject(ctx) ?? true,
+      notices: replacing({ only: FILE_TOOLS }).map(
+        ({ path }) =>
+          `The extension ${path} replaces a file or shell tool here only. If it guards that tool, install it on the workers too.`,
+      ),
     },
-    lend: lender(lending, (id = idOf(usual)) => {
-      const [provider = "", ...rest] = id.split("/");
-      return modelRegistry.find(provider, rest.join("/")) ?? { ...usual, provider, id: rest.join("/"), name: id };
-    }),
+    lend: lender(lending, (id) => (id === undefined || id === idOf(usual) ? usual : describeModel(ctx, id))),
     tools,
     models: () => [...usable().keys()],
-    isPriced: (id) => isPriced(modelOf(id)),
+    isPriced: (id) => (!canRun && modelOf(id) === usual) || isPriced(modelOf(id)),
     isSubscribed: (id) => !rehearse && isSubscribed(parent, modelOf(id)),
     worktreeProblem,
     tryPlain: async (attemptId) => plainRequests.get(attemptId)?.(),
