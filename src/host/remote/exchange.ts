@@ -23,6 +23,8 @@ export class Exchange {
   deaf = 0;
   onNotice: (notice: Notice, from: string) => void = () => {};
   onBeat = () => {};
+  /** These never leave, even if a command prints its environment or a provider's error quotes one. */
+  secrets: string[] = [];
   private readonly lines = new Map<string, Line>();
   /** By peer: what is to be sent in this turn of the event loop. */
   private readonly outbox = new Map<string, { due: Set<Line>; closed: string[] }>();
@@ -92,7 +94,8 @@ export class Exchange {
   private async publish(to: string, batch: Omit<Batch, "from">): Promise<number> {
     const { commands } = this.server;
     if (commands.status !== "ready") return 0;
-    const json = JSON.stringify({ from: this.id, ...batch });
+    let json = JSON.stringify({ from: this.id, ...batch });
+    for (const secret of this.secrets) json = json.replaceAll(JSON.stringify(secret).slice(1, -1), "[redacted]");
     if (json.length <= PUBLISHED_CHARS) return commands.publish(channelOf(to), json).catch(() => 0);
     const stored = randomUUID();
     this.store(keyOf(stored), Buffer.from(json));

@@ -1,7 +1,7 @@
 // The runner for a run's steps in worktrees: each goes to a worker, with its tree, under this host's gates and hooks.
 import { WorkerLost } from "../../../common/errors.js";
 import { REMOTE_VARIABLE } from "../../../common/processes.js";
-import { duration, oneLine } from "../../../common/text.js";
+import { count, duration, oneLine } from "../../../common/text.js";
 import { type Handlers, type Order, plainFaultSchema, type TO_HOST } from "../../../protocol/remote.js";
 import type {
   ChildHost,
@@ -82,6 +82,10 @@ class Remote implements RemoteRunner {
     this.models = models && (() => models);
     this.parentSessionId = local.parentSessionId;
     this.slots = workers.reduce((sum, { slots }) => sum + slots, 0);
+    notices.unshift(
+      `Worktrees go to workers: the queue "${queue}" has ${count(workers.length, "worker")} and ${count(this.slots, "slot")}.`,
+    );
+    notices.push(...(local.lends?.notices ?? []));
     this.reportsTools = workers.every((each) => each.reportsTools);
     this.continues = workers.every((each) => each.continues);
     this.steers = workers.every((each) => each.steers);
@@ -115,12 +119,12 @@ class Remote implements RemoteRunner {
   }
 
   async run(given: ChildRequest, signal: AbortSignal, host: ChildHost): Promise<ChildResult> {
-    const { thinking, lacks = [] } = this.options.local.lends ?? {};
+    const { thinking, lacks = [], also } = this.options.local.lends ?? {};
     const child = {
       ...given,
       model: given.model ?? this.model,
       thinking: given.thinking ?? thinking,
-      tools: { ...given.tools, without: [...(given.tools.without ?? []), ...lacks] },
+      tools: { ...given.tools, without: [...(given.tools.without ?? []), ...lacks], also },
     };
     const ending = await this.send({ child }, child, given.tools, signal, (worker) => ({
       started: () => host.started(worker()),
@@ -183,6 +187,11 @@ class Remote implements RemoteRunner {
     };
     const where = () => this.placements.get(attemptId)?.worker;
     const handlers = { ...handlersFor(where), hook: lent?.call };
+    const { emit } = handlers;
+    handlers.emit = (event) => {
+      if (event.type === "entry") lent?.see(event.entry);
+      return emit?.(event);
+    };
     const place = (adopt?: { worker: string; attemptId: string }) => {
       const goesOn = this.continues && !!work.child;
       const placement = new Placement(exchange, tickets, trees, { dir, taken, order, signal, goesOn, handlers, adopt });
