@@ -31,6 +31,7 @@ export type Ticket = z.infer<typeof ticketSchema>;
 
 export const offerSchema = z.object({
   slots: index,
+  database: index,
   model: text.optional(),
   models: texts.optional(),
   unpriced: texts,
@@ -108,6 +109,8 @@ export const orderSchema = z.object({
   /** A digest of where the tree's history comes from. Trees with the same share a cache. */
   project: text.regex(/^\w+$/),
   snapshot: commit,
+  /** For a child that is taken up: the worker's snapshot that the folder stands for, unless a person has changed it since. */
+  leftAt: commit.optional(),
   /** Ignored files that the user has asked to send, in base64. */
   files: z.array(z.object({ path, mode: index, content: text })),
   made: z.array(madeSchema),
@@ -187,8 +190,8 @@ export const TO_HOST = {
   ask: z.tuple([z.array(askedQuestionSchema), text]),
   hook: z.tuple([index, object]),
   output: z.tuple([z.enum(STREAMS), text]),
-  /** Its reply shows that all before it has arrived. */
-  ping: z.tuple([]),
+  /** Its worker is stopping, and all that the child has done came before this. */
+  leave: z.tuple([]),
   done: z.tuple([endingSchema]),
 };
 

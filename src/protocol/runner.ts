@@ -25,6 +25,8 @@ export type Shape = ({ choice: string[] } | { schema: unknown }) & { shown: Show
 export interface ToolPolicy {
   only?: string[];
   without?: string[];
+  /** For a remote child: the search tools that its host has switched on. */
+  also?: string[];
   readOnly?: boolean;
   /** The child is in a worktree, so it has no tool that would act on the main checkout, unless `only` names it. */
   isolated?: boolean;
@@ -57,7 +59,7 @@ export interface ChildRequest {
   worktree?: string;
   /** For a remote step: the snapshot that its worktree is at, unless something other than a step has changed it. */
   snapshot?: string;
-  /** For a remote child: the attempt, in a run that died, whose child may still be at work on this call. */
+  /** For a remote child: the first attempt at this call, in a run that died. Its child may still be at work. */
   adopt?: string;
   /** For a runner that `takesHooks`: the event of each handler that the host has. Call each through `host.hook`. */
   hooks?: string[];
@@ -160,9 +162,10 @@ export interface Verdict {
   lastTry?: boolean;
 }
 
-/** What a handler on the host gave, the fields of its event that it changed, and the tools that it switched off. */
+/** What a handler on the host gave or threw, the fields of its event that it changed, and the tools that it switched off. */
 export interface HookReply {
   result?: unknown;
+  error?: string;
   changed: Record<string, unknown>;
   without?: string[];
   aborts?: boolean;
@@ -261,6 +264,8 @@ export interface ReadHost {
 export interface Lent {
   hooks: string[];
   call: NonNullable<HookHost["hook"]>;
+  /** The next entry of the child's session, which a handler may look back at. */
+  see(entry: object): void;
   close(): void;
 }
 
@@ -283,10 +288,14 @@ export interface ChildRunner {
   readonly takesHooks?: boolean;
   /** How long it may take to settle after an abort, if that is not five seconds. */
   readonly graceMs?: number;
-  /** What remote children have from it: a level of thinking, the tools that it lacks, and its trust in the project. */
-  readonly lends?: { thinking?: Thinking; lacks: string[]; trusted: boolean };
+  /** What remote children have from it: a level of thinking, the tools that it lacks or adds, and its trust in the project. */
+  readonly lends?: { thinking?: Thinking; lacks: string[]; also: string[]; trusted: boolean; notices: string[] };
   /** Its gates and hooks, for a step on a worker. `tools` are absent for a command. */
-  lend?(request: Pick<ChildRequest, "cwd" | "mark">, tools: ToolPolicy | undefined, signal: AbortSignal): Lent;
+  lend?(
+    request: Pick<ChildRequest, "cwd" | "mark" | "model" | "entries">,
+    tools: ToolPolicy | undefined,
+    signal: AbortSignal,
+  ): Lent;
   /** Every tool that a child could have, so that a misspelt one in `disallowedTools` is refused. */
   readonly tools?: string[];
   /** Every usable `provider/id`. Without this, any is accepted. */

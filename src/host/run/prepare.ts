@@ -165,6 +165,10 @@ async function reachWorkers(
     agentTools,
     sendIgnored: request.sendIgnored ?? false,
     limits,
+  }).catch((error) => {
+    // Whoever did not type --remote may not know why workers are looked for.
+    const { code, message } = Refusal.from(error);
+    throw new Refusal(code, `${message}\nTo run on this machine instead, add --remote ${NO_QUEUE}.`);
   });
   const unpriced = unpricedProblem(remote, budget);
   if (unpriced) {
@@ -241,7 +245,7 @@ export async function prepare(given: LaunchRequest, frontend: Frontend, base?: s
       agentTools,
       modelOptional: !!queue,
     });
-    const unpriced = unpricedProblem(runner, budget);
+    const unpriced = !queue && unpricedProblem(runner, budget);
     if (unpriced) throw new Refusal("launch_policy_refused", unpriced);
     // A run that carries on has had its consent, for the script as it was.
     if (!carried) await requireConsent(script, target, { project, request }, ask);

@@ -108,6 +108,8 @@ export interface Note {
   lean?: boolean;
   /** The branches and tags that its steps on workers have set. */
   refs?: string[];
+  /** The snapshot from a worker that it last followed. It is `torn` until it has all of that. */
+  followed?: { snapshot: string; torn?: boolean };
   /** What the hook changed that git does not ignore: each path, with its entry before and after. */
   hooked: [path: string, before: string, after: string][];
   /** The snapshot at which all its work had been merged. */

@@ -1,7 +1,7 @@
 // One step on one worker, as the host sees it: from its ticket to its end, or to the loss of that worker.
 import { randomUUID } from "node:crypto";
 import { Pending, whenAborted } from "../../../common/async.js";
-import { WorkerLost } from "../../../common/errors.js";
+import { WorkerLeft, WorkerLost } from "../../../common/errors.js";
 import { oneLine } from "../../../common/text.js";
 import { type Handlers, type Order, type StepEnding, TO_HOST } from "../../../protocol/remote.js";
 import type { Taken } from "../../trees/take.js";
@@ -11,14 +11,16 @@ import type { Line } from "../line.js";
 import type { Tickets } from "./tickets.js";
 import type { Holding, TreesAway } from "./trees.js";
 
-/** Beats: for a worker that is asked for a child to speak, for one that is told to stop to be heard, and for it to stop. */
-const PATIENCE = { adoption: 3, stopHeard: 3, stop: 25 };
+/** Beats: for a worker that is told to stop to be heard, and for it to stop. */
+const PATIENCE = { stopHeard: 3, stop: 25 };
 
 export interface Placing {
   dir: string;
   taken: Taken;
   order: Order;
   signal: AbortSignal;
+  /** If its worker is lost, it goes on from its tree as that then is. Otherwise it starts again, so the folder waits for its end. */
+  goesOn: boolean;
   handlers: Handlers<typeof TO_HOST>;
   /** The worker that has this attempt's child, from a host that died. */
   adopt?: { worker: string; attemptId: string };
@@ -28,7 +30,7 @@ export class Placement {
   readonly line: Line;
   /** Its name, once one has spoken. */
   worker: string | undefined;
-  /** Gives nothing for a step that was aborted, and for a child that its worker does not hand over. */
+  /** Gives nothing for a step that was aborted, and for one that its worker gave back or did not hand over. */
   readonly ended: Promise<StepEnding | undefined>;
   private settle: (outcome?: StepEnding | Error) => void = () => {};
   private started = false;
@@ -37,6 +39,7 @@ export class Placement {
   /** What the host's folder holds. */
   private at: Holding;
   private packs: Packs | undefined;
+  private followAtEnd: (() => Promise<void>) | undefined;
   private readonly arriving = new Pending();
 
   constructor(
@@ -48,7 +51,8 @@ export class Placement {
     const { signal, adopt, order } = placing;
     const id = randomUUID();
     this.at = order;
-    const onClose = (problem?: string) => this.lose(problem ?? "it has stopped");
+    const onClose = (problem?: string) =>
+      problem || this.started ? this.lose(this.lost(problem ?? "it has stopped")) : this.settle();
     this.line = exchange.line(id, undefined, { calls: TO_HOST, handlers: this.handlers(), onClose });
     const outcome = new Promise<StepEnding | Error | undefined>((resolve) => {
       this.settle = (given) => {
@@ -69,6 +73,7 @@ export class Placement {
       tickets.withdraw(id);
       await this.arriving.drained();
       if (given instanceof Error) throw given;
+      if (given) await this.followAtEnd?.();
       return given;
     });
   }
@@ -79,19 +84,22 @@ export class Placement {
     this.beats++;
     if (abortedAt !== undefined) {
       if (line.quiet + deaf > PATIENCE.stopHeard || this.beats - abortedAt > PATIENCE.stop) this.settle();
-    } else if (!line.peer) {
-      if (placing.adopt && line.quiet > PATIENCE.adoption) this.settle();
-    } else if (line.quiet > silentBeats) this.lose(`it was silent for ${silentBeats} s`);
+    } else if ((line.peer || placing.adopt) && line.quiet > silentBeats)
+      this.lose(this.lost(`it was silent for ${silentBeats} s`));
   }
 
-  private lose(why: string): void {
+  private lost(why: string): WorkerLost {
+    return new WorkerLost(`The worker ${this.worker ?? ""} was lost: ${oneLine(why, 300)}.`);
+  }
+
+  private lose(error: WorkerLost): void {
     const { signal, adopt } = this.placing;
     if (signal.aborted || (adopt && !this.started)) this.settle();
-    else this.settle(new WorkerLost(`The worker ${this.worker ?? ""} was lost: ${oneLine(why, 300)}.`));
+    else this.settle(error);
   }
 
   private handlers(): Handlers<typeof TO_HOST> {
-    const { dir, taken, order, handlers } = this.placing;
+    const { dir, taken, order, goesOn, handlers } = this.placing;
     const { trees } = this;
     return {
       ...handlers,
@@ -116,12 +124,17 @@ export class Placement {
         await unpack(trees.root, arrival.packs, (...which) => this.line.call("part", ...which));
         const contents = await trees.fetch(dir, this.at, arrival, (pieces) => this.line.call("made", pieces));
         if (!this.line.isOpen) return;
-        const following = trees.follow(dir, this.at, arrival, contents);
+        const follow = () => trees.follow(dir, this.at, arrival, contents);
+        if (!goesOn) {
+          this.followAtEnd = follow;
+          return;
+        }
+        const following = follow();
         this.arriving.add(following.catch(() => "its worker is told"));
         await following;
         this.at = arrival;
       },
-      ping() {},
+      leave: () => this.lose(new WorkerLeft(`The worker ${this.worker} is stopping.`)),
       done: (ending) => this.settle(ending),
     };
   }

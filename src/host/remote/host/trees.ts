@@ -143,13 +143,21 @@ export class TreesAway {
         const copies = new IgnoredFiles(dir, copiesDir(root, nameOf(dir)));
         changed(`in ${copies.folderOf((await copies.save(now)) ?? "")}`);
       }
+      addToNote(dir, { followed: { snapshot: to.snapshot, torn: true } });
       await made.remove(going);
       // A branch is checked out only if it is in its place, and moves only if it is not checked out.
       for (const ref of to.refs) await advance(root, ref);
       await restore(dir, root, to.snapshot, now, note);
       await made.write(contents);
       for (const ref of to.refs) await this.setRef(dir, ref);
+      addToNote(dir, { followed: { snapshot: to.snapshot } });
     });
+  }
+
+  /** The last snapshot to arrive, if the folder is at that, or was on its way there when its host died. */
+  async leftAt(dir: string, { id }: Taken): Promise<string | undefined> {
+    const { snapshot, torn } = readNote(dir).followed ?? {};
+    return snapshot && (torn || (await this.isAt(id, snapshot))) ? snapshot : undefined;
   }
 
   /** A folder is left off a snapshot's branch where the project has that branch elsewhere. */
