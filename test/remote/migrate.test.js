@@ -66,7 +66,6 @@ describe.skipIf(NO_VALKEY)(`migrate on three workers, in ${PI.name}`, () => {
     });
     expect(landedOn(cwd)).toEqual(local);
     const noticed = journalOf(end, "log").find(({ message }) => message.includes("was lost"));
-    console.log(Date.parse(noticed.ts) - killedAt, storedResult(end).warnings);
     expect(Date.parse(noticed.ts) - killedAt).toBeLessThan(20_000);
   });
 });
