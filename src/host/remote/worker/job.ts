@@ -4,11 +4,11 @@ import { setTimeout } from "node:timers/promises";
 import type { Gate } from "../../../common/async.js";
 import { messageOf } from "../../../common/errors.js";
 import { endMarked, newMark } from "../../../common/marks.js";
-import { listed } from "../../../common/text.js";
-import type { Order, StepEnding } from "../../../protocol/remote.js";
+import type { MadeFile, Order, Piece, StepEnding } from "../../../protocol/remote.js";
 import type { ChildEvent, ChildHost, ChildRequest, ChildRunner, CommandRequest } from "../../../protocol/runner.js";
 import { execLocally } from "../../runners/shell.js";
 import { effectsAllowedBy } from "../../runners/tools.js";
+import { unlike } from "../../trees/made.js";
 import { idsIn, Packs } from "../../trees/transfer.js";
 import type { Line } from "../line.js";
 import type { Checkout, Checkouts } from "./checkouts.js";
@@ -46,9 +46,12 @@ export class Job {
   private sendingTree = false;
   /** The snapshots that the host has: those of the start, and the last that it was sent. */
   private known: string[][] = [];
+  /** The last that was on its way. */
+  private lastSent: string | undefined;
+  /** The made files that the host was last told of. */
+  private offered: MadeFile[];
   private packs: Packs | undefined;
   private problem: string | undefined;
-  private adoptedAs: string | undefined;
 
   /** It is given a slot. */
   constructor(
@@ -59,6 +62,7 @@ export class Job {
     const request = order.child ?? order.command;
     if (!request) throw new Error("The order has no step.");
     this.request = request;
+    this.offered = order.made;
     this.uplink = new Uplink(line);
   }
 
@@ -72,11 +76,9 @@ export class Job {
     }
     if (this.hasProcesses) ending.warnings.push(...(await endMarked(this.mark, "a step on a worker")));
     const { checkout, uplink } = this;
-    if (this.wrote) this.sendTree();
+    if (this.wrote) this.sendTree(true);
     await this.uplink.caughtUp();
-    const ignored = (this.wrote && checkout?.taken?.ignored) || [];
-    if (ignored.length > 0)
-      ending.warnings.push(`Later steps will not find ${listed(ignored)}: what git ignores stays on its worker.`);
+    if (this.wrote && checkout) ending.warnings.push(...(await checkout.whatStays().catch(() => [])));
     if (checkout) await this.place.checkouts.release(checkout).catch(() => "the folder is not used again");
     this.giveUpSlot();
     // The host closes the line in place of a reply.
@@ -86,6 +88,10 @@ export class Job {
 
   part(pack: number, offset: number): string | undefined {
     return this.packs?.part(pack, offset);
+  }
+
+  made(pieces: Piece[]): Promise<string[]> | undefined {
+    return this.checkout?.madeFiles.read(this.offered, pieces);
   }
 
   tryPlain(): unknown {
@@ -103,15 +109,16 @@ export class Job {
     this.uplink.close();
   }
 
-  /** Takes a resume as its host, if that asks for the same child and has the start of its session. */
-  adopt(line: Line, { child, snapshot }: Order): boolean {
+  /** Takes a resume as its host, if that asks for the same child and has the start of its session and its tree. */
+  adopt(line: Line, { child, snapshot, leftAt }: Order): boolean {
     const own = this.order.child;
     const kindOf = (request: ChildRequest) => JSON.stringify([request.model, request.hooks, request.worktree]);
     if (!child || !own || kindOf(child) !== kindOf(own)) return false;
     const from = this.uplink.placeAfter(child.entries ?? [], own.entries ?? []);
-    if (from === undefined || (from === 0 && snapshot !== this.order.snapshot && !this.wrote)) return false;
+    // What a person has changed in the host's folder would be overwritten.
+    const isOurs = (id?: string) => id && [this.known.at(-1)?.[0], this.lastSent].includes(id);
+    if (from === undefined || ![snapshot, leftAt].some(isOurs)) return false;
     this.uplink.moveTo(line, from);
-    this.adoptedAs = child.attemptId;
     return true;
   }
 
@@ -119,19 +126,16 @@ export class Job {
     return this.started && this.order.child !== undefined && !this.stopper.signal.aborted;
   }
 
-  /** Its child is held up by the host, between two turns. */
-  get isWaiting(): boolean {
-    return this.waited !== undefined;
-  }
-
-  /** The attempt that its present host knows it as. */
+  /** The first attempt at its call, so that a resume finds it however many died before they had taken it up. */
   get attemptId(): string {
-    return this.adoptedAs ?? this.request.attemptId;
+    return this.order.child?.adopt ?? this.request.attemptId;
   }
 
   /** A child that waits for its host needs no machine. If it kept its slot, it could be waiting for a step that needs one. */
   beat(): void {
-    if (this.waited !== undefined && ++this.waited > 1) this.giveUpSlot();
+    if (this.waited === undefined || ++this.waited < 2) return;
+    this.giveUpSlot();
+    if (this.leaving) void this.leave();
   }
 
   giveUpSlot(): void {
@@ -175,7 +179,6 @@ export class Job {
       emit: (event) => this.emit(event, host, runner),
       beforeTurn: async (aside = false) => {
         if (!aside) this.writes = false;
-        if (this.leaving) return ask(undefined, "ping").then(() => this.drop());
         await this.mayWait(ask(undefined, "beforeTurn", aside));
       },
       steering: (heard, last = false) => ask([], "steering", heard, last),
@@ -187,7 +190,7 @@ export class Job {
       onFault: (fault) => this.mayWait(ask(false, "onFault", fault)),
       submit: (submission) => ask({ accepted: false, message: "The call was stopped." }, "submit", submission),
       ask: (...asked) => this.mayWait(uplink.call("ask", ...asked)),
-      hook: (n, event) => uplink.call("hook", n, event),
+      hook: this.hook,
     };
     let tools: string[] | undefined;
     try {
@@ -208,9 +211,15 @@ export class Job {
         this.willWrite();
       },
       output: (stream, text) => uplink.call("output", stream, text),
-      hook: (n, event) => uplink.call("hook", n, event),
+      hook: this.hook,
     });
   }
+
+  /** A gate on the host may look at what the tool has written. */
+  private readonly hook: ChildHost["hook"] = (n, event) => {
+    if (event.type === "tool_result" && this.writes) this.sendTree();
+    return this.uplink.call("hook", n, event);
+  };
 
   private emit(event: ChildEvent, host: ChildHost, { continues }: ChildRunner): void {
     if (event.type === "process") this.hasProcesses = true;
@@ -233,8 +242,14 @@ export class Job {
       return await reply;
     } finally {
       this.waited = undefined;
-      if (!this.hasSlot && !this.stopper.signal.aborted) await this.regainSlot();
+      if (!this.hasSlot && !this.leaving && !this.stopper.signal.aborted) await this.regainSlot();
+      if (this.leaving) await this.leave();
     }
+  }
+
+  /** The host closes the line in place of a reply. */
+  private async leave(): Promise<void> {
+    if (!this.stopper.signal.aborted) await this.uplink.call("leave").catch(() => {});
   }
 
   private regainSlot(): Promise<void> {
@@ -251,17 +266,22 @@ export class Job {
   }
 
   /** Entries that come together share one look. */
-  private sendTree(): void {
+  private sendTree(last = false): void {
     const { checkout, uplink } = this;
-    if (!checkout || this.sendingTree) return;
+    if (!checkout || (this.sendingTree && !last)) return;
     this.sendingTree = true;
     uplink.holdFor(async () => {
       this.sendingTree = false;
       try {
         const taken = await checkout.look().catch(() => setTimeout(LOOK_AGAIN_MS).then(() => checkout.look()));
-        if (taken.id === this.known.at(-1)?.[0]) return;
-        this.packs = await new Packs().add(checkout.dir, taken, this.known.flat());
-        await uplink.direct("tree", taken.id, this.packs.list);
+        const { made } = checkout;
+        const refs = last ? await checkout.refsSet() : [];
+        const isAlike = made.length === this.offered.length && unlike(made, this.offered).length === 0;
+        if (taken.id === this.known.at(-1)?.[0] && isAlike && refs.length === 0) return;
+        this.offered = made;
+        this.packs = await new Packs().add(checkout.dir, taken, [...this.known.flat(), ...checkout.cache.tips], refs);
+        this.lastSent = taken.id;
+        await uplink.direct("tree", { snapshot: taken.id, packs: this.packs.list, made, refs });
         this.known[1] = idsIn(taken);
       } catch (error) {
         this.problem ??= `its worktree cannot be sent back: ${messageOf(error)}`;
