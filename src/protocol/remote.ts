@@ -31,7 +31,7 @@ export type Ticket = z.infer<typeof ticketSchema>;
 
 export const offerSchema = z.object({
   slots: index,
-  database: index,
+  database: index.default(0),
   model: text.optional(),
   models: texts.optional(),
   unpriced: texts,

@@ -5,7 +5,7 @@ import { describe, expect, test, vi } from "vitest";
 import { cliLoop, execute } from "../support/cli.js";
 import { shared } from "../support/enclosure.js";
 import { fakeRunner, journalOf, SCRIPT, workflow } from "../support/library.js";
-import { PACKAGE_ROOT, PI, piProject, until } from "../support/pi.js";
+import { hangUp, PACKAGE_ROOT, PI, piProject, until } from "../support/pi.js";
 import { CURRENT_PI, EARLIER_PI, homeFiles } from "../support/pi-versions.js";
 import { NO_VALKEY, QUEUE, remoteProject } from "../support/remote.js";
 import { scratch, writeFiles } from "../support/scratch.js";
@@ -99,6 +99,22 @@ describe.skipIf(NO_VALKEY)(`${PI.name}: launching on workers`, () => {
       const { stdout, stderr } = await project.cli(["run", SCRIPT, "--remote", QUEUE, ...args], { env });
       expect(stdout.trim(), stderr).toBe(answer);
       expect(stderr).toContain(`the queue "${QUEUE}" has 2 workers`);
+    });
+
+    test("a model that only workers know is no model for a run here", async ({ project }) => {
+      const env = { ...project.env, HOME: scratch() };
+      const { stderr } = await project.cli(["run", SCRIPT, "--model", "mock/big"], { env });
+      expect(stderr).toContain('"mock/big" not found');
+    });
+
+    test("a host with no key detaches a run, which stays on the workers", async ({ project }) => {
+      const env = { ...project.env, HOME: scratch() };
+      const rpc = project.rpc(["--model", "groq/own-q"], { env });
+      rpc.prompt(`/workflows run ${SCRIPT} --remote ${QUEUE} --detach`);
+      const { content } = await until(() => rpc.receipts[0]);
+      await hangUp(rpc);
+      await project.cli(["status", "last", "--follow"]);
+      expect((await project.cli(["result", "last"])).stdout, content).toBe("own-q: go\n");
     });
 
     test("only the user's settings name a queue, `off` overrides them, and a resume keeps to it", async ({

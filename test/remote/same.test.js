@@ -3,11 +3,13 @@ import { readdirSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { shared } from "../support/enclosure.js";
 import { pathIn } from "../support/layout.js";
-import { journalOf, readLines } from "../support/library.js";
-import { isPlainRequest } from "../support/model-server.js";
+import { journalOf, readLines, workflow } from "../support/library.js";
+import { isPlainRequest, openStream } from "../support/model-server.js";
 import { hangUp, PI, until } from "../support/pi.js";
 import { NO_VALKEY, QUEUE, remoteProject } from "../support/remote.js";
 import { hostOver } from "../support/remote-host.js";
+import { writeFiles } from "../support/scratch.js";
+import { TMUX, terminal } from "../support/tmux.js";
 
 const read = { calls: [["read", { path: "a.txt" }]] };
 const submit = (value) => ({ calls: [["workflow_return", { value }]] });
@@ -175,6 +177,29 @@ describe.skipIf(NO_VALKEY)(`${PI.name}: the same evidence here and on a worker`,
     expect(project.model.requests.length - from).toBe(1);
     await control("unpause");
     expect((await running).result).toBe("done");
+  });
+
+  TMUX.test("the live view shows an answer as it streams, and its worker", async ({ project }) => {
+    let stream;
+    const piece = (content) => `data: ${JSON.stringify({ choices: [{ index: 0, delta: { content } }] })}\n\n`;
+    project.model.script = (_request, response) => {
+      stream = openStream(response);
+    };
+    const body = 'return agent("go", { workspaceMode: "temporary-worktree", label: "far" });';
+    writeFiles(project.cwd, { "live.mjs": workflow(body) });
+    const tty = await terminal(project, { columns: 120 });
+    await tty.command(`/workflows run live.mjs --remote ${QUEUE}`);
+    await until(() => stream);
+    await tty.command("/workflows show last far");
+    stream.write(piece("First words"));
+    await tty.sees("First words");
+    stream.write(piece(", and more"));
+    await tty.sees("First words, and more", "on one");
+    await tty.press("Escape");
+    await tty.loses("esc close");
+    await tty.command("/workflows stop");
+    await tty.sees("/workflows resume");
+    await tty.quit();
   });
 
   test("time in the queue is not timed", async ({ host, project }) => {

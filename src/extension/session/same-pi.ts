@@ -3,7 +3,7 @@ import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
 import { Refusal } from "../../common/errors.js";
 import { listed } from "../../common/text.js";
 import { awaitMcp, type Pi, parentSession, trustsProject } from "../../host/runners/pi/adapter.js";
-import { idOf } from "../../host/runners/pi/runner.js";
+import { idOf, NO_PROVIDER } from "../../host/runners/pi/runner.js";
 import type { Inherited } from "../../protocol/bridge.js";
 
 /** Pi's options that decide what a child has. */
@@ -39,7 +39,7 @@ export function samePi(pi: Pi, ctx: ExtensionContext): SamePi {
       value === false ? [] : value === true ? `--${name}` : `--${name}=${value}`,
     ),
     ...(trusted === undefined ? [] : [trusted ? "--approve" : "--no-approve"]),
-    ...(model && ctx.model && ctx.modelRegistry.hasConfiguredAuth(ctx.model) ? ["--model", model] : []),
+    ...(model && ctx.model?.provider !== NO_PROVIDER ? ["--model", model] : []),
     ...["--thinking", thinking],
   ];
   return { cwd: ctx.cwd, args, inherited };

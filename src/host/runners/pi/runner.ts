@@ -49,6 +49,9 @@ import { ToolCalls } from "./tool-calls.js";
 import { entrySender, HtmlScratch } from "./transcript.js";
 import { isPriced } from "./turn.js";
 
+/** Of the model that Pi has when it has none. */
+export const NO_PROVIDER = "unknown";
+
 export const idOf = ({ provider, id }: Model<Api>) => `${provider}/${id}`;
 
 /** A model that only workers have is known here by its name alone. */
@@ -72,8 +75,8 @@ export async function connectToPi(
   const parent = parentSession(pi);
   const canRun = rehearse || (ctx.model && ctx.modelRegistry.hasConfiguredAuth(ctx.model));
   if (!canRun && !needs.modelOptional) throw new Refusal("no_model", NO_MODEL);
-  // Without a login, a model that the user has named is still the one for workers. Pi's name for none is "unknown".
-  const chosen = !rehearse && ctx.model?.provider !== "unknown" && ctx.model;
+  // Without a login, a model that the user has named is still the one for workers.
+  const chosen = !rehearse && ctx.model?.provider !== NO_PROVIDER && ctx.model;
   const usual = chosen || REHEARSAL_MODEL;
   const { thinkingLevel: usualThinking } = parent;
   const { modelRegistry } = ctx;
