@@ -63,6 +63,12 @@ function probe(commands: Redis): Promise<unknown> {
   return Promise.all([commands.eval(script, 1, key), commands.publish(key, "")]);
 }
 
+/** ioredis takes only a socket's first error. TLS can give a second, which would end the process. */
+function muffle(connection: Redis): Redis {
+  connection.stream?.on("error", () => {});
+  return connection;
+}
+
 /** Rejects within seconds, with the cause. Once it has been reached, a connection comes back by itself. */
 export async function connect(address: string | undefined, channels: string[]): Promise<Server> {
   const url = readAddress(address);
@@ -74,7 +80,7 @@ export async function connect(address: string | undefined, channels: string[]): 
   const [commands, listener] = [new Redis(url.href, options), new Redis(url.href, options)];
   // The listener stays on: ioredis prints an error that nobody takes.
   const failed = new Promise<never>((_, reject) => {
-    for (const each of [commands, listener]) each.on("error", reject);
+    for (const each of [commands, listener]) each.on("error", reject).on("connect", () => muffle(each));
   });
   const late = setTimeout(CONNECT_MS, undefined, { ref: false }).then(() => {
     throw new Error(`no answer in ${CONNECT_MS / 1000} s`);
@@ -83,7 +89,7 @@ export async function connect(address: string | undefined, channels: string[]): 
     await Promise.race([failed, late, Promise.all([probe(commands), listener.subscribe(...channels)])]);
     return { name, database: commands.options.db ?? 0, commands, listener };
   } catch (error) {
-    for (const each of [commands, listener]) each.disconnect();
+    for (const each of [commands, listener]) muffle(each).disconnect();
     throw unreachable(`The server ${name}, from ${REMOTE_VARIABLE}, ${problemOf(error)}.`);
   }
 }
