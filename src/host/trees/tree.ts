@@ -56,6 +56,11 @@ export class Tree {
     this.facts.removed = undefined;
   }
 
+  /** Call it before a step works in a folder that an earlier run may have made. */
+  complete(): Promise<void> {
+    return this.folders.complete(this.dir, this.refName);
+  }
+
   protected look(): Promise<Taken> {
     return take(this.dir, this.root, readNote(this.dir), this.saved);
   }
@@ -154,7 +159,11 @@ export class Tree {
     try {
       const strays = await straysOf(dir, root, taken, facts.baseCommit);
       if (taken.id !== facts.merged) facts.changed ||= strays.length > 0 || (countsIgnored && !!facts.ignored);
-      facts.changed ||= countsIgnored && this.ignoredFiles.uncopied(facts.copy).length > 0;
+      if (countsIgnored && this.ignoredFiles.uncopied(facts.copy).length > 0) {
+        facts.changed = true;
+        // `prune` goes by the note.
+        addToNote(dir, { merged: undefined });
+      }
       if (facts.changed || !temporary) return;
       await keepStrays(root, this.refName, strays);
       onRemove?.();

@@ -178,7 +178,9 @@ class Remote implements RemoteRunner {
       family: listener?.family ?? "",
       project: trees.project,
       snapshot: taken.id,
+      leftAt: work.child?.adopt && (await trees.leftAt(dir, taken)),
       files: trees.filesOf(dir),
+      made: await trees.madeIn(dir, taken),
       agentTools: options.agentTools,
       trusted: options.local.lends?.trusted ?? false,
       [work.child ? "child" : "command"]: { ...request, hooks: lent?.hooks },
@@ -191,7 +193,8 @@ class Remote implements RemoteRunner {
       return emit?.(event);
     };
     const place = (adopt?: { worker: string; attemptId: string }) => {
-      const placement = new Placement(exchange, tickets, trees, { dir, taken, order, signal, handlers, adopt });
+      const goesOn = this.continues && !!work.child;
+      const placement = new Placement(exchange, tickets, trees, { dir, taken, order, signal, goesOn, handlers, adopt });
       this.placements.set(attemptId, placement);
       return placement.ended;
     };
@@ -200,7 +203,7 @@ class Remote implements RemoteRunner {
       const worker = this.orphans.get(orphan);
       this.orphans.delete(orphan);
       let ending = worker ? await place({ worker, attemptId: orphan }) : undefined;
-      if (!ending && !signal.aborted) ending = await place();
+      while (!ending && !signal.aborted) ending = await place();
       for (const warning of ending?.warnings ?? []) listener?.warn(oneLine(warning, 1000));
       if (ending?.problem !== undefined) throw new Error(`On the worker ${where()}: ${oneLine(ending.problem, 2000)}`);
       return ending;
