@@ -109,7 +109,9 @@ describe.skipIf(NO_VALKEY)(`${PI.name}: gates and hooks`, () => {
     const commands = ["touch precious", "rm precious", "printf new > linted", "echo dialog yes", "echo dialog no"];
     const { result } = await host.run(both([...commands, "echo context"]), REMOTE);
     const results = [expect.any(String), ...having("it is precious", "lint: new", "dialog yes", "denied")];
-    expect(result).toEqual({ child: [...results, "other after 5"], sh: [...results, ...having("m after 0")] });
+    expect(result.child).toEqual([...results, "other after 5"]);
+    // A command's files arrive only once it has ended, so that one whose worker is lost starts again from clean.
+    expect(result.sh).toEqual([...results.with(2, ""), ...having("m after 0")]);
     expect(host.dialogs()).toHaveLength(4);
   });
 

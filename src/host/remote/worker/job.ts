@@ -190,7 +190,11 @@ export class Job {
       onFault: (fault) => this.mayWait(ask(false, "onFault", fault)),
       submit: (submission) => ask({ accepted: false, message: "The call was stopped." }, "submit", submission),
       ask: (...asked) => this.mayWait(uplink.call("ask", ...asked)),
-      hook: this.hook,
+      hook: (n, event) => {
+        // A gate on the host may look at what the tool has written.
+        if (event.type === "tool_result" && this.writes) this.sendTree();
+        return uplink.call("hook", n, event);
+      },
     };
     let tools: string[] | undefined;
     try {
@@ -211,15 +215,9 @@ export class Job {
         this.willWrite();
       },
       output: (stream, text) => uplink.call("output", stream, text),
-      hook: this.hook,
+      hook: (n, event) => uplink.call("hook", n, event),
     });
   }
-
-  /** A gate on the host may look at what the tool has written. */
-  private readonly hook: ChildHost["hook"] = (n, event) => {
-    if (event.type === "tool_result" && this.writes) this.sendTree();
-    return this.uplink.call("hook", n, event);
-  };
 
   private emit(event: ChildEvent, host: ChildHost, { continues }: ChildRunner): void {
     if (event.type === "process") this.hasProcesses = true;
