@@ -22,19 +22,24 @@ describe.skipIf(NO_VALKEY)("a worker with two slots", { timeout: 180_000 }, () =
     ({ project }) => project.close(),
   );
 
-  const queued = ({ valkey }) => valkey.keys().some((key) => key.endsWith(":wait"));
+  const queued = ({ valkey }) => valkey.cli("llen", valkey.keys().find((key) => key.endsWith(":wait")) ?? "none");
 
   test.for([
     ["emptied", (valkey) => valkey.cli("flushall")],
     ["restarted", (valkey) => valkey.kill().then(valkey.start)],
   ])("repeats nothing, and leaves no key, when the server is %s", async ([, upset], { project }) => {
-    let done;
-    const { repeats } = counting(project.model, async (_name, turn) => {
-      if (turn !== 1) return;
-      done ??= until(() => queued(project)).then(() => upset(project.valkey));
-      await done;
-    });
-    const run = await hostHere(project, children(4, 2), { budget });
+    let [controls, over] = [];
+    const upsetOver = new Promise((resolve) => (over = resolve));
+    const { paid, repeats } = counting(project.model, (_name, turn) => (turn === 1 ? upsetOver : undefined));
+    const onStart = (given) => (controls = given);
+    const running = hostHere(project, children(4, 2), { budget: { concurrency: 2 }, onStart });
+    // Two children are in a request, and two tickets in the queue.
+    await until(() => paid.length === 4);
+    controls.setConcurrency(4);
+    await until(() => queued(project) === "2");
+    await upset(project.valkey);
+    over();
+    const run = await running;
     expect([run.result, repeats()]).toEqual([Array(4).fill(counted(2)), NO_REPEATS]);
     expect(journalOf(run, "agent_placed")).toHaveLength(4);
     expect(project.valkey.keys()).toEqual([]);
