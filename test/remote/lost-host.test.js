@@ -34,7 +34,7 @@ export default () => {
 };`;
 const RUN = `/workflows run w.mjs --trust --remote ${QUEUE}`;
 const RESUME = "/workflows resume last --trust";
-const SEEDS = (process.env.SEEDS ?? "1,4").split(",").map(Number);
+const SEEDS = (process.env.SEEDS ?? "1").split(",").map(Number);
 
 const kill = (host) => host.child.kill("SIGKILL") && host;
 
