@@ -9,7 +9,15 @@ export default async function children() {
     const { ours, bare } = await withPi(pi, ({ workflow, bare }) =>
       marginal({ ours: workflow(fanOut()), bare }, sized(1000, 40), 11),
     );
-    rows.push(versus(`A real child, ${pi.name}`, " ms", ours.childMs, ["a bare SDK loop", bare.childMs], ["<=", pi.current ? 1.15 : 1.25]));
+    rows.push(
+      versus(
+        `A real child, ${pi.name}`,
+        " ms",
+        ours.childMs,
+        ["a bare SDK loop", bare.childMs],
+        ["<=", pi.current ? 1.15 : 1.25],
+      ),
+    );
   }
   return rows;
 }

@@ -77,7 +77,13 @@ export default async function* remote() {
       const work = { lanes: 2 * count, each: COMMANDS_EACH, sleep: SLEEP_S };
       rates.push(1000 / (await time(`of-${count}`, work).finally(stopThese)).ms);
     }
-    yield compare("Commands that sleep, on 8 workers", "/s", rates[1], ["8 times one worker", 8 * rates[0]], [">=", 0.85]);
+    yield compare(
+      "Commands that sleep, on 8 workers",
+      "/s",
+      rates[1],
+      ["8 times one worker", 8 * rates[0]],
+      [">=", 0.85],
+    );
   } finally {
     await stop();
     await valkey.kill();

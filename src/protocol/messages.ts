@@ -66,6 +66,8 @@ export const batchSchema = z.array(
     step.extend({ t: z.literal("replayed") }),
     /** For what the host answers at once. The thread stands still meanwhile. */
     z.object({ t: z.literal("blocking"), name: z.string(), args: z.unknown().optional(), at }),
+    /** Asks for the next slice of the record that is being resumed. The thread stands still meanwhile. */
+    z.object({ t: z.literal("recorded") }),
     z.object({ t: z.literal("recordClosed") }),
     /** Answers `judge`. Without `errors`, the script could not tell. */
     z.object({ t: z.literal("verdict"), ticket: index, errors: z.array(z.string()).optional() }),

@@ -86,20 +86,10 @@ export interface ThreadTask {
   /** Compiled once per process. A helper has no use for it unless it runs a sandboxed subworkflow. */
   wasm?: SandboxWasm;
   signals: Int32Array;
-  /** Carries `HostApi`, through comlink. */
+  /** Carries JSON arrays: of `WorkerMessage` to the host, and of `HostMessage` back. */
   port: MessagePort;
   /** Carries the replies that the thread blocks for. */
   syncPort: MessagePort;
-}
-
-export interface HostApi {
-  /**
-   * Takes a JSON array of `WorkerMessage`; gives a JSON array of `HostMessage` as soon as there is one. A later
-   * exchange releases an earlier one, so a round trip is two posts and not four.
-   */
-  exchange(batch: string): Promise<string>;
-  /** The next slice of the record that is being resumed, as a JSON array of `RecordedEvent`; empty at its end. */
-  recorded(): string;
 }
 
 /** Where an answer came from. `id` is its attempt's; `wrote` says that it may have changed something. */

@@ -1,10 +1,9 @@
 // The thread's end of the line to the host: batches out, replies in.
 import { receiveMessageOnPort } from "node:worker_threads";
-import { type Remote, wrap } from "comlink";
+import { fieldsOf } from "../common/text.js";
 import type { Reply } from "../model/record.js";
-import { endpointOf } from "../protocol/endpoint.js";
 import type { Message, WorkerMessage } from "../protocol/messages.js";
-import { type HostApi, type HostMessage, type RecordedEvent, Signal, type ThreadTask } from "../protocol/worker.js";
+import { type HostMessage, type RecordedEvent, Signal, type ThreadTask } from "../protocol/worker.js";
 import { Halt } from "./engine.js";
 
 // Small batches keep each stretch of work on Pi's thread short, and let the host work on one while this thread fills the next.
@@ -14,17 +13,18 @@ const BATCHES_IN_FLIGHT = 3;
 
 export class Channel {
   onMessage: (message: HostMessage) => void = () => {};
-  /** Called after each batch from the host, an empty one included. */
+  /** Called after each batch from the host. */
   onBatch: () => void = () => {};
-  private readonly host: Remote<HostApi>;
   private queue: string[] = [];
   private queuedChars = 0;
   private readonly progress = new Map<number, Message<"groupProgress">>();
   private sent = 0;
-  private unanswered = 0;
 
   constructor(private readonly task: ThreadTask) {
-    this.host = wrap<HostApi>(endpointOf(task.port));
+    task.port.on("message", (batch: string) => {
+      for (const message of JSON.parse(batch) as HostMessage[]) this.onMessage(message);
+      this.onBatch();
+    });
   }
 
   get stopped(): boolean {
@@ -45,27 +45,21 @@ export class Channel {
     this.progress.set(message.id, message);
   }
 
-  /** Sends what is queued, and makes sure that the host has an exchange to answer. */
   flush(): void {
     for (const message of this.progress.values()) this.queue.push(JSON.stringify(message));
     this.progress.clear();
-    if (this.queue.length === 0 && this.unanswered > 0) return;
+    if (this.queue.length === 0) return;
     // A script that floods the host waits here.
     this.waitUntil(() => this.sent - Atomics.load(this.task.signals, Signal.taken) < BATCHES_IN_FLIGHT);
     const batch = `[${this.queue.join(",")}]`;
     this.queue = [];
     this.queuedChars = 0;
     this.sent++;
-    this.unanswered++;
-    void this.host.exchange(batch).then((replies) => {
-      this.unanswered--;
-      for (const message of JSON.parse(replies) as HostMessage[]) this.onMessage(message);
-      this.onBatch();
-    });
+    this.task.port.postMessage(batch);
   }
 
   /** Sends a message, and stands still until the host has replied. */
-  block(message: Message<"blocking" | "step">): Reply {
+  block(message: Message<"blocking" | "step" | "recorded">): Reply {
     this.send(message);
     this.flush();
     let received: { message: Reply } | undefined;
@@ -77,10 +71,10 @@ export class Channel {
     return received.message;
   }
 
-  async recorded(): Promise<RecordedEvent[]> {
+  recorded(): RecordedEvent[] {
     const events: RecordedEvent[] = [];
     for (;;) {
-      const slice: RecordedEvent[] = JSON.parse(await this.host.recorded());
+      const slice: RecordedEvent[] = JSON.parse(String(fieldsOf(this.block({ t: "recorded" })).value));
       if (slice.length === 0) return events;
       events.push(...slice);
     }

@@ -83,7 +83,7 @@ export class Scheduler {
   async run(): Promise<never> {
     const { events, task } = this;
     Atomics.store(task.signals, Signal.thread, ownThreadId());
-    const recorded = task.setup.resuming ? await this.channel.recorded() : undefined;
+    const recorded = task.setup.resuming ? this.channel.recorded() : undefined;
     const root = new Branch(0, { id: 0, root: 0 });
     events.branches.push(root);
     await this.scripts.load(root.script, task.setup.script);

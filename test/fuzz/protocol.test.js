@@ -11,16 +11,12 @@ const BODY = `phase("p"); log("l"); dsl.publishArtifact("a", "t"); Date.now();
   await dsl.invokeWorkflow({ scriptPath: "child.mjs", key: "k", keys: ["k"] });
   return agent("b");`;
 
-/** Lets `tap.rewrite` change each batch on its way from a script's thread, which comlink carries as a call. */
+/** Lets `tap.rewrite` change each batch on its way from a script's thread. */
 function tapLine() {
   const tap = { rewrite: (batch) => batch };
   const { on } = MessagePort.prototype;
   MessagePort.prototype.on = function (type, listener) {
-    const tapped = (data) => {
-      const [argument] = data?.path?.[0] === "exchange" ? data.argumentList : [];
-      if (argument) argument.value = tap.rewrite(argument.value);
-      listener(data);
-    };
+    const tapped = (data) => listener(typeof data === "string" ? tap.rewrite(data) : data);
     return on.call(this, type, type === "message" ? tapped : listener);
   };
   onTestFinished(() => void delete MessagePort.prototype.on);
@@ -45,6 +41,7 @@ test("a stray or damaged message is harmless, or fails its run with a reason", a
   const at = {};
   const rare = [
     { t: "replayed", kind: "agent", key: "k", request: "r", at },
+    { t: "recorded" },
     { t: "recordClosed" },
     { t: "subworkflowFailed" },
     { t: "end", ending: { kind: "threw", error: { name: "E", message: "m", envelope: "{}", callId: "c" } } },

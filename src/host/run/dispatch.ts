@@ -25,7 +25,7 @@ export class Dispatch {
     blocking.set("fitsTree", (script, args) => this.steps.reuse?.fitsTree(script, args));
   }
 
-  take(message: Exclude<WorkerMessage, { t: "end" }>, thread: Thread): void {
+  take(message: Exclude<WorkerMessage, { t: "end" | "recorded" }>, thread: Thread): void {
     const { run, deliveries, steps } = this;
     if (message.t === "recordClosed") return steps.recordClosed();
     if (message.t === "verdict") {
@@ -52,7 +52,7 @@ export class Dispatch {
         const judge = (value: string) => this.judge(thread, message.key, value);
         return steps.start(Object.assign(message, { script, judge }), (answer) => {
           if (!answer) return thread.send({ t: "listed" });
-          const send = () => thread.reply(message.key, answer.json, answer.origin);
+          const send = () => thread.reply(message.key, answer.json, answer.origin, answer.alone);
           if (message.blocking) thread.unblock(answer.reply);
           // The error would end the script, and with it the children that are still earning their answers.
           else if (isBudgetError(answer.reply.error)) void steps.work.drained().then(send);

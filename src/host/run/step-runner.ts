@@ -20,6 +20,8 @@ interface Answer {
   reply: Reply;
   json: string;
   origin?: Origin;
+  /** No other call is open, so the script can go on while this one's files and last line are made. */
+  alone?: boolean;
 }
 
 /** In a plan, a step that would start has no answer. */
@@ -224,12 +226,17 @@ export class StepRunner {
       if (tree) ended.worktree = await tree.leave(step, { byChild: !!kind.calls, undone });
       if (step.overOldEdits && attempt.started && !undone) run.root.overOldEdits.push(nameOf(kind, step));
       const retried = undone || (ended.moves && !run.outcome) || (mayRetry && ended.worthRetrying === true);
-      if (!retried) respond(this.keep(kind, step, recordOf(attempt, ended), id, ended.evidencePath));
+      if (!retried) {
+        const answer = this.keep(kind, step, recordOf(attempt, ended), id, ended.evidencePath);
+        answer.alone = ended.files && this.unanswered.size === 0;
+        respond(answer);
+      }
       const unawaited = (failure?.status === "cancelled" && step.unawaited) || undefined;
       const skipped = (!run.outcome && failure === INTERVENTIONS.skip) || undefined;
       const lost = failure && (failure.status !== "cancelled" || skipped || unawaited);
       attempt.write("end", {
         ...ended.line,
+        ...ended.files?.(),
         prompt: lost && !attempt.started ? this.lostPrompt(kind, step) : undefined,
         replayed: false,
         status: failure?.status ?? "completed",

@@ -1,20 +1,11 @@
 // The host's end of the line to a script's thread, and the watchdog over it.
 import { MessageChannel } from "node:worker_threads";
-import { expose } from "comlink";
 import { afterAwake, computeMeter } from "../../common/clock.js";
 import { codeOf, messageOf } from "../../common/errors.js";
 import { threadCpuMs } from "../../common/processes.js";
 import type { Reply } from "../../model/record.js";
-import { endpointOf } from "../../protocol/endpoint.js";
 import { batchSchema, type Ending, type WorkerMessage } from "../../protocol/messages.js";
-import {
-  type HostApi,
-  type HostMessage,
-  type Origin,
-  Signal,
-  type ThreadSetup,
-  type ThreadTask,
-} from "../../protocol/worker.js";
+import { type HostMessage, type Origin, Signal, type ThreadSetup, type ThreadTask } from "../../protocol/worker.js";
 
 const WATCH_MS = 50;
 /** The interrupt handler is rarely polled inside a built-in, so a script that ignores it this long is terminated. */
@@ -35,13 +26,14 @@ export interface ThreadHome {
 }
 
 interface Listener {
-  onMessage(message: Exclude<WorkerMessage, { t: "end" }>): void;
+  onMessage(message: Exclude<WorkerMessage, { t: "end" | "recorded" }>): void;
   /** Called once, unless the host stops the thread first. */
   onEnd(ending: Ending): void;
   /** Called before replies leave, so that the record is always ahead of the script. */
   beforeReplies(): void;
   /** Likewise, before the reply that the thread is blocked for. */
   beforeUnblocking(): void;
+  /** The next slice of the record that is being resumed, as a JSON array of `RecordedEvent`; empty at its end. */
   recorded(): string;
 }
 
@@ -55,7 +47,6 @@ export class Thread {
   private cancelTermination: (() => void) | undefined;
   /** Each is the JSON of a `HostMessage`. */
   private outbox: string[] = [];
-  private openExchange: ((replies: string) => void) | undefined;
   private flushQueued = false;
   private ended = false;
 
@@ -65,8 +56,7 @@ export class Thread {
     computeMs: number,
     private readonly listener: Listener,
   ) {
-    const api: HostApi = { exchange: (batch) => this.exchange(batch), recorded: () => listener.recorded() };
-    expose(api, endpointOf(this.line.port1));
+    this.line.port1.on("message", (batch) => this.take(batch));
     const watchdog = this.watch(computeMs);
     const task = { setup, signals: this.signals, port: this.line.port2, syncPort: this.syncLine.port2 };
     this.exited = home
@@ -87,9 +77,9 @@ export class Thread {
     this.post(JSON.stringify(message));
   }
 
-  /** `json` is the `Reply`, which the record has had encoded already. */
-  reply(key: string, json: string, origin: Origin | undefined): void {
-    this.post(`${JSON.stringify({ t: "reply", key, origin }).slice(0, -1)},"reply":${json}}`);
+  /** `json` is the `Reply`, which the record has had encoded already. With `alone`, no other is worth waiting for. */
+  reply(key: string, json: string, origin: Origin | undefined, alone = false): void {
+    this.post(`${JSON.stringify({ t: "reply", key, origin }).slice(0, -1)},"reply":${json}}`, alone);
   }
 
   unblock(reply: Reply): void {
@@ -141,23 +131,19 @@ export class Thread {
     this.listener.onEnd(ending);
   }
 
-  private exchange(batch: string): Promise<string> {
-    this.flush();
-    const replies = new Promise<string>((resolve) => {
-      this.openExchange = resolve;
-    });
+  private take(batch: string): void {
     // Not at once: a port keeps delivering for as long as messages keep coming, which would starve Pi. But ahead of the
     // writes that these messages cause, so that a quick step's reply does not wait for them.
     setImmediate(() => {
       this.signal(Signal.taken);
-      if (this.outbox.length > 0) this.flush();
+      this.flush();
     });
     for (const message of this.parse(batch)) {
       if (this.ended) break;
       if (message.t === "end") this.end(message.ending);
+      else if (message.t === "recorded") this.unblock({ value: this.listener.recorded() });
       else this.listener.onMessage(message);
     }
-    return replies;
   }
 
   private parse(batch: string): WorkerMessage[] {
@@ -170,22 +156,21 @@ export class Thread {
     }
   }
 
-  private post(json: string): void {
+  private post(json: string, now = false): void {
     this.outbox.push(json);
+    if (now) return this.flush();
     if (this.flushQueued) return;
     this.flushQueued = true;
     setImmediate(() => {
       this.flushQueued = false;
-      if (this.outbox.length > 0) this.flush();
+      this.flush();
     });
   }
 
   private flush(): void {
     // Steps that the run's end cuts short are still answered, perhaps after its evidence has been closed.
     if (this.outbox.length > 0 && !this.ended) this.listener.beforeReplies();
-    if (!this.openExchange || this.ended) return;
-    this.openExchange(`[${this.outbox.join()}]`);
-    this.openExchange = undefined;
+    if (this.outbox.length > 0 && !this.ended) this.line.port1.postMessage(`[${this.outbox.join()}]`);
     this.outbox = [];
   }
 }

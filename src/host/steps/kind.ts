@@ -91,6 +91,8 @@ export interface Ended extends Pick<RecordedAnswer, "model" | "text" | "worktree
   reply: Reply;
   /** What else its last line says. */
   line?: EndFields;
+  /** Writes its files once its reply has left, and gives what its last line says of them. */
+  files?(): EndFields;
   /** For a diagnostic to point at. */
   evidencePath?: string;
   /** Another attempt could go better. */

@@ -72,7 +72,7 @@ export class Artifacts {
     this.index = new AppendLog(pathOf(folder, "growingIndex"));
   }
 
-  pathOf({ relativePath }: Artifact): string {
+  pathOf({ relativePath }: Pick<Artifact, "relativePath">): string {
     return `${pathOf(this.folder, "artifacts")}/${relativePath}`;
   }
 

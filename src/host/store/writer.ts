@@ -55,6 +55,16 @@ interface ChildFiles {
   html?: string;
 }
 
+/** A call has either what its last line says of its files, or the function that writes them and gives that. */
+export interface SavedCall {
+  answerPath: string | undefined;
+  line?: EndFields;
+  files?(): EndFields;
+}
+
+/** A call's files of this size take under a millisecond. */
+const SMALL_CHARS = 2 ** 16;
+
 export class Evidence {
   readonly state = new RunState();
   readonly artifacts: Artifacts;
@@ -143,29 +153,38 @@ export class Evidence {
   }
 
   /**
-   * Gives what the attempt's `agent_end` says of its files. Those of an answer may still be in the queue, since the logs
-   * have all that is in them. A failure's reply names its files, so they are on disk.
+   * The files of an answer can wait until its reply has left, since the logs have all that is in them. A failure's reply
+   * names its files, so they are on disk; and large ones take their turns on Pi's thread.
    */
-  async addCall({ facts, answer, session, transcript, html }: ChildFiles): Promise<[EndFields, answerPath?: string]> {
-    const { artifacts } = this;
+  async addCall(left: ChildFiles): Promise<SavedCall> {
+    const { facts, answer, session, transcript, html } = left;
     const logged = facts.body.status === "completed" && transcript === undefined && html === undefined;
-    // Each can be huge, so they take their turns.
-    const files = await paced(() => {
-      if (logged) session.answered(facts);
-      return callFiles(this.folder, facts, answer, transcript ?? session.entries, html !== undefined);
-    });
-    const add = (draft: Draft) => paced(() => (logged ? artifacts.addBehind(draft) : artifacts.add(draft)));
-    const saved = files.answer && (await add(files.answer));
+    const answerPath = answer === undefined ? undefined : this.artifacts.pathOf(answerDraft(facts, answer));
+    const texts = [answer ?? "", facts.plain?.prompt ?? "", ...session.entries];
+    const isSmall = texts.reduce((chars, { length }) => chars + length, 0) < SMALL_CHARS;
+    if (logged) session.answered(facts);
+    const saving = this.saveCall(left, logged);
+    if (logged && isSmall) return { answerPath, files: () => Object.assign({}, ...saving) };
+    const line: EndFields = {};
+    for (let done = false; !done; ) {
+      const part = await paced(() => saving.next());
+      done = part.done === true;
+      Object.assign(line, part.value);
+    }
+    return { answerPath, line };
+  }
+
+  /** Gives, after each file, what the attempt's `agent_end` says of it. */
+  private *saveCall({ facts, answer, session, transcript, html }: ChildFiles, behind: boolean): Generator<EndFields> {
+    const { artifacts } = this;
+    const files = callFiles(this.folder, facts, answer, transcript ?? session.entries, html !== undefined);
     const { childTrace } = files;
-    const fields = {
-      answerArtifact: saved && refOf(saved),
-      transcriptArtifact: refOf(await add(files.transcript)),
-      resultArtifact: artifacts.pathOf(await add(files.envelope)),
-      childSessionId: facts.sessionId,
-      childTrace,
-    };
-    if (html !== undefined) await paced(() => createFile(childTrace.htmlPath ?? "", html));
-    return [fields, saved && artifacts.pathOf(saved)];
+    const add = (draft: Draft) => (behind ? artifacts.addBehind(draft) : artifacts.add(draft));
+    yield { childSessionId: facts.sessionId, childTrace };
+    if (files.answer) yield { answerArtifact: refOf(add(files.answer)) };
+    yield { transcriptArtifact: refOf(add(files.transcript)) };
+    yield { resultArtifact: artifacts.pathOf(add(files.envelope)) };
+    if (html !== undefined) createFile(childTrace.htmlPath ?? "", html);
   }
 
   /** For a step that has only this file: a command, or a call that is answered from the record of `sourceRunId`. */

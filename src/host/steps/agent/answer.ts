@@ -24,7 +24,7 @@ const ERROR_NAMES: Partial<Record<FailureCause, string>> = {
 };
 
 /** What a child has left. */
-interface ChildEnd {
+interface ChildEnd extends Pick<Ended, "files"> {
   line: EndFields;
   /** Its last message. */
   text?: string;
@@ -98,7 +98,11 @@ export async function runChild(child: Child): Promise<ChildEnd> {
   if (inSession && !canGoOn) logExchange(child, facts, answer);
   if (inSession || failure) session.flush();
   const { transcript, html } = result;
-  const [files, answerPath] = await script.evidence.addCall({ facts, answer, session, transcript, html });
+  const {
+    line: saved,
+    files,
+    answerPath,
+  } = await script.evidence.addCall({ facts, answer, session, transcript, html });
   const { error = "" } = child.recovery;
   const line: EndFields = {
     providerError: failure && !failure.message.includes(error) ? error : undefined,
@@ -115,9 +119,9 @@ export async function runChild(child: Child): Promise<ChildEnd> {
     evidence,
     schemaValidation: shaped?.validation,
     corrected: (!failure && shaped?.corrected) || undefined,
-    ...files,
+    ...saved,
   };
-  return { line, text, shaped, answerPath, canGoOn };
+  return { line, files, text, shaped, answerPath, canGoOn };
 }
 
 function errorOf({ id: callId, fields }: Attempt, { line, text, shaped }: ChildEnd, failure: CallFailure): PlainError {
@@ -179,6 +183,7 @@ export function endOf(call: Call, attempt: Attempt, stop?: BudgetStop, child?: C
     model: line.executedModel,
     text: reported ? text : undefined,
     line,
+    files: left.files,
     evidencePath: failure ? line.resultArtifact : answerPath,
     // A schema call that has begun its work is not started again.
     worthRetrying: RETRIED.includes(failure?.cause ?? "") && (schema === undefined || !usage?.totalTokens),
