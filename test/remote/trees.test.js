@@ -191,11 +191,12 @@ describe.skipIf(NO_VALKEY)("a tree on workers", () => {
       if (prompt === "during") writeFiles(at, { "a.txt": "worker", "x.log": "worker" });
       return "ok";
     };
-    const body = `await run("true"); await agent("between"); const sent = await run("cat a.txt");
-      await agent("during", { workspaceHandle: w }); return [sent, await run("cat a.txt x.log other.log")];`;
+    const body = `await run("true"); await agent("between"); const sent = await run("cat a.txt; ls *.log 2>/dev/null || true");
+      await agent("during", { workspaceHandle: w }); return [sent, await run("cat a.txt *.log")];`;
     const run = await runAway(body, { cwd, answer });
-    expect(resultOf(run)).toEqual(["between", "workerworkerduring"]);
-    const [ref, copy] = warningsOf(run).map((warning) => warning.split(" ").at(-1));
+    expect(resultOf(run)).toEqual(["between", "workerworker"]);
+    expect(warningsOf(run)[0]).toBe("Workers are not sent other.log, x.log, which git ignores. Add --send-ignored.");
+    const [ref, copy] = warningsOf(run).slice(1).map((warning) => warning.split(" ").at(-1));
     expect([git(cwd, "show", `${ref}:a.txt`), readFileSync(join(copy, "x.log"), "utf8")]).toEqual(["during", "during"]);
   });
 

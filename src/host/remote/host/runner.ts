@@ -208,7 +208,7 @@ class Remote implements RemoteRunner {
       if (ending?.problem !== undefined) throw new Error(`On the worker ${where()}: ${oneLine(ending.problem, 2000)}`);
       return ending;
     } catch (error) {
-      if (error instanceof WorkerLost) listener?.warn(`${error.message} Its work goes on elsewhere.`);
+      if (error instanceof WorkerLost) listener?.warn(error.message);
       throw error;
     } finally {
       this.placements.delete(attemptId);

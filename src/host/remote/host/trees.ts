@@ -1,11 +1,11 @@
 // The host's folders of trees that are at work elsewhere. Each follows its worker's after every tool that writes, so that a
 // gate, a resume and a person all find there what they would after a local step.
-import { lstatSync, readFileSync } from "node:fs";
+import { appendFileSync, lstatSync, mkdirSync, readFileSync } from "node:fs";
 import { homedir, hostname } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
 import { Gate } from "../../../common/async.js";
 import { attempted } from "../../../common/errors.js";
-import { sha256 } from "../../../common/files.js";
+import { ifPresent, sha256 } from "../../../common/files.js";
 import { git } from "../../../common/git.js";
 import { listed } from "../../../common/text.js";
 import {
@@ -38,6 +38,11 @@ type Settings = Pick<Parcel, "config" | "exclude">;
 export type Holding = Pick<Order, "snapshot" | "made">;
 
 const nameOf = (dir: string) => refNameOf({ name: join(basename(dirname(dir)), basename(dir)), path: "" });
+
+function topsOf(files: MadeFile[]): string[] {
+  const paths = new Set(files.map(({ path }) => path));
+  return [...paths].filter((path) => !paths.has(dirname(path)));
+}
 
 /** Git has a filtered file only as a pointer or in cipher, and a worker has neither the store nor the key. */
 async function assertUnfiltered(dir: string, { inner }: Taken, filtersOf: (dir: string) => Promise<string[]>) {
@@ -88,12 +93,16 @@ export class TreesAway {
     });
   }
 
-  /** The ignored files that its steps have made. */
+  /** The ignored files that its steps have made on workers. Any other may be the user's secret, and stays unless they ask. */
   async madeIn(dir: string, { ignored }: Taken): Promise<MadeFile[]> {
     if (ignored.length === 0) return [];
     const { files, left } = await this.locked(dir, () => this.madeFilesOf(dir).list(ignored));
     if (left.length > 0) this.warn(tooLarge(left));
-    return files;
+    if (this.sendIgnored) return files;
+    const arrived = this.arrivedIn(dir);
+    const own = files.filter(({ path }) => !arrived.has(path));
+    this.withhold(topsOf(own));
+    return files.filter(({ path }) => arrived.has(path));
   }
 
   readMade(dir: string, offered: MadeFile[], pieces: Piece[]): Promise<string[]> {
@@ -115,7 +124,7 @@ export class TreesAway {
     const { provided } = readNote(dir);
     const news = unlike(made, from.made);
     const taken = made.filter(({ path }) => provided.some((each) => within(path, each) || within(each, path)));
-    const tops = taken.map(({ path }) => path).filter((path, _, all) => !all.includes(dirname(path)));
+    const tops = topsOf(taken);
     if (tops.length > 0)
       this.warn(`Later steps will not find what one made of ${listed(tops)}, as your checkout provides that here.`);
     return fetchMade(
@@ -148,6 +157,7 @@ export class TreesAway {
       // A branch is checked out only if it is in its place, and moves only if it is not checked out.
       for (const ref of to.refs) await advance(root, ref);
       await restore(dir, root, to.snapshot, now, note);
+      this.noteArrived(dir, [...contents.keys()]);
       await made.write(contents);
       for (const ref of to.refs) await this.setRef(dir, ref);
       addToNote(dir, { followed: { snapshot: to.snapshot } });
@@ -190,8 +200,28 @@ export class TreesAway {
         const file = join(dir, path);
         return { path, mode: lstatSync(file).mode & 0o777, content: readFileSync(file, "base64") };
       });
-    if (paths.length > 0) this.warn(`Workers are not sent ${listed(paths)}, which git ignores. Add --send-ignored.`);
+    this.withhold(paths);
     return [];
+  }
+
+  private withhold(paths: string[]): void {
+    if (paths.length > 0) this.warn(`Workers are not sent ${listed(paths)}, which git ignores. Add --send-ignored.`);
+  }
+
+  /** It lies with the copies of the tree's ignored files, since a resume may make the folder anew from those. */
+  private arrivedPath(dir: string): string {
+    return join(copiesDir(this.root, nameOf(dir)), "from-workers");
+  }
+
+  private arrivedIn(dir: string): Set<string> {
+    return new Set(fields(ifPresent(() => readFileSync(this.arrivedPath(dir), "utf8")) ?? ""));
+  }
+
+  private noteArrived(dir: string, files: MadeFile[]): void {
+    if (files.length === 0) return;
+    const known = this.arrivedIn(dir);
+    mkdirSync(dirname(this.arrivedPath(dir)), { recursive: true, mode: 0o700 });
+    appendFileSync(this.arrivedPath(dir), files.map(({ path }) => (known.has(path) ? "" : `${path}\0`)).join(""));
   }
 
   /** Who commits, and what git ignores by rules that no commit has. */
