@@ -4,6 +4,7 @@ import { shared } from "../support/enclosure.js";
 import { hostHere } from "../support/host-here.js";
 import { journalOf, verifiedArtifacts } from "../support/library.js";
 import { counted, counting, NO_REPEATS, numbers, OWN } from "../support/losses.js";
+import { openStream } from "../support/model-server.js";
 import { NO_VALKEY, remoteProject } from "../support/remote.js";
 import { until } from "../support/until.js";
 
@@ -84,8 +85,14 @@ describe.skipIf(NO_VALKEY)("a worker with two slots", { timeout: 180_000 }, () =
   });
 
   test("sends a transcript of 20 MB and a command's output of as much", async ({ project }) => {
-    const text = "é😀 0123456789\n".repeat(1_200_000).trim();
-    project.model.script = () => text;
+    const piece = "é😀 0123456789\n".repeat(3000);
+    const text = `${piece.repeat(400)}End`;
+    // Pi 0.73 takes minutes over one event of that size.
+    project.model.script = (_request, response) => {
+      const event = JSON.stringify({ choices: [{ index: 0, delta: { content: piece } }] });
+      openStream(response).write(`data: ${event}\n\n`.repeat(400));
+      return "End";
+    };
     const run = await hostHere(
       project,
       `const workspaceHandle = await dsl.workspace("w", "HEAD");
