@@ -235,8 +235,8 @@ describe.skipIf(NO_VALKEY)("a tree on workers", () => {
       const { away, said } = await alike(
         () => repository({ ".gitignore": "dist\n*.log\n" }),
         [
-          `mkdir -p dist/empty dist/d logs; seq 400000 > dist/a; touch -d @5000 dist/a dist/none dist/d/f; chmod 750 dist/a
-           ln -s a dist/l; echo 1 > logs/x.log; echo 2 > y.log`,
+          `mkdir -p dist/empty dist/d said; seq 400000 > dist/a; touch -d @5000 dist/a dist/none dist/d/f; chmod 750 dist/a
+           ln -s a dist/l; echo 1 > said/x.log; echo 2 > y.log`,
           `${show}; rm -r dist/d dist/none; echo > dist/d; mkdir dist/none; echo 3 > y.log; echo dist > .gitignore`,
           `${show}; cat y.log`,
         ],
