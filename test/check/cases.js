@@ -221,7 +221,7 @@ export const MODULES = [
   [ordinary('await agent("p", { workspaceMode: "tree" });'), "WF_POLICY"],
   [ordinary('await agent("p", { schema: { items: ITEM } });', 'const ITEM = { type: "strnig" };'), "WF_POLICY"],
   [ordinary('await agent("p", { schema: { type: "object", requird: ["a"] } });'), "WF_OPTION_UNKNOWN"],
-  [ordinary('await agent("p", { schema: { items: { colourScheme: 1 } } });'), "?WF_OPTION_UNKNOWN"],
+  [ordinary('await agent("p", { schema: { items: { type: "string", colourScheme: 1 } } });'), "?WF_OPTION_UNKNOWN"],
   [ordinary('await agent("p", { schema: { "x-order": 1, $anchor: "a", properties: { requird: {} } } });')],
   [ordinary('await agent("p", { schema: { $ref: "#/$defs/none" } });'), "WF_POLICY"],
   ...[

@@ -32,7 +32,7 @@ const play = ({ prompt, turn }) => {
 };
 
 const VARYING =
-  /^(ts|at|timestamp|\w*Ms|\w*At|\w*[iI]d|worker|displayName|name|sha256|size|\w*Sha256|\w*Ref|origin|until|seq)$/;
+  /^(ts|at|timestamp|\w*Ms|\w*At|\w*[iI]d|worker|cacheKey|displayName|name|sha256|size|\w*Sha256|\w*Ref|origin|until|seq)$/;
 
 /** Without times, ids and the names that are drawn by lot. */
 function steady(value, { runId }) {
