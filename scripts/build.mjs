@@ -97,8 +97,12 @@ const built = await Promise.all([
 ]);
 
 const vm = await QuickJS.create({ wasm: readFileSync(new URL(import.meta.resolve("quickjs-wasi/quickjs.wasm"))) });
-const zod = readFileSync("dist/guest-zod.js", "utf8");
-writeFileSync("dist/guest-zod.bin", vm.compile(zod, "zod", EvalFlags.TYPE_MODULE, CompileFlags.STRIP_SOURCE));
+// Parsing these would be most of a VM's start.
+const textOf = (name) => readFileSync(`dist/${name}.js`, "utf8");
+writeFileSync("dist/guest.bin", vm.compile(`(() => {${textOf("guest")}\nreturn guest.boot; })()`, "host"));
+const zod = vm.compile(textOf("guest-zod"), "zod", EvalFlags.TYPE_MODULE, CompileFlags.STRIP_SOURCE);
+writeFileSync("dist/guest-zod.bin", zod);
+rmSync("dist/guest.js");
 vm.dispose();
 
 const inputs = built.flatMap(({ metafile }) => Object.keys(metafile?.inputs ?? {}));

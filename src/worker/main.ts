@@ -4,6 +4,7 @@ import type { Ending } from "../protocol/messages.js";
 import type { ThreadTask } from "../protocol/worker.js";
 import { Channel } from "./channel.js";
 import { Halt } from "./engine.js";
+import { warmUp } from "./quickjs.js";
 import { Scheduler } from "./scheduler.js";
 
 function endingOf(error: unknown): Ending {
@@ -12,7 +13,11 @@ function endingOf(error: unknown): Ending {
     : { kind: "crashed", error: { name: "Error", message: messageOf(error) } };
 }
 
+/** A thread is often started while its launch is still being read. */
+const warming = setTimeout(() => warmUp().catch(() => "a run will say what is wrong"), 3);
+
 export default async function runScript(task: ThreadTask): Promise<void> {
+  clearTimeout(warming);
   const channel = new Channel(task);
   const scheduler = new Scheduler(task, channel);
   const closed = new Promise((resolve) => task.port.once("close", resolve));

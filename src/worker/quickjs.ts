@@ -18,16 +18,11 @@ function bundle(name: string): string {
   return `(() => {${readFileSync(new URL(`./${name}.js`, import.meta.url), "utf8")}\nreturn guest; })()`;
 }
 
-let compiledGuest: Uint8Array | undefined;
-
-/** Parsing the DSL is most of a VM's start, so a thread does it once. The first VM has run no script yet. */
-function guestBytecode(vm: QuickJS): Uint8Array {
-  compiledGuest ??= vm.compile(`${bundle("guest")}.boot`, "host");
-  return compiledGuest;
-}
+/** The build has compiled these, as parsing them would take most of a small run. */
+const bytecode = (name: string) => readFileSync(new URL(`./${name}.bin`, import.meta.url));
 
 export async function createSandbox(
-  task: ThreadTask,
+  task: Pick<ThreadTask, "signals" | "wasm"> & { setup: { memoryBytes: number } },
   script: ScriptSetup,
   rootId: number,
   bridge: Bridge,
@@ -118,7 +113,7 @@ export async function createSandbox(
   };
   const guest = guarded(() =>
     vm.callFunction(
-      vm.evalBytecode(guestBytecode(vm)),
+      vm.evalBytecode(bytecode("guest")),
       vm.undefined,
       exposed,
       vm.newString(JSON.stringify(setup)),
@@ -160,8 +155,8 @@ export async function createSandbox(
   return {
     start: () =>
       guarded(() => {
-        // The build has compiled zod, as parsing it would take most of a small run. The VM keeps it by its name.
-        if (usesZod) vm.evalBytecode(readFileSync(new URL("./guest-zod.bin", import.meta.url))).dispose();
+        // The VM keeps the module by its name.
+        if (usesZod) vm.evalBytecode(bytecode("guest-zod")).dispose();
         call(start, vm.evalCode(code[0] ?? "", linked ? moduleFile(0) : SCRIPT_FILE, EvalFlags.TYPE_MODULE)).dispose();
         settle();
       }),
@@ -175,6 +170,22 @@ export async function createSandbox(
       collectSoon();
     },
   };
+}
+
+/** V8 compiles each part of QuickJS when it is first used, which is most of a first script's start. */
+export async function warmUp(): Promise<void> {
+  const task = { signals: new Int32Array(Signal.length), setup: { memoryBytes: 2 ** 24 } };
+  const code = [
+    "export default async ({ agent, parallel }) => { agent('', { label: 'a' }); await parallel([() => 1]); };",
+  ];
+  const place = { runId: "", projectRoot: "", workspaceDir: "", continuation: [], items: [], atOnce: [] };
+  const deaf = new Proxy({} as Bridge, { get: () => () => {} });
+  const engine = await createSandbox(task, { ...place, code, dialect: "module" }, 0, deaf);
+  try {
+    engine.start();
+  } finally {
+    engine.dispose();
+  }
 }
 
 /** While VMs keep coming, V8 collects by itself. */

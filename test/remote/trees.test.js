@@ -196,7 +196,9 @@ describe.skipIf(NO_VALKEY)("a tree on workers", () => {
     const run = await runAway(body, { cwd, answer });
     expect(resultOf(run)).toEqual(["between", "workerworker"]);
     expect(warningsOf(run)[0]).toBe("Workers are not sent other.log, x.log, which git ignores. Add --send-ignored.");
-    const [ref, copy] = warningsOf(run).slice(1).map((warning) => warning.split(" ").at(-1));
+    const [ref, copy] = warningsOf(run)
+      .slice(1)
+      .map((warning) => warning.split(" ").at(-1));
     expect([git(cwd, "show", `${ref}:a.txt`), readFileSync(join(copy, "x.log"), "utf8")]).toEqual(["during", "during"]);
   });
 
