@@ -88,7 +88,7 @@ export function activate(pi: Pi): void {
   // A model takes seconds to write its call, and our code can load meanwhile.
   api.on("message_update", ({ assistantMessageEvent: event }) => {
     const part = !opened && event.type === "toolcall_start" && event.partial.content[event.contentIndex];
-    if (fieldsOf(part).name === WORKFLOW_TOOL.name) load(true).catch(() => "the call will say what is wrong");
+    if (fieldsOf(part).name === "workflow") load(true).catch(() => "the call will say what is wrong");
   });
 
   for (const type of [RECEIPT, RESULT_RECEIPT, FUSION_RESULT]) {
