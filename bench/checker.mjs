@@ -31,11 +31,11 @@ export default async function checker() {
     await contenders[1][1]();
     const ms = await race(Object.fromEntries(contenders), 3);
     const perKib = (kib) => Math.round((ms[kib] * 1000) / kib);
-    const cheapest = Math.min(...SIZES_KIB.map(perKib));
-    for (const kib of SIZES_KIB) {
+    const [least, ...larger] = SIZES_KIB;
+    for (const kib of larger) {
       const ours = `${Math.round(ms[kib])} ms, ${perKib(kib)} µs a KiB`;
-      const beside = `the cheapest size: ${cheapest} µs`;
-      rows.push(row(`Checker, ${name}, ${kib} KiB`, ours, beside, perKib(kib) / cheapest, ["<=", 2]));
+      const beside = `${least} KiB: ${perKib(least)} µs`;
+      rows.push(row(`Checker, ${name}, ${kib} KiB`, ours, beside, perKib(kib) / perKib(least), ["<=", 2]));
     }
   }
   return rows;

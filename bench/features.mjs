@@ -86,3 +86,54 @@ export const FEATURES = [
   ["Resume", "calls", sized(10_000, 200), async (calls) => resumeOf(await runInstant(fanOut(), calls))],
   ["Drift checks", "files", sized(50_000, 1000), drift],
 ];
+
+/** Each of `count` units runs `body`, with its number `n`, and all of them count as one call's answer. */
+function ofUnits(body, files = () => ({}), head = "") {
+  return (count) => {
+    const source = script(`await parallel(range(${count}).map((n) => async () => { ${body}; return n; }));
+      await agent("CHILD");
+      return 1;`);
+    return { project: () => repository({ [SCRIPT]: head + source, ...files(count) }), calls: 1, trust: true };
+  };
+}
+
+const numbered = (name, text) => (count) =>
+  Object.fromEntries(Array.from({ length: count }, (_, n) => [name(n), text]));
+
+const CONVERSATION = script(`for (const n of range(Number(input))) await agent("CHILD " + n, { session: "talk" });
+  return Number(input);`);
+
+const FORKS = script(`await agent("CHILD", { session: "study" });
+  return 1 + (await parallel(range(input - 1).map((n) => () => agent("CHILD " + n, { fork: "study" })))).length;`);
+
+const MERGE = `const workspaceHandle = await dsl.workspace("w" + n);
+  await dsl.sh({ workspaceHandle })\`echo made > \${n + ".txt"}\`;
+  await dsl.merge(workspaceHandle, { into: "landed" })`;
+
+function helpers(count) {
+  const helper = 'import { z } from "zod";\nexport const checked: number = z.number().parse(1);';
+  const imports = Array.from({ length: count }, (_, n) => `import "./h${n}.ts";`).join("\n");
+  return ofUnits(
+    "",
+    numbered((n) => `h${n}.ts`, helper),
+    imports,
+  )(count);
+}
+
+/** As `FEATURES`, each at ten times a usual size. Only a person can allow a project's commands, so the tool cannot. */
+export const STEPS = [
+  ["A session", "calls", sized(100, 20), (calls) => job(CONVERSATION, calls)],
+  ["Forks", "calls", sized(500, 20), (calls) => job(FORKS, calls)],
+  ["Commands", "commands", sized(500, 20), ofUnits(`await dsl.sh\`echo \${n}\``), "tool"],
+  [
+    "Reading",
+    "files",
+    sized(1000, 20),
+    ofUnits(
+      'await dsl.readFile((await dsl.glob("d" + n + "/*"))[0])',
+      numbered((n) => `d${n}/a`, ANSWER),
+    ),
+  ],
+  ["Worktrees, merged", "trees", sized(40, 20), ofUnits(MERGE), "tool"],
+  ["TypeScript with zod", "files", sized(100, 20), helpers],
+];

@@ -8,6 +8,20 @@ const [DATA, PAGE, CHART] = ["performance.json", "performance.md", "images/perfo
 );
 const BETWEEN_MARKERS = /(?<=<!-- bench:start -->).*(?=<!-- bench:end -->)/s;
 
+/** The rows that the page shows, by how their work begins. */
+const SHOWN = [
+  /^A real child, /,
+  /streamed turns/,
+  /^One more child/,
+  /^From the tool call/,
+  /^(Start, loaded and unused|Bytes added to each request), Pi 1/,
+  /^(Fan-out|Chain).*instant calls$/,
+  /^Engine, 100,000/,
+  /^A run with zod/,
+  /^One command, Pi [\d.]+$/,
+  /^A worker adds to a (child|turn that reads)$/,
+];
+
 export const HEAD = "| Work | pi-workflow-host | Beside | Ratio | Goal |\n|---|---|---|---|---|";
 export const tableLine = ({ work, ours, beside, ratio, goal }) =>
   `| ${[work, ours, beside, ratio, goal].join(" | ")} |`;
@@ -57,7 +71,9 @@ export function publish(order, measured) {
   const parts = Object.fromEntries(order.filter((name) => known[name]).map((name) => [name, known[name]]));
   writeFileSync(DATA, `${JSON.stringify(parts, null, 2)}\n`);
 
-  const rows = Object.values(parts).flatMap((part) => part.rows);
+  const rows = Object.values(parts).flatMap((part) =>
+    part.rows.filter(({ work }) => SHOWN.some((each) => each.test(work))),
+  );
   const machines = [...new Set(Object.values(parts).map((part) => part.machine))].map((machine, _, { length }) => {
     const names = Object.keys(parts).filter((name) => parts[name].machine === machine);
     return `Measured on ${machine}${length > 1 ? `: ${names.join(", ")}` : ""}.`;

@@ -1,7 +1,8 @@
-// npm run bench -- [--quick] [PART…]. Each part that ends replaces its rows in docs/performance.md.
+// npm run bench -- [--quick] [PART…]. Each part that ends replaces its rows in docs/performance.json, and so in the page.
 import { cpus, type } from "node:os";
 import { HEAD, publish, tableLine } from "./publish.mjs";
 import { isolate, QUICK } from "./support.mjs";
+import { steps } from "./wide.mjs";
 
 const PARTS = [
   "children",
@@ -28,6 +29,7 @@ const PARTS = [
   "checker",
   "history",
   "control",
+  "steps",
   "wide",
 ];
 
@@ -40,7 +42,8 @@ if (unknown) {
 
 // All are loaded before HOME is replaced.
 const parts = [];
-for (const name of named.length > 0 ? named : PARTS) parts.push([name, (await import(`./${name}.mjs`)).default]);
+for (const name of named.length > 0 ? named : PARTS)
+  parts.push([name, name === "steps" ? steps : (await import(`./${name}.mjs`)).default]);
 
 const machine = `${cpus().length} cores of ${cpus()[0].model}, ${type()}, Node ${process.versions.node}`;
 console.log(`${machine}${QUICK ? ". These sizes only show that the benchmarks work." : ""}\n\n${HEAD}`);

@@ -13,7 +13,7 @@ export function startPi(version, home, cwd) {
   const extensions = ["-e", PACKAGE_ROOT, "-e", join(PACKAGE_ROOT, "bench/soak-probe.mjs")];
   const pi = spawn("pi", ["--mode", "rpc", "--no-session", ...extensions], {
     cwd,
-    env: piEnvironment(version, home),
+    env: { ...piEnvironment(version, home), PI_WORKFLOWS_REMOTE: process.env.PI_WORKFLOWS_REMOTE },
     stdio: ["pipe", "pipe", "inherit"],
   });
   const heard = new EventEmitter().setMaxListeners(0);

@@ -6,7 +6,7 @@ import { join } from "node:path";
 import { runStatus } from "pi-workflow-host";
 import { RUNAWAYS } from "../test/sandbox/runaways.js";
 
-const KINDS = ["plain", "stopped", "resumed", "runaway", "full access", "shaped", "plain", "plain"];
+const KINDS = ["plain", "stopped", "resumed", "runaway", "full access", "shaped", "steps", "remote", "plain", "plain"];
 const LARGE = "large ".repeat(170_000);
 /** Calls that a stopped run has beyond the one at which it is stopped. */
 const UNREACHED = 40;
@@ -15,14 +15,28 @@ const sha256 = (data) => createHash("sha256").update(data).digest("hex");
 /** In [0, 1). It depends on its arguments alone, so the order of events changes no draw. */
 const chance = (...facts) => Number.parseInt(sha256(facts.join()).slice(0, 8), 16) / 2 ** 32;
 
+/** Every other kind of step, in a tree that is merged. With `--remote`, its command and its calls go to a worker. */
+const stepsOf = (id) => `
+  const workspaceHandle = await dsl.workspace("tree");
+  await dsl.sh({ workspaceHandle })\`echo ${id} > made.txt\`;
+  await agent("study", { workspaceHandle, session: "study" });
+  await agent("go on", { workspaceHandle, fork: "study" });
+  const read = [await dsl.glob("*.txt", { workspaceHandle }), await dsl.readFile("made.txt", { workspaceHandle })];
+  z.tuple([z.tuple([z.literal("made.txt")]), z.literal("${id}\\n")]).parse(read);
+  if (!(await dsl.merge(workspaceHandle, { into: "soak-${id}" })).commit) throw new Error("Nothing was merged.");`;
+
+export const FLAGS = { "full access": "--trust", steps: "--trust", remote: "--trust --remote soak" };
+
 function source({ id, kind, calls, runaway }) {
+  const hasSteps = kind === "steps" || kind === "remote";
   const options = kind === "shaped" ? `{ choice: ["run ${id} call " + n, "other"] }` : "{}";
-  return `${kind === "full access" ? 'import "node:os";' : ""}
+  return `${kind === "full access" ? 'import "node:os";' : hasSteps ? 'import { z } from "zod";' : ""}
 export default async function (dsl) {
   const { agent, parallel, phase, log } = dsl;
   const ask = (n) => agent("run ${id} call " + n + ".", ${options})
     .then((answer) => (answer.endsWith("run ${id} call " + n) ? "right" : "wrong"), () => "lost");
   const marks = await parallel(Array.from({ length: ${calls} }, (_, n) => () => ask(n)));
+  ${hasSteps ? stepsOf(id) : ""}
   ${runaway ? `{ ${runaway[1]} }` : ""}
   return { right: marks.filter((mark) => mark === "right").length, wrong: marks.includes("wrong") };
 }`;
@@ -56,7 +70,7 @@ export function modelFor(seed, runs, count) {
   return ({ prompt, turn, tools }, response) => {
     const [name, id, n] = prompt.match(/run (\d+) call (\d+)/) ?? [prompt];
     const run = runs.get(Number(id));
-    // A runaway's own call, or one that was on its way when its run was stopped.
+    // A call of a runaway or of the steps, or one that was on its way when its run was stopped.
     if (!run) return name;
     const first = !run.seen.has(n);
     const event = eventOf(seed, id, n);

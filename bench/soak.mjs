@@ -1,15 +1,20 @@
 // Many runs in one Pi process, which must then hold no more than it did before: node bench/soak.mjs [runs] [children] [seed]
 // It reads /proc, so it needs Linux.
 import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { LIMITS } from "../test/sandbox/runaways.js";
+import { CLI } from "../test/support/cli.js";
+import { repository } from "../test/support/git.js";
 import { startModelServer } from "../test/support/model-server.js";
-import { homeFiles, PIS } from "../test/support/pi-versions.js";
+import { homeFiles, PIS, piEnvironment } from "../test/support/pi-versions.js";
 import { scratch, writeFiles } from "../test/support/scratch.js";
+import { startValkey } from "../test/support/valkey.js";
 import { startPi } from "./soak-pi.mjs";
-import { modelFor, planRun, verify, WARM_UP_RUNS } from "./soak-runs.mjs";
+import { FLAGS, modelFor, planRun, verify, WARM_UP_RUNS } from "./soak-runs.mjs";
 import { isolate } from "./support.mjs";
 
 const [RUNS = 500, CHILDREN = 50_000, SEED = 1] = process.argv.slice(2).map(Number);
@@ -37,8 +42,16 @@ const home = scratch({
   ...homeFiles(model.url, [{ id: "m", contextWindow: 1e7 }]),
   ".locus-pi/settings.json": settings,
 });
-const cwd = scratch();
+const cwd = repository({ ".gitignore": "run-*.mjs\n" });
 const version = PIS.at(-1);
+const valkey = await startValkey(scratch());
+process.env.PI_WORKFLOWS_REMOTE = valkey.url;
+const worker = spawn(process.execPath, [CLI, "worker", "--queue", "soak"], {
+  env: { ...piEnvironment(version, scratch(homeFiles(model.url))), PI_WORKFLOWS_REMOTE: valkey.url },
+  stdio: ["ignore", "ignore", "pipe"],
+});
+assert.match(String(await once(worker.stderr, "data")), /serves the queue/);
+worker.stderr.resume();
 const pi = startPi(version, home, cwd);
 
 async function execute(run, command, stopped) {
@@ -55,8 +68,8 @@ async function soak(id, children) {
   active.set(id, run);
   writeFiles(cwd, { [file]: run.source });
   try {
-    const trust = run.kind === "full access" ? " --trust" : "";
-    const { runId, runDir } = await execute(run, `run ${file}${trust}`, run.stopAt !== undefined);
+    const command = `run ${file} ${FLAGS[run.kind] ?? ""}`;
+    const { runId, runDir } = await execute(run, command, run.stopAt !== undefined);
     if (run.kind === "resumed") await execute(run, `resume ${runId}`, false);
     for (const path of [runDir, join(cwd, file)]) rmSync(path, { recursive: true });
   } catch (error) {
@@ -123,10 +136,13 @@ try {
   for (const [name, allowed] of Object.entries(slack))
     assert.ok(last[name] <= baseline[name] + allowed, `${name} grew from ${baseline[name]} to ${last[name]}`);
   assert.ok(last.rss <= first.rss + RESIDENT_SLACK_BYTES, `rss grew from ${first.rss} to ${last.rss}`);
+  assert.deepEqual(valkey.keys(), []);
   await pi.quit();
   console.log("Pi is back at its baseline, and all evidence verified.");
 } finally {
   await pi.kill();
+  await once(worker, "close", worker.kill());
+  await valkey.kill();
   model.close();
   cleanUp();
 }

@@ -4,7 +4,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { CLI } from "../test/support/cli.js";
 import { PACKAGE_ROOT } from "../test/support/pi-versions.js";
-import { FEATURES } from "./features.mjs";
+import { FEATURES, STEPS } from "./features.mjs";
 import { INTERFACES } from "./interfaces.mjs";
 import { probeTerminal } from "./probed.mjs";
 import { execute } from "./processes.mjs";
@@ -32,14 +32,14 @@ const READERS = {
   viewer,
 };
 
-async function growth(work, unit, size, prepare, ways) {
-  const [one, quarter, whole] = [await prepare(1), await prepare(size / 4), await prepare(size)];
+async function growth(work, unit, size, prepare, ways, times = 4) {
+  const [one, part, whole] = [await prepare(1), await prepare(size / times), await prepare(size)];
   const timed = [];
   for (const [name, run] of Object.entries(ways)) {
-    const at = await race({ one: () => run(one), small: () => run(quarter), large: () => run(whole) }, 3);
+    const at = await race({ one: () => run(one), small: () => run(part), large: () => run(whole) }, 3);
     // The cost of starting would hide growth. Less than a fifth of it cannot be told from noise.
     const each = ({ ms }, units) => Math.max(ms - at.one.ms, at.one.ms / 5) / (units - 1);
-    timed.push({ ...at, name, ratio: each(at.large, size) / each(at.small, size / 4) });
+    timed.push({ ...at, name, ratio: each(at.large, size) / each(at.small, size / times) });
   }
   const told = (which) => {
     const pauseMs = Math.max(...timed.map((way) => way[which].pauseMs ?? 0));
@@ -47,14 +47,21 @@ async function growth(work, unit, size, prepare, ways) {
     return `${times} ms; longest pause ${figure(pauseMs)} ms`;
   };
   const worst = Math.max(...timed.map(({ ratio }) => ratio));
-  const beside = `${figure(size / 4)}: ${told("small")}`;
+  const beside = `${figure(size / times)}: ${told("small")}`;
   return row(`${work}, ${figure(size)} ${unit}`, told("large"), beside, worst, ["<=", 1.5]);
 }
 
-export default async function* wide() {
-  for (const [work, unit, size, prepare, without] of FEATURES) {
+/** `times` is how much larger a feature's size is than the one beside it. */
+function* growthOf(features, times) {
+  for (const [work, unit, size, prepare, without] of features) {
     const ways = Object.entries(INTERFACES).filter(([name]) => name !== without);
-    yield growth(work, unit, size, prepare, Object.fromEntries(ways));
+    yield growth(work, unit, size, prepare, Object.fromEntries(ways), times);
   }
+}
+
+export default async function* wide() {
+  yield* growthOf(FEATURES, 4);
   yield growth("Reading a run", "calls", sized(100_000, 500), (calls) => runInstant(fanOut(), calls), READERS);
 }
+
+export const steps = () => growthOf(STEPS, 10);
