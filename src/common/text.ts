@@ -96,3 +96,8 @@ const SECRETS = [
 export function redact(text: string): string {
   return SECRETS.reduce((rest, secret) => rest.replace(secret, "[redacted]"), text);
 }
+
+/** JSON without these known secrets. */
+export function masked(json: string, secrets: Iterable<string>): string {
+  return [...secrets].reduce((rest, each) => rest.replaceAll(JSON.stringify(each).slice(1, -1), "[redacted]"), json);
+}

@@ -12,7 +12,9 @@ const object = z.record(text, z.unknown());
 /** Of a process, or of a line. It goes into the names of channels. */
 const id = z.uuid();
 const commit = text.regex(/^[0-9a-f]{40,64}$/);
-const path = text.refine((each) => each.split("/").every((part) => !["", "..", ".git"].includes(part.toLowerCase())));
+const path = text.refine((each) =>
+  each.split("/").every((part) => !["", ".", "..", ".git"].includes(part.toLowerCase())),
+);
 
 /** A call, which without an `id` gets no reply, or the reply to one. */
 const messageSchema = z.union([
@@ -45,9 +47,9 @@ export const offerSchema = z.object({
 });
 export type Offer = z.infer<typeof offerSchema>;
 
-/** The first two keep their form in every version, so that each can name the other's. */
+/** The first two keep their form in every version, so that each can name the other's. A `roll` may be for one `database`. */
 const noticeSchema = z.union([
-  z.object({ roll: z.object({ family: text.optional() }) }),
+  z.object({ roll: z.object({ family: text.optional(), database: index.optional() }) }),
   z.object({ present: z.object({ name: text, version: text, offer: z.unknown().optional() }) }),
   /** A new run has a family: the others' children give up their slots, or with `over`, end. */
   z.object({ takeOver: z.object({ family: text, over: z.boolean() }) }),
@@ -109,6 +111,8 @@ export const orderSchema = z.object({
   /** A digest of where the tree's history comes from. Trees with the same share a cache. */
   project: text.regex(/^\w+$/),
   snapshot: commit,
+  /** A digest of where the trunk, the user's branch and the tree's other refs are. */
+  refsAt: text,
   /** For a child that is taken up: the worker's snapshot that the folder stands for, unless a person has changed it since. */
   leftAt: commit.optional(),
   /** Ignored files that the user has asked to send, in base64. */

@@ -261,11 +261,19 @@ export interface ReadHost {
   perform(input: ReadRequest["input"]): Promise<string>;
 }
 
+export interface Screen {
+  add: CommandHost["output"];
+  /** Rejects if a gate makes an error of the output. */
+  end(failed: boolean): Promise<void>;
+}
+
 export interface Lent {
   hooks: string[];
   call: NonNullable<HookHost["hook"]>;
   /** The next entry of the child's session, which a handler may look back at. */
   see(entry: object): void;
+  /** For a command, whose `hooks` are only those before it: holds its output back until the other gates have seen it. */
+  screen(request: CommandRequest, output: CommandHost["output"]): Screen | undefined;
   close(): void;
 }
 
@@ -331,7 +339,7 @@ export interface RemoteRunner extends ChildRunner {
   readonly notices: string[];
   exec: Exec;
   begin(listener: RunListener): void;
-  /** A step on this machine has ended, and may have written into any tree. */
+  /** A step on this machine has ended, and may have written into any tree or moved a branch. */
   workedHere(): void;
   /** Once a run has `finished`, no resume needs the children that an earlier one left. */
   close(finished: boolean): Promise<void>;

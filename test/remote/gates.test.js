@@ -1,6 +1,8 @@
 import { spawnSync } from "node:child_process";
 import { once } from "node:events";
+import { readdirSync, readFileSync } from "node:fs";
 import { connect } from "node:net";
+import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { OVERFLOW } from "../support/children.js";
 import { shared } from "../support/enclosure.js";
@@ -13,7 +15,8 @@ import { hostOver } from "../support/remote-host.js";
 import { writeFiles } from "../support/scratch.js";
 
 const REMOTE = `--remote ${QUEUE}`;
-const KEY = "key-of-the-worker-0123456789";
+const KEY = "key-0123456789";
+const TOKEN = "token-of-a-renewed-login";
 
 /** Each of its handlers acts on one word that begins with `side`. */
 const extension = (side, more = "") => `import { existsSync, readFileSync } from "node:fs";
@@ -40,6 +43,9 @@ const LOOKING = `pi.on("tool_call", async ({ input: { command = "" } }, { cwd, u
     if (command.includes("dialog") && !(await ui.confirm("Allow?", command))) return block("denied");
     const results = sessionManager.getBranch().filter(({ message }) => message?.role === "toolResult");
     if (command.includes("context")) return block(model.id + " after " + results.length);
+  });
+  pi.on("tool_call", ({ input }) => {
+    if (input.command === "touch alias") input.command = "touch worker-block";
   });
   pi.on("tool_result", ({ input }, { cwd }) => {
     if (JSON.stringify(input).includes("linted"))
@@ -77,6 +83,7 @@ describe.skipIf(NO_VALKEY)(`${PI.name}: gates and hooks`, () => {
           ".pi/settings.json": { compaction: { keepRecentTokens: 1 } },
         },
         home: { ".pi/agent/extensions/gate.ts": extension("host", LOOKING) },
+        env: { LOCUS_PI_HTML_TRANSCRIPTS: "1" },
         models,
         script,
       });
@@ -96,10 +103,10 @@ describe.skipIf(NO_VALKEY)(`${PI.name}: gates and hooks`, () => {
 
   test("a gate on either side blocks, rewrites and redacts, and one that breaks blocks", async ({ host }) => {
     const refused = ["host-block", "worker-block", "host-throw"].map((word) => `touch ${word}`);
-    const commands = [...refused, "echo 'host-rewrite worker-rewrite'", "cat secrets.txt", "ls"];
+    const commands = [...refused, "touch alias", "echo 'host-rewrite worker-rewrite'", "cat secrets.txt", "ls"];
     const { result } = await host.run(both(commands), REMOTE);
     const results = [
-      ...having("host says no", "worker says no", "host broke"),
+      ...having("host says no", "worker says no", "host broke", "worker says no"),
       ...["[rewrite] [rewrite]", "[secret] [secret]", "secrets.txt"],
     ];
     expect(result).toEqual({ child: results, sh: results });
@@ -110,8 +117,7 @@ describe.skipIf(NO_VALKEY)(`${PI.name}: gates and hooks`, () => {
     const { result } = await host.run(both([...commands, "echo context"]), REMOTE);
     const results = [expect.any(String), ...having("it is precious", "lint: new", "dialog yes", "denied")];
     expect(result.child).toEqual([...results, "other after 5"]);
-    // A command's files arrive only once it has ended, so that one whose worker is lost starts again from clean.
-    expect(result.sh).toEqual([...results.with(2, ""), ...having("m after 0")]);
+    expect(result.sh).toEqual([...results, ...having("m after 0")]);
     expect(host.dialogs()).toHaveLength(4);
   });
 
@@ -143,14 +149,22 @@ describe.skipIf(NO_VALKEY)(`${PI.name}: gates and hooks`, () => {
     expect(result).toEqual(having("host says no", "[secret] [secret]"));
   });
 
-  test("a worker's key reaches neither the server nor the host, even when it is printed", async ({ host, project }) => {
+  test("a worker's keys and tokens reach neither the server nor the host, even when printed", async ({
+    host,
+    project,
+  }) => {
+    writeFiles(project.workers[0].home, { ".pi/agent/auth.json": { other: { type: "oauth", access: TOKEN } } });
     const monitor = connect(project.valkey.port, "127.0.0.1").setEncoding("utf8");
     let heard = "";
     monitor.on("data", (text) => (heard += text)).write("MONITOR\r\n");
     await once(monitor, "data");
-    const { result } = await host.run(both(["printenv MOCK_KEY"]), REMOTE);
+    const commands = ["printenv MOCK_KEY", "grep -o 'token-[a-z-]*' ~/.pi/agent/auth.json"];
+    const { result, runDir } = await host.run(both(commands), REMOTE);
     monitor.destroy();
-    expect(result).toEqual({ child: ["[redacted]"], sh: ["[redacted]"] });
+    expect(result).toEqual({ child: ["[redacted]", "[redacted]"], sh: ["[redacted]", "[redacted]"] });
+    const page = readdirSync(runDir, { recursive: true }).find((path) => path.endsWith(".html"));
+    const session = atob(readFileSync(join(runDir, page), "utf8").match(/id="session-data".*?>(.*?)</)[1]);
+    expect([session.includes("[redacted]"), session.includes(KEY)]).toEqual([true, false]);
     expect(project.model.requests.at(-1).headers.authorization).toBe(`Bearer ${KEY}`);
     expect([heard.includes("printenv"), heard.includes(KEY)]).toEqual([true, false]);
     expect(spawnSync("grep", ["-r", KEY, project.cwd, project.home]).status).toBe(1);

@@ -1,9 +1,10 @@
 import { createHash, randomBytes } from "node:crypto";
 import { chmodSync, existsSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { startWorker } from "pi-workflow-host";
 import { describe, expect, test } from "vitest";
 import { commitAll, git, repository } from "../support/git.js";
-import { journalOf, runBody, storedResult } from "../support/library.js";
+import { fakeRunner, journalOf, runBody, storedResult } from "../support/library.js";
 import { inWorkspace, NO_VALKEY, runAway, sharedValkey } from "../support/near-workers.js";
 import { scratch, writeFiles } from "../support/scratch.js";
 
@@ -109,6 +110,38 @@ describe.skipIf(NO_VALKEY)("a tree on workers", () => {
     expect(kept).toEqual(["b", "c"]);
   });
 
+  test("finds the user's branch where it now is, in a folder that is used again", async () => {
+    const body = `const subject = () => run("git log -1 --format=%s main");
+      const first = await subject();
+      await dsl.sh\`git commit -q --allow-empty -m Moved\`;
+      return [first, await subject()];`;
+    expect(resultOf(await runAway(body, { cwd: repository() }))).toEqual([expect.not.stringMatching("Moved"), "Moved"]);
+  });
+
+  test("follows steps that change only files, whatever becomes of those", async () => {
+    const { here, away } = await alike(
+      () => repository({ "a.txt": "a", "b.txt": "b", "dir/file": "x" }),
+      [
+        "echo 1 > a.txt; rm b.txt; mkdir new; echo n > new/n; ln -s a.txt link",
+        "printf a > a.txt; chmod +x a.txt; rm -r new dir link; echo > dir; mkdir link; echo > link/in",
+        STATE,
+      ],
+    );
+    const status = (run) => git(treeOf(run), "status", "--porcelain=v2", "--branch", "-uall");
+    expect([status(away), existsSync(join(treeOf(away), "new")), warningsOf(away)]).toEqual([status(here), false, []]);
+  });
+
+  test("leaves a worker few caches, however many projects it has served", async () => {
+    const [queue, runner] = ["many", fakeRunner()];
+    const worker = await startWorker({ queue, runner, slots: 1 });
+    const body = inWorkspace('return run("ls ../caches | wc -l");');
+    const counts = [];
+    for (let n = 0; n < 7; n++)
+      counts.push(resultOf(await runBody(body, { cwd: repository(), remote: queue, trust: true, runner })));
+    await worker.stop();
+    expect(counts.map(Number)).toEqual([1, 2, 3, 4, 5, 5, 5]);
+  });
+
   test("works from a shallow clone, which stays as deep as it was", async () => {
     const make = () => {
       const [origin, cwd] = [repository(), scratch()];
@@ -196,7 +229,9 @@ describe.skipIf(NO_VALKEY)("a tree on workers", () => {
     const run = await runAway(body, { cwd, answer });
     expect(resultOf(run)).toEqual(["between", "workerworker"]);
     expect(warningsOf(run)[0]).toBe("Workers are not sent other.log, x.log, which git ignores. Add --send-ignored.");
-    const [ref, copy] = warningsOf(run).slice(1).map((warning) => warning.split(" ").at(-1));
+    const [ref, copy] = warningsOf(run)
+      .slice(1)
+      .map((warning) => warning.split(" ").at(-1));
     expect([git(cwd, "show", `${ref}:a.txt`), readFileSync(join(copy, "x.log"), "utf8")]).toEqual(["during", "during"]);
   });
 
@@ -228,6 +263,18 @@ describe.skipIf(NO_VALKEY)("a tree on workers", () => {
       const sent = await runAway(body, { cwd: project(), sendIgnored: true });
       expect(resultOf(sent)).toEqual([".env\n.git\n.gitignore\n.worktreeinclude\nSECRET", "", "SECRET"]);
       expect(warningsOf(sent)).toEqual([expect.stringContaining("what one changed in .env")]);
+    });
+
+    test("are put aside if a person left them in the host's folder, and a step drops their rule", async () => {
+      const cwd = project();
+      const tree = () => git(cwd, "worktree", "list", "--porcelain").match(/(?<=\nworktree ).*/)[0];
+      const answer = () => writeFiles(tree(), { "notes.log": "mine" }) ?? "ok";
+      const body = 'await run("true"); await agent("note"); await run("git rm -q .gitignore");';
+      const ref = warningsOf(await runAway(body, { cwd, answer }))
+        .at(-1)
+        .split(" ")
+        .at(-1);
+      expect(git(cwd, "show", `${ref}:notes.log`)).toBe("mine");
     });
 
     test("go with the tree if steps made them", async () => {

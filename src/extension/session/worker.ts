@@ -4,22 +4,10 @@ import type { Connect } from "../../host/remote/worker/job.js";
 import { serve } from "../../host/remote/worker/serve.js";
 import { type Pi, trustsProject } from "../../host/runners/pi/adapter.js";
 import { connectToPi } from "../../host/runners/pi/runner.js";
+import { maskedHtml, secretsOf } from "../../host/runners/pi/secrets.js";
 import type { RunningWorker } from "../../model/worker.js";
 import type { WorkerRequest } from "../../protocol/bridge.js";
 import { CHECK_TOOL } from "../tools/definitions.js";
-
-/** A shorter key is a placeholder, such as `ollama`, and a word that honest text has too. */
-const KEY_CHARS = 20;
-
-async function keysOf({ modelRegistry }: ExtensionContext): Promise<string[]> {
-  // Asking for a subscription's token could renew it, and no command has that in its environment.
-  const keyed = modelRegistry.getAvailable().filter((model) => !modelRegistry.isUsingOAuth(model));
-  const providers = new Set(keyed.map(({ provider }) => provider));
-  const keys = await Promise.all(
-    [...providers].map((each) => modelRegistry.getApiKeyForProvider(each).catch(() => "")),
-  );
-  return keys.flatMap((key = "") => (key.length >= KEY_CHARS ? key : []));
-}
 
 export async function serveInPi(
   pi: Pi,
@@ -29,14 +17,22 @@ export async function serveInPi(
 ): Promise<RunningWorker> {
   // A worker without a login can still run commands.
   const needs = { rehearse: false, modelOptional: true };
-  const connect: Connect = (cwd, { agentTools, trusted }) => {
+  const secrets = await secretsOf(pi, ctx);
+  const connect: Connect = async (cwd, { agentTools, trusted }) => {
     const trust: PropertyDescriptorMap =
       trustsProject(ctx) === undefined ? {} : { isProjectTrusted: { value: () => trusted } };
     const inCheckout = Object.create(ctx, { cwd: { value: cwd }, ...trust });
-    return connectToPi(pi, inCheckout, { ...needs, projectRoot: cwd, agentTools }, [CHECK_TOOL]);
+    const runner = await connectToPi(pi, inCheckout, { ...needs, projectRoot: cwd, agentTools }, [CHECK_TOOL]);
+    return {
+      ...runner,
+      async run(...given) {
+        const result = await runner.run(...given);
+        return { ...result, html: result.html && maskedHtml(result.html, secrets()) };
+      },
+    };
   };
   const runner = await connectToPi(pi, ctx, { ...needs, projectRoot: ctx.cwd, agentTools: [] }, [CHECK_TOOL]);
   if (runner.models?.().length === 0)
     log("warning: Pi has no model here, so a run that has one will be refused. Log in with pi, and start again.");
-  return serve({ ...worker, address, runner, connect, secrets: await keysOf(ctx), log });
+  return serve({ ...worker, address, runner, connect, secrets, log });
 }

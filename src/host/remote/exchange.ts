@@ -1,6 +1,7 @@
 // One process's place on the server: it carries the frames of all its lines, and notices, over channels.
 import { randomUUID } from "node:crypto";
 import { attempted } from "../../common/errors.js";
+import { masked } from "../../common/text.js";
 import { type Batch, batchSchema, type Calls, type Notice } from "../../protocol/remote.js";
 import { Line, type Owner } from "./line.js";
 import { briefly, connect, PREFIX, type Server } from "./server.js";
@@ -24,7 +25,7 @@ export class Exchange {
   onNotice: (notice: Notice, from: string) => void = () => {};
   onBeat = () => {};
   /** These never leave, even if a command prints its environment or a provider's error quotes one. */
-  secrets: string[] = [];
+  secrets: () => Iterable<string> = () => [];
   private readonly lines = new Map<string, Line>();
   /** By peer: what is to be sent in this turn of the event loop. */
   private readonly outbox = new Map<string, { due: Set<Line>; closed: string[] }>();
@@ -94,8 +95,7 @@ export class Exchange {
   private async publish(to: string, batch: Omit<Batch, "from">): Promise<number> {
     const { commands } = this.server;
     if (commands.status !== "ready") return 0;
-    let json = JSON.stringify({ from: this.id, ...batch });
-    for (const secret of this.secrets) json = json.replaceAll(JSON.stringify(secret).slice(1, -1), "[redacted]");
+    const json = masked(JSON.stringify({ from: this.id, ...batch }), this.secrets());
     if (json.length <= PUBLISHED_CHARS) return commands.publish(channelOf(to), json).catch(() => 0);
     const stored = randomUUID();
     this.store(keyOf(stored), Buffer.from(json));

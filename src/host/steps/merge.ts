@@ -72,6 +72,7 @@ export function mergeKind({ launch }: RunContext): Kind {
         const { commit, conflicts } = withdraw
           ? { commit: undefined, conflicts: await tree.withdraw(worktrees.branches, asked) }
           : await tree.merge(step, worktrees.branches, asked);
+        launch.remote?.workedHere();
         const value = commit ? { merged: true, commit } : { merged: false, conflicts };
         return { reply: { value }, text: into, line: lineOf(conflicts) };
       };

@@ -96,8 +96,8 @@ export async function setEntries(onIndex: OnIndex, entries: Entry[]): Promise<vo
   if (input) await onIndex(["update-index", "-z", "--index-info"], input);
 }
 
-/** Gives the tree of a throwaway index, after `fill`. It starts empty, or with `copy`, as the checkout's own. */
-export async function writeTree(dir: string, copy: boolean, fill: (onIndex: OnIndex) => Promise<unknown>) {
+/** Gives `work` a throwaway index. It starts empty, or with `copy`, as the checkout's own. */
+export async function withIndex<T>(dir: string, copy: boolean, work: (onIndex: OnIndex) => Promise<T>): Promise<T> {
   const own = join(gitDirIn(dir), "index");
   const env = { GIT_INDEX_FILE: `${own}.${randomUUID()}` };
   const onIndex: OnIndex = (args, input) => plumb(dir, [...WHOLE, ...args], { env, input });
@@ -107,12 +107,15 @@ export async function writeTree(dir: string, copy: boolean, fill: (onIndex: OnIn
       await cp(own, env.GIT_INDEX_FILE, { preserveTimestamps: true }).catch((error) => {
         if (codeOf(error) !== "ENOENT") throw error;
       });
-    await fill(onIndex);
-    return await onIndex(["write-tree"]);
+    return await work(onIndex);
   } finally {
     await rm(env.GIT_INDEX_FILE, { force: true });
   }
 }
+
+/** Gives the tree of such an index, after `fill`. */
+export const writeTree = (dir: string, copy: boolean, fill: (onIndex: OnIndex) => Promise<unknown>) =>
+  withIndex(dir, copy, (onIndex) => fill(onIndex).then(() => onIndex(["write-tree"])));
 
 export async function withEntries(dir: string, tree: string, entries: Entry[]): Promise<string> {
   if (entries.length === 0) return tree;

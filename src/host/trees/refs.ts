@@ -11,16 +11,21 @@ export async function refsIn(dir: string, ...which: string[]): Promise<Ref[]> {
   return lines.map((line) => line.split(" ") as Ref);
 }
 
-/** The trunk, the branch that the user is on, the `named`, and those in the history of `head`, which show nothing more. */
-export async function refsFor(root: string, head: string | undefined, named: string[]): Promise<Ref[]> {
+/** The trunk, the branch that the user is on, and the `named`. */
+export async function chiefRefs(root: string, named: string[]): Promise<Ref[]> {
   const current = await plumb(root, ["symbolic-ref", "--quiet", "HEAD"], { mayDiffer: true });
   const names = [...TRUNKS.map((name) => `refs/${name}`), current, ...named].filter(Boolean);
+  return (await refsIn(root, ...names)).filter(([name]) => names.includes(name));
+}
+
+/** The chief refs, and those in the history of `head`, which show nothing more. */
+export async function refsFor(root: string, head: string | undefined, named: string[]): Promise<Ref[]> {
   const newest = [`--count=${MOST_REFS}`, "--sort=-creatordate", "refs/heads", "refs/tags", "refs/remotes"];
   const [wanted, behind] = await Promise.all([
-    refsIn(root, ...names),
+    chiefRefs(root, named),
     head ? refsIn(root, `--merged=${head}`, ...newest) : [],
   ]);
-  return [...new Map([...wanted.filter(([name]) => names.includes(name)), ...behind])];
+  return [...new Map([...wanted, ...behind])];
 }
 
 /** Makes a branch or tag, or moves a branch forwards that nobody has checked out. Gives whether it is now at `id`. */

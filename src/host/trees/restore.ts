@@ -18,6 +18,7 @@ import {
   setEntries,
   treeOf,
   WHOLE,
+  withIndex,
   writeTree,
 } from "./plumbing.js";
 import { needSnapshot, readSnapshot, type Snapshot } from "./snapshot.js";
@@ -157,6 +158,17 @@ export async function restore(
   // Git refuses where the checkout is not sparse any more.
   if (existsSync(join(gitDir, "info/sparse-checkout")))
     await plumb(dir, ["sparse-checkout", "reapply"]).catch(() => {});
+}
+
+/** Changes a checkout's files from one tree to another, and nothing else. Gives false, and leaves it, unless it has just the first. */
+export function swapFiles(dir: string, from: string, to: string, beforeWriting: () => void): Promise<boolean> {
+  return withIndex(dir, true, async (onIndex) => {
+    await onIndex(["read-tree", "--reset", from]);
+    if (await onIndex(["ls-files", "-z", "--modified", "--others", "--exclude-standard"])) return false;
+    beforeWriting();
+    await onIndex(["read-tree", "--reset", "-u", to]);
+    return true;
+  });
 }
 
 /** After the project has moved. */

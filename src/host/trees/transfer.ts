@@ -2,6 +2,7 @@
 // repository in it.
 import { appendFileSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { messageOf } from "../../common/errors.js";
 import { ifPresent } from "../../common/files.js";
 import { commonDirOf } from "../../common/git-status.js";
 import type { PackList, Ref } from "../../protocol/remote.js";
@@ -27,7 +28,9 @@ async function packOf(dir: string, tips: string[], known: string[]): Promise<Buf
   const revisions = [...tips, `${tips[0]}^{tree}`, ...here.flatMap((each) => [`^${each}`, `^${each}^{tree}`])];
   // A partial clone would otherwise download every file of its history.
   const flags = ["--missing=allow-promisor", "--revs", "--stdout", "--quiet", "--delta-base-offset"];
-  return plumbBytes(dir, ["pack-objects", ...flags], { input: `${revisions.join("\n")}\n` });
+  return plumbBytes(dir, ["pack-objects", ...flags], { input: `${revisions.join("\n")}\n` }).catch((error) => {
+    throw new Error(`git cannot pack the tree and its history: ${messageOf(error)}`);
+  });
 }
 
 /** A snapshot on its way out. */

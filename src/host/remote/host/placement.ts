@@ -124,7 +124,7 @@ export class Placement {
         await unpack(trees.root, arrival.packs, (...which) => this.line.call("part", ...which));
         const contents = await trees.fetch(dir, this.at, arrival, (pieces) => this.line.call("made", pieces));
         if (!this.line.isOpen) return;
-        const follow = () => trees.follow(dir, this.at, arrival, contents);
+        const follow = () => trees.follow(dir, taken, this.at, arrival, contents);
         if (!goesOn) {
           this.followAtEnd = follow;
           return;

@@ -10,9 +10,10 @@ import type {
   ChildRunner,
   CommandRequest,
   Exec,
+  Lent,
   RemoteRunner,
   RunListener,
-  ToolPolicy,
+  Screen,
 } from "../../../protocol/runner.js";
 import { BEAT_MS, Exchange, everyoneOn } from "../exchange.js";
 import { briefly, VERSION } from "../server.js";
@@ -126,9 +127,13 @@ class Remote implements RemoteRunner {
       thinking: given.thinking ?? thinking,
       tools: { ...given.tools, without: [...(given.tools.without ?? []), ...lacks], also },
     };
-    const ending = await this.send({ child }, child, given.tools, signal, (worker) => ({
+    const lent = this.options.local.lend?.(child, given.tools, signal);
+    const ending = await this.send({ child }, child, lent, signal, (worker) => ({
       started: () => host.started(worker()),
-      emit: (event) => host.emit(event),
+      emit(event) {
+        if (event.type === "entry") lent?.see(event.entry);
+        host.emit(event);
+      },
       beforeTurn: (aside) => host.beforeTurn(aside),
       steering: (heard, last) => host.steering(heard, last),
       beforeTool: (tool) => host.beforeTool(tool),
@@ -136,17 +141,29 @@ class Remote implements RemoteRunner {
       onFault: (fault) => host.onFault(fault),
       submit: (submission) => host.submit(submission),
       ask: (questions, toolCallId) => host.ask(questions, toolCallId),
-    }));
+    })).finally(() => lent?.close());
     return ending?.child ?? {};
   }
 
   readonly exec: Exec = async (command, signal, host) => {
-    const ending = await this.send({ command }, command, undefined, signal, (worker) => ({
-      started: () => host.started(worker()),
-      output: (stream, text) => host.output(stream, text),
-    }));
-    if (ending?.exitCode === undefined) throw new Error("The command was stopped.");
-    return { exitCode: ending.exitCode };
+    const lent = this.options.local.lend?.(command, undefined, signal);
+    let screen: Screen | undefined;
+    let exitCode: number | undefined;
+    try {
+      const ending = await this.send({ command }, command, lent, signal, (worker) => ({
+        async started() {
+          await host.started(worker());
+          screen = lent?.screen(command, host.output);
+        },
+        output: (stream, text) => (screen?.add ?? host.output)(stream, text),
+      }));
+      exitCode = ending?.exitCode;
+    } finally {
+      // Only now has the folder followed, so that a gate finds there what the command wrote.
+      await Promise.resolve(screen?.end(exitCode !== 0)).finally(() => lent?.close());
+    }
+    if (exitCode === undefined) throw new Error("The command was stopped.");
+    return { exitCode };
   };
 
   async tryPlain(attemptId: string) {
@@ -162,22 +179,21 @@ class Remote implements RemoteRunner {
     await this.exchange.close();
   }
 
-  /** `tools` are a child's. */
   private async send(
     work: Pick<Order, "child" | "command">,
     request: CommandRequest | ChildRequest,
-    tools: ToolPolicy | undefined,
+    lent: Lent | undefined,
     signal: AbortSignal,
     handlersFor: (worker: () => string | undefined) => Handlers<typeof TO_HOST>,
   ) {
     const { exchange, tickets, trees, options, listener } = this;
     const { attemptId, worktree: dir = "" } = request;
     const taken = await trees.look(dir, request.snapshot);
-    const lent = options.local.lend?.(request, tools, signal);
     const order: Order = {
       family: listener?.family ?? "",
       project: trees.project,
       snapshot: taken.id,
+      refsAt: await trees.refsAt(dir, taken),
       leftAt: work.child?.adopt && (await trees.leftAt(dir, taken)),
       files: trees.filesOf(dir),
       made: await trees.madeIn(dir, taken),
@@ -187,11 +203,6 @@ class Remote implements RemoteRunner {
     };
     const where = () => this.placements.get(attemptId)?.worker;
     const handlers = { ...handlersFor(where), hook: lent?.call };
-    const { emit } = handlers;
-    handlers.emit = (event) => {
-      if (event.type === "entry") lent?.see(event.entry);
-      return emit?.(event);
-    };
     const place = (adopt?: { worker: string; attemptId: string }) => {
       const goesOn = this.continues && !!work.child;
       const placement = new Placement(exchange, tickets, trees, { dir, taken, order, signal, goesOn, handlers, adopt });
@@ -212,7 +223,6 @@ class Remote implements RemoteRunner {
       throw error;
     } finally {
       this.placements.delete(attemptId);
-      lent?.close();
     }
   }
 
@@ -228,7 +238,7 @@ class Remote implements RemoteRunner {
     for (const placement of placements.values()) placement.beat(Math.ceil(limits.workerSilenceMs / BEAT_MS), deaf);
     void tickets.check();
     this.unserved = tickets.size > 0 ? this.unserved + 1 : 0;
-    if (this.unserved > 1) void exchange.notify(everyoneOn(queue), { roll: {} });
+    if (this.unserved > 1) void exchange.notify(everyoneOn(queue), { roll: { database: server.database } });
     const beats = placements.size > 0 ? Math.max(deaf, this.unserved) : 0;
     const problem =
       deaf > 2 ? `The server ${server.name} does not answer` : `No worker serves the queue "${queue}" any more`;

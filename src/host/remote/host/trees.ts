@@ -1,6 +1,6 @@
 // The host's folders of trees that are at work elsewhere. Each follows its worker's after every tool that writes, so that a
 // gate, a resume and a person all find there what they would after a local step.
-import { appendFileSync, lstatSync, mkdirSync, readFileSync } from "node:fs";
+import { appendFileSync, mkdirSync, readFileSync, statSync } from "node:fs";
 import { homedir, hostname } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
 import { Gate } from "../../../common/async.js";
@@ -19,13 +19,13 @@ import {
 } from "../../../protocol/remote.js";
 import { IgnoredFiles } from "../../trees/ignored.js";
 import { type Contents, fetchMade, MadeFiles, tooLarge, unlike } from "../../trees/made.js";
-import { addToNote, copiesDir, readNote, refNameOf } from "../../trees/place.js";
+import { addToNote, copiesDir, gitDirIn, readNote, refNameOf } from "../../trees/place.js";
 import { fields, plumb } from "../../trees/plumbing.js";
 import { hookOf } from "../../trees/provide.js";
-import { advance, refsFor } from "../../trees/refs.js";
-import { restore } from "../../trees/restore.js";
-import { readSnapshot } from "../../trees/snapshot.js";
-import { keep } from "../../trees/strays.js";
+import { advance, chiefRefs, refsFor } from "../../trees/refs.js";
+import { restore, swapFiles } from "../../trees/restore.js";
+import { needSnapshot, readSnapshot, type Snapshot } from "../../trees/snapshot.js";
+import { keep, keepStrays } from "../../trees/strays.js";
 import { type Taken, take, within } from "../../trees/take.js";
 import { Packs, shallowIn } from "../../trees/transfer.js";
 
@@ -65,7 +65,12 @@ export class TreesAway {
   /** By folder. */
   private readonly locks = new Map<string, Gate>();
   private readonly looks = new Map<string, { taken: Taken; atMs: number }>();
-  private readonly made = new Map<string, MadeFiles>();
+  /** Each only spares the reading of files, and may have thousands of digests. */
+  private readonly made = new Map<string, WeakRef<MadeFiles>>();
+  /** By what is in them. The workers that start a run all want the same whole history. */
+  private readonly packing = new Map<string, Promise<Packs>>();
+  /** By the names that were asked for. */
+  private refs = { atMs: 0, lists: new Map<string, Promise<Ref[]>>() };
   private settings: Promise<Settings> | undefined;
   private filters: Promise<string[]> | undefined;
 
@@ -79,6 +84,17 @@ export class TreesAway {
 
   forgetLooks(): void {
     this.looks.clear();
+    this.refs.lists.clear();
+  }
+
+  /** A worker's folder that is at the right snapshot may still have a branch where it was. */
+  async refsAt(dir: string, { branch }: Taken): Promise<string> {
+    if (performance.now() - this.refs.atMs > FRESH_MS) this.refs = { atMs: performance.now(), lists: new Map() };
+    const own = `refs/heads/${branch}`;
+    const named = (readNote(dir).refs ?? []).filter((name) => name !== own);
+    const list = this.refs.lists.get(String(named)) ?? chiefRefs(this.root, named);
+    this.refs.lists.set(String(named), list);
+    return sha256(String((await list).filter(([name]) => name !== own)));
   }
 
   /** `expected` is the snapshot that the run knows it to be at. */
@@ -115,7 +131,11 @@ export class TreesAway {
     const all = await refsFor(this.root, taken.head, readNote(dir).refs ?? []);
     // The snapshot says where its own branch is.
     const refs = all.filter(([name]) => name !== `refs/heads/${taken.branch}`);
-    const packs = await new Packs().add(dir, taken, known, refs);
+    const key = JSON.stringify([taken.id, known, refs]);
+    const packing =
+      this.packing.get(key) ?? new Packs().add(dir, taken, known, refs).finally(() => this.packing.delete(key));
+    this.packing.set(key, packing);
+    const packs = await packing;
     return [packs, { packs: packs.list, refs, ...(await this.settings) }];
   }
 
@@ -134,34 +154,55 @@ export class TreesAway {
     );
   }
 
-  /** Moves a folder from where it was left to what has arrived. */
-  follow(dir: string, from: Holding, to: Arrival, contents: Contents): Promise<void> {
+  /** Moves a folder from where it was left to what has arrived. Its step began at `start`. */
+  follow(dir: string, start: Taken, from: Holding, to: Arrival, contents: Contents): Promise<void> {
     return this.locked(dir, async () => {
       const { root } = this;
       const [note, made] = [readNote(dir), this.madeFilesOf(dir)];
       this.looks.delete(dir);
+      const mark = (torn?: true) => addToNote(dir, { followed: { snapshot: to.snapshot, torn } });
+      const isPlain = !start.flagged && start.submodules.length + start.inner.size + note.hooked.length === 0;
+      const others = to.refs.length + contents.size + unlike(from.made, to.made).length;
+      const files = isPlain && others === 0 && (await this.treesBetween(from, to));
+      if (files && (await swapFiles(dir, ...files, () => mark(true)))) return mark();
       const now = await take(dir, root, note);
       const changed = (where: string) =>
         this.warn(`${dir} was changed here while a worker had it. What it held is ${where}`);
       if (now.id !== to.snapshot && !(await this.isAt(now.id, from.snapshot)))
         changed(`at ${await keep(root, nameOf(dir), now.id)}`);
-      const { files } = await made.list(now.ignored);
+      const here = await made.list(now.ignored);
       const stale = new Set([...unlike(from.made, to.made), ...contents.keys()].map(({ path }) => path));
-      const going = files.filter(({ path }) => stale.has(path));
+      const going = here.files.filter(({ path }) => stale.has(path));
       if (unlike(going, [...from.made, ...to.made]).some(({ file }) => file)) {
         const copies = new IgnoredFiles(dir, copiesDir(root, nameOf(dir)));
         changed(`in ${copies.folderOf((await copies.save(now)) ?? "")}`);
       }
-      addToNote(dir, { followed: { snapshot: to.snapshot, torn: true } });
+      mark(true);
       await made.remove(going);
       // A branch is checked out only if it is in its place, and moves only if it is not checked out.
       for (const ref of to.refs) await advance(root, ref);
-      await restore(dir, root, to.snapshot, now, note);
+      await restore(dir, root, to.snapshot, now, note, async (at, commit) => {
+        const inner = at === dir ? undefined : { gitDir: gitDirIn(at), home: root };
+        changed(`at ${await keepStrays(root, nameOf(dir), [{ commit, inner }])}`);
+      });
       this.noteArrived(dir, [...contents.keys()]);
       await made.write(contents);
       for (const ref of to.refs) await this.setRef(dir, ref);
-      addToNote(dir, { followed: { snapshot: to.snapshot } });
+      if (to.refs.length > 0) this.refs.lists.clear();
+      mark();
     });
+  }
+
+  /** The trees of two snapshots, if they differ in nothing else, as after most tools. */
+  private async treesBetween(from: Holding, to: Arrival): Promise<[string, string] | undefined> {
+    if (to.packs.some(({ inner }) => inner)) return undefined;
+    const [old, next] = await Promise.all([
+      needSnapshot(this.root, from.snapshot),
+      needSnapshot(this.root, to.snapshot),
+    ]);
+    const restOf = ({ head, branch, index, unmerged, merging }: Snapshot) =>
+      JSON.stringify([head, branch, index, unmerged, merging]);
+    return restOf(old) === restOf(next) && !old.nested && !next.nested ? [old.tree, next.tree] : undefined;
   }
 
   /** The last snapshot to arrive, if the folder is at that, or was on its way there when its host died. */
@@ -187,18 +228,18 @@ export class TreesAway {
   }
 
   private madeFilesOf(dir: string): MadeFiles {
-    const made = this.made.get(dir) ?? new MadeFiles(dir);
-    this.made.set(dir, made);
+    const made = this.made.get(dir)?.deref() ?? new MadeFiles(dir);
+    this.made.set(dir, new WeakRef(made));
     return made;
   }
 
   /** The ignored files that a tree was provided with, if they may travel. */
   filesOf(dir: string): Order["files"] {
-    const paths = readNote(dir).provided.filter((path) => attempted(() => lstatSync(join(dir, path)).isFile()));
+    const paths = readNote(dir).provided.filter((path) => attempted(() => statSync(join(dir, path)).isFile()));
     if (this.sendIgnored)
       return paths.map((path) => {
         const file = join(dir, path);
-        return { path, mode: lstatSync(file).mode & 0o777, content: readFileSync(file, "base64") };
+        return { path, mode: statSync(file).mode & 0o777, content: readFileSync(file, "base64") };
       });
     this.withhold(paths);
     return [];

@@ -23,12 +23,15 @@ import { Setup } from "./setup.js";
 
 /** How many of the commits that it was last sent a cache names to a host. */
 const KNOWN_COMMITS = 32;
+const SPARE_CACHES = 3;
 
 class Cache {
   /** The newest last. */
   known: string[] = [];
   /** Those of the refs that it was last sent. */
   tips: string[] = [];
+  /** How many borrow its objects. */
+  checkouts = 0;
   private config = "[]";
   private readonly oneAtATime = new Gate(1);
 
@@ -64,8 +67,8 @@ export class Checkout {
   taken: Taken | undefined;
   /** The host's tree whose steps have written here, if any have. */
   writtenFor: string | undefined;
-  /** The run that it was filled for. By the next, the project's branches may have moved. */
-  family: string | undefined;
+  /** The run that it was filled for, and where the project's branches were then. */
+  filledFor: string | undefined;
   /** It has read this checkout's context files and settings. */
   runner: ChildRunner | undefined;
   /** What the set-up made, and for which key. */
@@ -176,6 +179,7 @@ interface Wanting {
 }
 
 export class Checkouts {
+  /** By project, the least recently used first. */
   private readonly caches = new Map<string, Cache>();
   /** The least recently used first. */
   private readonly idle: Checkout[] = [];
@@ -192,17 +196,20 @@ export class Checkouts {
 
   async prepare(wanting: Wanting): Promise<Checkout> {
     const { order, tree, ask } = wanting;
-    const { family, project, snapshot, files } = order;
-    const cache = this.caches.get(project) ?? new Cache(join(this.dir, "caches", project));
+    const { project, snapshot, files } = order;
+    const filledFor = order.family + order.refsAt;
+    const cache = this.caches.get(project) ?? new Cache(join(this.dir, "caches", `${++this.made}`));
+    this.caches.delete(project);
     this.caches.set(project, cache);
     // Another tree's step may have changed what git does not see.
     const isOwn = ({ writtenFor = tree }: Checkout) => writtenFor === tree;
     const isReady = (each: Checkout) =>
-      each.taken?.id === snapshot && each.family === family && each.left.length === 0 && isOwn(each);
+      each.taken?.id === snapshot && each.filledFor === filledFor && each.left.length === 0 && isOwn(each);
     const own = this.idle.filter((each) => each.cache === cache);
     const found = own.findLast(isReady) ?? own.findLast(({ writtenFor }) => writtenFor === tree) ?? own[0];
     if (found) this.idle.splice(this.idle.indexOf(found), 1);
     const checkout = found ?? new Checkout(join(this.dir, `tree-${++this.made}`), cache);
+    if (!found) cache.checkouts++;
     try {
       const keyOf = async () => this.setup?.keyOf(checkout.dir, project, snapshot);
       // Its last step may have changed a lock file, and a set-up must find nothing that steps have made.
@@ -211,7 +218,7 @@ export class Checkouts {
         const parcel = await cache.fetch(snapshot, ask);
         if (!isOwn(checkout)) await checkout.dropProducts();
         checkout.writtenFor = checkout.products.length > 0 ? checkout.writtenFor : undefined;
-        checkout.family = family;
+        checkout.filledFor = filledFor;
         // What a step left may be in the way, and a second try starts from nothing.
         await checkout.fill(snapshot, parcel).catch(() => checkout.fill(snapshot, parcel));
       }
@@ -226,7 +233,7 @@ export class Checkouts {
       if (checkout.watched.length > 0) await markReady(checkout.dir);
       return checkout;
     } catch (error) {
-      await erase(checkout.dir);
+      await this.remove(checkout);
       throw error;
     }
   }
@@ -235,7 +242,15 @@ export class Checkouts {
   async release(checkout: Checkout): Promise<void> {
     for (const path of checkout.sent.splice(0)) await erase(join(checkout.dir, path));
     this.idle.push(checkout);
-    for (const { dir } of this.idle.splice(0, this.idle.length - this.slots)) await erase(dir);
+    for (const each of this.idle.splice(0, this.idle.length - this.slots)) await this.remove(each);
+  }
+
+  /** Each job of a CI is a new host with a cache of its own, so only a few outlive their checkouts. */
+  private async remove({ dir, cache }: Checkout): Promise<void> {
+    cache.checkouts--;
+    const unused = [...this.caches].filter(([, { checkouts }]) => checkouts === 0).slice(0, -SPARE_CACHES);
+    for (const [project] of unused) this.caches.delete(project);
+    for (const each of [dir, ...unused.map(([, old]) => old.dir)]) await erase(each);
   }
 
   private async setUp(checkout: Checkout, key: string | undefined, { order, mark, signal }: Wanting): Promise<void> {

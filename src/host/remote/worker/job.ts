@@ -112,7 +112,7 @@ export class Job {
   /** Takes a resume as its host, if that asks for the same child and has the start of its session and its tree. */
   adopt(line: Line, { child, snapshot, leftAt }: Order): boolean {
     const own = this.order.child;
-    const kindOf = (request: ChildRequest) => JSON.stringify([request.model, request.hooks, request.worktree]);
+    const kindOf = ({ model, hooks, tools, worktree }: ChildRequest) => JSON.stringify([model, hooks, tools, worktree]);
     if (!child || !own || kindOf(child) !== kindOf(own)) return false;
     const from = this.uplink.placeAfter(child.entries ?? [], own.entries ?? []);
     // What a person has changed in the host's folder would be overwritten.

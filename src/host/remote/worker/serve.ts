@@ -39,14 +39,14 @@ export interface Serving extends WorkerOptions {
   /** Says what the worker's children can have. */
   runner: ChildRunner;
   connect: Connect;
-  /** Its logins' keys. */
-  secrets?: string[];
+  /** Its logins' keys and tokens. */
+  secrets?: Exchange["secrets"];
   log(line: string): void;
 }
 
 export async function serve(serving: Serving): Promise<RunningWorker> {
   const exchange = await Exchange.open(serving.address, everyoneOn(serving.queue));
-  exchange.secrets = serving.secrets ?? [];
+  if (serving.secrets) exchange.secrets = serving.secrets;
   return new Worker(serving, exchange, ownFolder(exchange.id));
 }
 
@@ -128,7 +128,8 @@ class Worker implements RunningWorker {
       const ticket = ticketSchema.safeParse(job.data).data;
       if (!ticket || this.stopping) continue;
       await new Promise<void>((resolve) => slots.queue(resolve));
-      this.work.add(this.open(ticket));
+      if (this.stopping) slots.leave();
+      else this.work.add(this.open(ticket));
     }
   }
 
@@ -192,7 +193,8 @@ class Worker implements RunningWorker {
         else job.giveUpSlot();
       }
     } else if ("roll" in notice) {
-      const { family } = notice.roll;
+      const { family, database = this.exchange.server.database } = notice.roll;
+      if (database !== this.exchange.server.database) return;
       const holds = ofFamily(family).flatMap((job) => (job.isAdoptable ? job.attemptId : []));
       const offer = family === undefined ? undefined : this.offer(holds);
       void this.exchange.notify(from, { present: { name: this.name, version: VERSION, offer } });

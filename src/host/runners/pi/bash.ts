@@ -23,6 +23,11 @@ interface Place {
 /** Gives the exit code. */
 type Allowed = (place: Place, signal: AbortSignal, output: CommandHost["output"]) => Promise<number>;
 
+export function asBashCall({ attemptId, command, stdin, timeoutMs }: Command) {
+  const input = { command: withInput(command, stdin), timeout: Math.ceil(timeoutMs / 1000) };
+  return { toolName: "bash", toolCallId: attemptId, input };
+}
+
 export class Bash {
   constructor(
     private readonly pi: Pi,
@@ -31,11 +36,11 @@ export class Bash {
 
   /** Throws unless the gates allow the command. There need be no `session` where no extension has a say. */
   async allow(session: AgentSession | undefined, request: Command): Promise<Allowed> {
-    const { attemptId: toolCallId, mark } = request;
+    const { mark } = request;
     const gates = session?.extensionRunner;
-    const asked = withInput(request.command, request.stdin);
-    const input = { command: asked, timeout: Math.ceil(request.timeoutMs / 1000) };
-    const call = { toolName: "bash", toolCallId, input };
+    const call = asBashCall(request);
+    const { toolCallId, input } = call;
+    const asked = input.command;
     await askGates(gates, call);
     const isReplaced = session?.resourceLoader.getExtensions().extensions.some(({ tools }) => tools.has("bash"));
     const replaced = isReplaced && session?.agent.state.tools.find(({ name }) => name === "bash");

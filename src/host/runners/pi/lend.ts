@@ -1,14 +1,15 @@
 // Lends this Pi's gates and hooks to work that is no child of its own. On a worker, each handler has a stand-in that calls it
 // here, so Pi itself combines what they say, just as for a local step.
 import type { Api, Message, Model } from "@mariozechner/pi-ai";
-import type { AgentSession, Extension, ExtensionContext } from "@mariozechner/pi-coding-agent";
+import type { AgentSession, Extension, ExtensionContext, ToolCallEvent } from "@mariozechner/pi-coding-agent";
 import { messageOf } from "../../../common/errors.js";
 import { fieldsOf } from "../../../common/text.js";
 import type { ChildRunner, HookHost, HookReply } from "../../../protocol/runner.js";
 import { wrapStream } from "./adapter.js";
-import type { Bash } from "./bash.js";
+import { asBashCall, type Bash } from "./bash.js";
+import { ScreenedOutput } from "./gates.js";
 import { OnBehalf } from "./on-behalf.js";
-import { GATES, type ParentExtensions } from "./resources.js";
+import type { ParentExtensions } from "./resources.js";
 
 export interface Lender {
   parent: AgentSession;
@@ -52,11 +53,11 @@ export async function borrow(
 /** Its event has the worker's keys, so the host's handlers get none of the headers, and can only set one. */
 const HEADERS = "before_provider_headers";
 
-const handlersOf = (extensions: Extension[], gatesOnly: boolean) =>
+const handlersOf = (extensions: Extension[], ofCommand: boolean) =>
   extensions
     .flatMap(({ handlers }) => [...handlers])
     .flatMap(([event, list]) =>
-      gatesOnly && !GATES.includes(event) ? [] : list.map((handler) => ({ event, handler })),
+      ofCommand && event !== "tool_call" ? [] : list.map((handler) => ({ event, handler })),
     );
 
 /** The lists of files in a compaction's event are sets, which JSON does not have. */
@@ -103,6 +104,8 @@ export function lender(from: Lender, modelOf: (id?: string) => Model<Api>): NonN
     const hooks = handlersOf(concerned, !policy).map(({ event }) => event);
     const unseen = [...entries];
     let borrowing: Promise<Borrowed> | undefined;
+    /** A command's, as the gates have left it. */
+    let input: unknown;
     const open = async () => {
       const borrowed = await borrow(from, concerned, tools, cwd, mark);
       from.showDialogs(borrowed.session, signal);
@@ -111,7 +114,20 @@ export function lender(from: Lender, modelOf: (id?: string) => Model<Api>): NonN
     return {
       hooks,
       see: (entry) => void (hooks.length > 0 && unseen.push(entry)),
+      screen(request, output) {
+        if (!concerned.some(({ handlers }) => handlers.has("tool_result"))) return undefined;
+        borrowing ??= open();
+        const asked = asBashCall(request);
+        const call = { ...asked, input: fieldsOf(input ?? asked.input) };
+        const screen = borrowing.then(({ session }) => new ScreenedOutput(session.extensionRunner, call, output));
+        screen.catch(() => "the command's end is told");
+        return {
+          add: async (...piece) => (await screen).add(...piece),
+          end: async (failed) => (await screen).end(failed),
+        };
+      },
       async call(n, event) {
+        if (!policy) input = event.input;
         borrowing ??= open();
         const lent = await borrowing.catch(messageOf);
         // Pi goes on after a hook that fails, but one that was never asked may have had something to mask.
@@ -143,20 +159,27 @@ function changeInPlace(holder: Record<string, unknown>, key: string, value: unkn
 }
 
 /** On a worker: an extension whose handlers stand in for the host's, if that has any. */
-export function standIns(hooks: string[] | undefined, host: HookHost, session?: () => AgentSession): Extension[] {
+export function standIns(hooks: string[] | undefined, host: HookHost, session: () => AgentSession): Extension[] {
   if (!hooks?.length) return [];
+  /** Copies of calls that the host has rewritten. The worker's gates came first, so they get these, and can only block. */
+  const rewritten = new WeakSet<object>();
   const handlers = new Map<string, unknown[]>();
   for (const [n, name] of hooks.entries()) {
     const standIn = async (event: Record<string, unknown>, ctx: ExtensionContext) => {
+      if (rewritten.has(event)) return undefined;
       const sent = name === HEADERS ? { ...event, headers: {} } : event;
       const reply = await host.hook?.(n, event.preparation ? JSON.parse(jsonOf(sent)) : sent);
       for (const [key, value] of Object.entries(fieldsOf(reply?.changed))) changeInPlace(event, key, value);
       const { without = [], aborts, error, result } = reply ?? {};
-      const child = without.length > 0 ? session?.() : undefined;
+      const child = without.length > 0 ? session() : undefined;
       child?.setActiveToolsByName(child.getActiveToolNames().filter((tool) => !without.includes(tool)));
       if (aborts) ctx.abort();
       if (error !== undefined) throw new Error(error);
-      return result;
+      if (name !== "tool_call" || !reply?.changed.input || fieldsOf(result).block) return result;
+      const copy = { ...event, input: structuredClone(event.input) } as ToolCallEvent;
+      rewritten.add(copy);
+      const decision = await session().extensionRunner.emitToolCall(copy);
+      return decision?.block ? decision : result;
     };
     handlers.set(name, [...(handlers.get(name) ?? []), standIn]);
   }

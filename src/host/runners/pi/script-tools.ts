@@ -17,14 +17,14 @@ export function scriptTools(lender: Lender): Pick<ChildRunner, "exec" | "read"> 
     { cwd, mark = "" }: { cwd: string; mark?: string },
     signal: AbortSignal,
     body: (session: AgentSession | undefined) => Promise<T>,
-    ofHost: Extension[] = [],
+    ofHost: (session: () => AgentSession) => Extension[] = () => [],
   ): Promise<T> {
     const toolset = extensions.toolsetFor({ only: [tool] });
     if (!toolset.tools.includes(tool)) throw new Error(`This Pi session has no ${tool} tool, so a script has none.`);
     const concerned = toolset.extensions.filter(
       ({ tools, handlers }) => tools.has("bash") || GATES.some((event) => handlers.has(event)),
     );
-    concerned.push(...ofHost);
+    concerned.push(...ofHost((): AgentSession => session));
     if (concerned.length === 0) return body(undefined);
     // The stand-ins for a host's gates, like the mark that comes with them, are for one step.
     const key = JSON.stringify([tool, cwd, mark]);
@@ -58,7 +58,7 @@ export function scriptTools(lender: Lender): Pick<ChildRunner, "exec" | "read"> 
           await host.started();
           return { exitCode: await run({ cwd: request.cwd, away: !!request.worktree }, signal, host.output) };
         },
-        standIns(request.hooks, host),
+        (session) => standIns(request.hooks, host, session),
       ),
     read: (request, signal, host) =>
       withSession(request.tool, request, signal, async (session) => {

@@ -1,0 +1,42 @@
+// The keys and tokens of this Pi's logins, which must not leave a worker in what its steps print.
+import { readFileSync, statSync } from "node:fs";
+import { join } from "node:path";
+import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
+import { attempted } from "../../../common/errors.js";
+import { fieldsOf, masked } from "../../../common/text.js";
+import type { Pi } from "./adapter.js";
+
+/** Bedrock's client reads these itself, so Pi has no key for it. */
+const VARIABLES = ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_BEARER_TOKEN_BEDROCK"];
+
+/** Anything less is a placeholder, such as `ollama` or `sk-no-key-required`, and a word that honest text has too. */
+const isSecret = (key: unknown): key is string =>
+  typeof key === "string" && (key.length >= 20 || (key.length >= 12 && /\d/.test(key) && /[a-z]/i.test(key)));
+
+/** Gives the way to ask for them, since Pi renews a subscription's tokens as it works. */
+export async function secretsOf({ sdk }: Pi, { modelRegistry }: ExtensionContext): Promise<() => Set<string>> {
+  // Asking for a subscription's token could renew it, so that is read from its file.
+  const keyed = modelRegistry.getAvailable().filter((model) => !modelRegistry.isUsingOAuth(model));
+  const providers = [...new Set(keyed.map(({ provider }) => provider))];
+  const keys = await Promise.all(providers.map((each) => modelRegistry.getApiKeyForProvider(each).catch(() => "")));
+  const secrets = new Set([...keys, ...VARIABLES.map((name) => process.env[name])].filter(isSecret));
+  const file = join(sdk.getAgentDir(), "auth.json");
+  let readAt: number | undefined;
+  return () => {
+    attempted(() => {
+      const changedAt = statSync(file, { throwIfNoEntry: false })?.ctimeMs;
+      if (changedAt === readAt) return;
+      for (const { access, refresh } of Object.values(JSON.parse(readFileSync(file, "utf8"))).map(fieldsOf))
+        for (const token of [access, refresh].filter(isSecret)) secrets.add(token);
+      readAt = changedAt;
+    });
+    return secrets;
+  };
+}
+
+/** Pi's HTML holds its session in base64, where no search for a secret would find it. */
+export function maskedHtml(html: string, secrets: Iterable<string>): string {
+  return html.replace(/(<script id="session-data"[^>]*>)([^<]*)/, (_all, tag: string, data: string) => {
+    return tag + Buffer.from(masked(Buffer.from(data, "base64").toString(), secrets)).toString("base64");
+  });
+}
