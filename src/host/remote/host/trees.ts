@@ -71,6 +71,7 @@ export class TreesAway {
   private readonly packing = new Map<string, Promise<Packs>>();
   /** By the names that were asked for. */
   private refs = { atMs: 0, lists: new Map<string, Promise<Ref[]>>() };
+  private readonly snapshots = new WeakMap<Holding, Snapshot>();
   private settings: Promise<Settings> | undefined;
   private filters: Promise<string[]> | undefined;
 
@@ -196,10 +197,9 @@ export class TreesAway {
   /** The trees of two snapshots, if they differ in nothing else, as after most tools. */
   private async treesBetween(from: Holding, to: Arrival): Promise<[string, string] | undefined> {
     if (to.packs.some(({ inner }) => inner)) return undefined;
-    const [old, next] = await Promise.all([
-      needSnapshot(this.root, from.snapshot),
-      needSnapshot(this.root, to.snapshot),
-    ]);
+    const old = this.snapshots.get(from) ?? (await needSnapshot(this.root, from.snapshot));
+    const next = await needSnapshot(this.root, to.snapshot);
+    this.snapshots.set(to, next);
     const restOf = ({ head, branch, index, unmerged, merging }: Snapshot) =>
       JSON.stringify([head, branch, index, unmerged, merging]);
     return restOf(old) === restOf(next) && !old.nested && !next.nested ? [old.tree, next.tree] : undefined;
