@@ -1,10 +1,11 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { startWorker } from "pi-workflow-host";
 import { describe, expect, test } from "vitest";
-import { hostHere } from "../support/host-here.js";
-import { journalOf } from "../support/library.js";
+import { hostHere, useServer } from "../support/host-here.js";
+import { fakeRunner, journalOf } from "../support/library.js";
 import { counted, counting, NO_REPEATS, OWN, SILENCE_MS } from "../support/losses.js";
-import { NO_VALKEY, remoteProject } from "../support/remote.js";
+import { NO_VALKEY, QUEUE, remoteProject } from "../support/remote.js";
 import { scratch } from "../support/scratch.js";
 import { until } from "../support/until.js";
 
@@ -131,6 +132,21 @@ describe.skipIf(NO_VALKEY)("a worker that is lost", { timeout: 180_000 }, () => 
       expect(project.model.requests.at(-1).toolResults[1]).toContain("yes");
       expect(new Set(placed(run)).size).toBe(4);
       expect(journalOf(run, "agent_end")).toMatchObject([{ turns: 5 }]);
+    }),
+  );
+
+  test(
+    "fails the run by name if the only other is in another database",
+    withWorkers([], async (project) => {
+      const start = (url, options) => {
+        useServer(url);
+        return startWorker({ queue: QUEUE, runner: fakeRunner(), ...options });
+      };
+      const workers = [await start(`${project.valkey.url}/3`), await start(project.valkey.url, { once: true })];
+      const body = `await agent("a", ${OWN}); await agent("b", ${OWN});`;
+      const run = await hostHere(project, body, { limits: { workerWaitMs: 3000 } });
+      await Promise.all(workers.map((each) => each.stop()));
+      expect(JSON.stringify(run.error)).toContain("No worker serves the queue");
     }),
   );
 
