@@ -178,7 +178,8 @@ Examples:
   result: `
 Text is printed as it is, and any other value as JSON. --json gives the whole run.`,
   clean: `
-It prints the refs. The run can still be resumed. Files that git ignores are not kept.`,
+It prints the refs. The run can still be resumed. Files that git ignores are copied, and stay
+until the run is pruned.`,
   worker: `
 Example, on each machine:
   export PI_WORKFLOWS_REMOTE=rediss://user:password@queue.example

@@ -48,9 +48,9 @@ export type Worktree = z.infer<typeof worktreeSchema>;
 export const leftAlone = ({ before, snapshot, copyBefore, copy }: Worktree) =>
   before === snapshot && copyBefore === copy;
 
-/** What `clean` did. `refs` hold a folder's work, and `ignored` are the files that they lack. */
+/** What `clean` did. `refs` hold a folder's work, and `ignored` are the files that they lack, of which `ignoredPath` has a copy. */
 export interface Cleaned {
   runId: string;
-  removed: { path: string; refs: string[]; ignored: string[] }[];
+  removed: { path: string; refs: string[]; ignored: string[]; ignoredPath?: string }[];
   failed: { path: string; reason: string }[];
 }

@@ -126,10 +126,11 @@ export function resumePlanText({
 }
 
 export function cleanedText({ runId, removed, failed }: Cleaned): string {
-  const rows = removed.map(({ path, refs, ignored }) => [
+  const rows = removed.map(({ path, refs, ignored, ignoredPath }) => [
     oneLine(path, 1000),
     refs.map((ref) => `  its work: ${oneLine(ref, 1000)}`),
-    ignored.length > 0 && `  ignored by git, and not kept: ${oneLine(ignored.join(", "), 400)}`,
+    ignored.length > 0 && `  ignored by git: ${oneLine(ignored.join(", "), 400)}`,
+    ignoredPath && `  their copy, until the run is pruned: ${ignoredPath}`,
   ]);
   return lines(
     section("Removed", ...rows),

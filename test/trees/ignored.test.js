@@ -61,7 +61,7 @@ test("what is too large to copy stays while it is untouched, and is named once i
   const earlier = await inTrees(steps(build, "echo 2 > kept.log"), { cwd: project() });
   const run = await inTrees(steps(build, "ls dist; cat kept.log; touch dist/stale"), { earlier });
   expect(run.result).toBe("big\n1");
-  const last = await inTrees(steps(build, "ls"), { earlier: run });
+  const last = await inTrees(steps(build, "ls"), { earlier: run, allowDrift: true });
   expect([last.result, last.warnings.at(-1)]).toEqual(["a.txt\nkept.log", has("no copy has: dist.")]);
 });
 
@@ -86,7 +86,17 @@ test("a copy that is gone is named, with the way to make its files again", async
   const between = await inTrees(steps("mkdir dist; touch dist/a"), { earlier });
   rmSync(dirname(join(earlier.cwd, between.worktrees[0].ignoredPath)), { recursive: true });
   const run = await inTrees(steps("mkdir dist; touch dist/a", "ls"), { earlier: between });
-  expect(run.warnings).toEqual([has("no copy has: dist/. To make them again, --redo")]);
+  expect([run.error, run.totals.fresh]).toEqual([has("no copy has: dist/. To make them again, --redo"), 0]);
+  const redone = await inTrees(steps("mkdir dist; touch dist/a", "ls dist"), { earlier: run, redo: ["step0"] });
+  expect(redone.result).toBe("a");
+});
+
+test("clean keeps a copy of those in a call's own tree", async () => {
+  const { cwd } = await inTrees(`await agent("echo notes > notes.log", { workspaceMode: "worktree" });`, {
+    cwd: project(),
+  });
+  const [{ ignoredPath }] = JSON.parse((await cli(cwd, "clean", "last", "--json")).stdout).removed;
+  expect([treesOf(cwd), read(ignoredPath, "notes.log")]).toEqual([[], "notes\n"]);
 });
 
 test("a merged tree stays if only it has a child's files, unless they are a cache", async () => {

@@ -199,7 +199,7 @@ test("clean removes the folders that caches or work keep, prints the refs, and l
   const [folder] = treesOf(cwd).map(dirname);
   expect(readdirSync(folder)).toHaveLength(2);
   const { stdout } = await cli(cwd, "clean", "last");
-  expect([stdout, treesOf(cwd), existsSync(folder)]).toEqual([has("not kept: __pycache__/"), [], false]);
+  expect([stdout, treesOf(cwd), existsSync(folder)]).toEqual([has("ignored by git: __pycache__/"), [], false]);
   expect((await cliJson(cwd, "prune", "--older-than", "1ms", "--yes")).removed).toHaveLength(1);
   const [ref] = stdout.match(/refs\/\S+/);
   expect([

@@ -25,7 +25,7 @@ return pipeline(found.filter(Boolean).flat(), (bug) => agent(\`Confirm or refute
 
 A child has your tools and sees only its prompt, so prompts must stand alone. Bound every loop. Try a script with rehearse: true.
 
-- agent(prompt, options) gives the child's text, or the value that fits options.schema (JSON Schema or zod), or null if the child died. Options: label, phase, schema, model, effort, agentType ("Explore" only reads), tools, cwd, isolation: "worktree".
+- agent(prompt, options) gives the child's text, or the value that fits options.schema (JSON Schema), or null if the child died. Options: label, phase, schema, model, effort, agentType ("Explore" only reads), tools, cwd, isolation: "worktree".
 - Sessions: the option session: name starts or adds to a conversation, one call at a time. fork: name starts from a copy of it.
 - parallel(functions) runs them at once. pipeline(items, ...stages) takes each item through the stages on its own; a stage gets (previous, item, index). A branch that throws gives null.
 - sh\`npm test -- \${file}\` gives { exitCode, stdout, stderr }, and throws unless the exit is 0. A value is one word: never quote it. sh({ label, check: false, cwd, timeoutMs })\`…\` gives any exit.
@@ -34,7 +34,7 @@ A child has your tools and sees only its prompt, so prompts must stand alone. Bo
 - await ask(question, { choice: ["a", "b"], detail }) gives the user's answer.
 - phase(title) and log(text) show progress. await workflow(name, args) runs a saved script.
 - Typed input: meta.inputSchema, a literal JSON Schema, checks args before anything runs.
-- Modules: any script may import { z } from "zod". One in a file may import relative .js, .mjs, .ts and .json files.
+- Imports work only in the other form of script, export default async function ({ agent, parallel, sh }, input) { … }, where a failed call or branch throws. It may import { z } from "zod" for a schema, and in a file, relative .js, .mjs, .ts and .json files.
 
 To save a script, copy it to .claude/workflows/NAME.js. workflow_check_source checks a file.
 

@@ -157,6 +157,9 @@ export class Worktrees {
     await (into ? this.branches.check(into).then(() => tree.use()) : tree.use()).catch((error) => {
       throw new DslError(`the worktree ${tree.facts.id} cannot be made ready: ${messageOf(error)}`);
     });
+    const { source, request } = this.launch;
+    if (tree.lacks && source && !request.allowDrift)
+      throw new DslError(`the worktree ${tree.facts.id} ${tree.lacks}; to go on without them, add --allow-drift`);
     return tree.facts;
   }
 

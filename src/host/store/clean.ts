@@ -49,7 +49,7 @@ export async function cleanRun(run: RunFolder): Promise<Cleaned> {
     const { dir: path } = tree;
     const isTold = existsSync(path) && !isSpare(path);
     try {
-      const left = await removeTree(root, tree);
+      const left = await removeTree(root, tree, true);
       if (isTold) cleaned.removed.push({ path, ...left });
     } catch (error) {
       cleaned.failed.push({ path, reason: messageOf(error) });

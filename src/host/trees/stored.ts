@@ -6,9 +6,10 @@ import { isInside } from "../../common/files.js";
 import { descendsFrom } from "../../common/git-status.js";
 import { fieldsOf } from "../../common/text.js";
 import type { RecordedAnswer } from "../../model/record.js";
-import type { Worktree } from "../../model/worktree.js";
+import type { Cleaned, Worktree } from "../../model/worktree.js";
 import { erase } from "./erase.js";
 import { isSpare, removeFolder } from "./folders.js";
+import { IgnoredFiles } from "./ignored.js";
 import {
   copiesDir,
   entriesOf,
@@ -65,15 +66,24 @@ export async function hasChanges(root: string, tree: StoredTree): Promise<boolea
   return !found.isBase || found.strays.length > 0 || found.taken.ignored.length > 0;
 }
 
-/** Removes a folder, and gives the refs that hold its work, and the ignored files that nothing holds. */
-export async function removeTree(root: string, tree: StoredTree): Promise<{ refs: string[]; ignored: string[] }> {
+/** Removes a folder, and gives the refs that hold its work. With `copying`, a copy keeps what it can of its ignored files. */
+export async function removeTree(
+  root: string,
+  tree: StoredTree,
+  copying = false,
+): Promise<Omit<Cleaned["removed"][number], "path">> {
   const { dir, refName } = tree;
   const found = await examine(root, tree);
   const refs = await keepStrays(root, refName, found?.strays ?? []);
   if (found && !found.isBase && !found.isMerged) refs.unshift(await keep(root, refName, found.taken.id));
+  const files = new IgnoredFiles(dir, copiesDir(root, refName));
+  const copy = copying && found ? await files.save(found.taken) : undefined;
+  const [lost] = files.uncopied(copy);
+  if (lost) throw new Error(`${lost}, which git ignores, is too large to copy. Move it away or delete it first`);
+  const ignoredPath = copy && files.copied(copy).length > 0 ? files.folderOf(copy) : undefined;
   await (isSpare(dir) ? erase(dir) : removeFolder(root, dir));
   if (isInside(treesDir(root), dir)) await rmdir(dirname(dir)).catch(() => "other trees are still there");
-  return { refs, ignored: found?.taken.ignored ?? [] };
+  return { refs, ignored: found?.taken.ignored ?? [], ignoredPath };
 }
 
 /** Deletes the snapshots of runs' steps, and their ignored files. The last snapshot of each of `trees` that has changes is kept. */

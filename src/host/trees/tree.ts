@@ -27,6 +27,8 @@ export interface Settling {
 export class Tree {
   readonly dir: string;
   readonly refName: string;
+  /** Set while its folder is not as the steps so far left it, as the rest of a sentence. */
+  lacks: string | undefined;
   readonly ignoredFiles: IgnoredFiles;
   /** Whoever reads or changes the folder from the host holds this. */
   protected readonly lock = new Gate(1);
@@ -120,6 +122,7 @@ export class Tree {
   protected async goBack(snapshot: string, { copy, ignored = [] }: Pick<Worktree, "copy" | "ignored">): Promise<void> {
     const { dir, ignoredFiles } = this;
     const say = (text: string) => this.warn(`The worktree ${this.facts.id} ${text}`);
+    this.lacks = undefined;
     const now = await this.look();
     let had = await ignoredFiles.save(now);
     const undone = ignoredFiles.unlike(had, copy);
@@ -141,9 +144,8 @@ export class Tree {
     const missing = await ignoredFiles.bringBack(copy, had, () => this.look());
     if (missing?.length === 0) return;
     const names = listed(missing ?? ignored) || "changes to its packages";
-    say(
-      `lacks ignored files that reused steps made, and no copy has: ${names}. To make them again, --redo those steps`,
-    );
+    this.lacks = `lacks ignored files that reused steps made, and no copy has: ${names}. To make them again, --redo those steps`;
+    say(this.lacks);
   }
 
   /** For a child that starts afresh after all. */
