@@ -1,8 +1,17 @@
 // Paths and text files, and the project that a folder belongs to.
 import { hash } from "node:crypto";
-import { existsSync, fstatSync, readFileSync, realpathSync } from "node:fs";
+import {
+  existsSync,
+  fstatSync,
+  lstatSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  type Stats,
+  statSync,
+} from "node:fs";
 import { basename, dirname, isAbsolute, join, relative, sep } from "node:path";
-import { codeOf, messageOf } from "./errors.js";
+import { attempted, codeOf, messageOf } from "./errors.js";
 import { notJson } from "./json.js";
 import { oneLine } from "./text.js";
 
@@ -89,6 +98,12 @@ export function ifPresent<T>(read: () => T): T | undefined {
     throw error;
   }
 }
+
+// These three take what cannot be read, for whatever reason, as absent.
+export const statOf = (path: string, followLinks = false): Stats | undefined =>
+  attempted(() => (followLinks ? statSync : lstatSync)(path, { throwIfNoEntry: false }));
+export const namesInFolder = (dir: string): string[] => attempted(() => readdirSync(dir)) ?? [];
+export const jsonInFile = <T>(path: string): T | undefined => attempted(() => JSON.parse(readFileSync(path, "utf8")));
 
 /** The inodes of the files that this process's output is redirected to. */
 export function outputInodes(): number[] {

@@ -4,7 +4,7 @@ import { join, resolve } from "node:path";
 import { attempted } from "./errors.js";
 import { git, gitPaths } from "./git.js";
 
-const SUBMODULE_MODE = "160000";
+export const SUBMODULE_MODE = "160000";
 /** Git's names for a tree with nothing in it, by their length. One stands in for a first commit. */
 const EMPTY_TREES: Record<number, string> = {
   40: "4b825dc642cb6eb9a060e54bf8d69288fbee4904",

@@ -1,9 +1,11 @@
 // What this machine's processes are, from /proc on Linux and from `ps` elsewhere.
+
 import { execFile, execFileSync } from "node:child_process";
-import { readdirSync, readFileSync, readlinkSync } from "node:fs";
+import { readFileSync, readlinkSync } from "node:fs";
 import { basename } from "node:path";
 import { processCpuMs } from "./clock.js";
 import { attempted } from "./errors.js";
+import { namesInFolder } from "./files.js";
 
 const LINUX = process.platform === "linux";
 
@@ -48,7 +50,7 @@ export function processOf(pid: number | "self"): Process | undefined {
   return { pid: pid === "self" ? process.pid : pid, parent: Number(stat[1]), started: `${bootId()} ${stat[19]}` };
 }
 
-const idsOfAll = () => (attempted(() => readdirSync("/proc")) ?? []).map(Number).filter(Number.isInteger);
+const idsOfAll = () => namesInFolder("/proc").map(Number).filter(Number.isInteger);
 const cwdOf = (pid: number) => attempted(() => readlinkSync(`/proc/${pid}/cwd`));
 
 export function allProcesses(): Process[] {

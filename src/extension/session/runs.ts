@@ -9,7 +9,7 @@ import type { Frontend } from "../../host/run/prepare.js";
 import { modeOf, type Pi } from "../../host/runners/pi/adapter.js";
 import { operatorAt } from "../../host/runners/pi/operator.js";
 import { connectToPi } from "../../host/runners/pi/runner.js";
-import { type RunFolder, requestStop, resolveRun, stopRequested } from "../../host/store/runs.js";
+import { meansLast, type RunFolder, requestStop, resolveRun, stopRequested } from "../../host/store/runs.js";
 import { EXIT, wasDetached } from "../../model/outcome.js";
 import type { RunEvent } from "../../protocol/control.js";
 import { stopText } from "../../views/status.js";
@@ -133,7 +133,7 @@ export class Runs {
   async stop(typed: string, cwd: string): Promise<string> {
     // A stop right behind its run must not find nothing. Otherwise it acts at once, ahead of a resume behind it.
     if (this.launches.size > 0) await Promise.allSettled(this.launches);
-    const last = /^(last|latest)?$/i.test(typed);
+    const last = typed === "" || meansLast(typed);
     const suffix = typed
       .replace(/^"(.+)"$/, "$1")
       .replace(/^#(?=.)/, "")

@@ -3,7 +3,7 @@ import { invalidRequest, Refusal } from "../../common/errors.js";
 import { findProject } from "../../common/files.js";
 import { cut, inert, nonBlank, pick } from "../../common/text.js";
 import { StoredRun } from "../../host/store/reader.js";
-import { resolveRun } from "../../host/store/runs.js";
+import { meansLast, resolveRun } from "../../host/store/runs.js";
 import type { JournalLine } from "../../model/journal.js";
 import type { FinishedRun } from "../../model/result.js";
 import type { RunState } from "../../model/state.js";
@@ -61,7 +61,7 @@ async function ask(runs: Runs, background: Background, { params: { action, runId
   const typed = nonBlank(given)?.trim();
   if (action === "stop" && !typed) throw invalidRequest("Give the runId of the run to stop.");
   // The newest run may be another session's, which a model should not stop without naming it.
-  const own = action === "stop" && /^(last|latest)$/i.test(typed ?? "") && ([...runs.active.keys()].at(-1) ?? "");
+  const own = action === "stop" && meansLast(typed ?? "") && ([...runs.active.keys()].at(-1) ?? "");
   if (own === "") throw new Refusal("run_not_found", "No run is active in this session.");
   const folder = resolveRun(findProject(ctx.cwd).root, own || (typed ?? "last"));
   const { runId } = folder;

@@ -4,7 +4,15 @@ import { homedir } from "node:os";
 import { basename, dirname, join, relative, resolve, sep } from "node:path";
 import { fileURLToPath } from "node:url";
 import { attempted, messageOf, Refusal } from "../../common/errors.js";
-import { ancestors, displayPath, ifPresent, isInside, type Project, STATE_DIR } from "../../common/files.js";
+import {
+  ancestors,
+  displayPath,
+  ifPresent,
+  isInside,
+  namesInFolder,
+  type Project,
+  STATE_DIR,
+} from "../../common/files.js";
 import { suggest } from "../../common/suggest.js";
 import type { Target } from "../../model/workflow.js";
 import { peekMeta } from "../script/meta.js";
@@ -85,7 +93,7 @@ export function entries(saved: WorkflowFolder, dir = saved.dir): string[] {
 
 /** A folder of files for workflows to import. One with a file named like an entry is a workflow that was misnamed. */
 export function holdsOnlyModules(dir: string): boolean {
-  const files = attempted(() => readdirSync(dir)) ?? [];
+  const files = namesInFolder(dir);
   const isEntry = (file: string) => /workflow\./i.test(file) || file.startsWith(`${basename(dir)}.`);
   const hasModules = basename(dir) === "node_modules" || files.some((file) => /\.(m?js|ts|json)$/.test(file));
   return hasModules && !files.some(isEntry);

@@ -3,7 +3,7 @@ import { readFileSync, realpathSync, statSync } from "node:fs";
 import { dirname, extname, resolve } from "node:path";
 import type { Program } from "acorn";
 import { attempted, messageOf } from "../../common/errors.js";
-import { decodeText, displayPath, isInside, parseTypedJson } from "../../common/files.js";
+import { decodeText, displayPath, isInside, parseTypedJson, statOf } from "../../common/files.js";
 import { count, oneLine } from "../../common/text.js";
 import type { Dialect } from "../../model/workflow.js";
 import { missingExport } from "./exports.js";
@@ -117,7 +117,7 @@ function resolveImport({ name, node }: Import, from: string, location: Location 
   const outside = `outside ${root === location.projectRoot ? "the project" : location.root}. Copy the file in`;
   const path = resolve(dirname(from), name);
   if (!isInside(root, path)) throw refuse(`is ${outside}`);
-  const isThere = (each: string) => attempted(() => statSync(each).isFile());
+  const isThere = (each: string) => statOf(each, true)?.isFile();
   const found = [path, path.replace(/\.js$/, ".ts")].find(isThere);
   if (!found) {
     const meant = ["", "/index"]

@@ -5,11 +5,11 @@ import { basename, join, resolve } from "node:path";
 import * as z from "zod";
 import { yieldIfDue } from "../../common/async.js";
 import { attempted, messageOf } from "../../common/errors.js";
-import { ancestors, displayPath, isInside, STATE_DIR } from "../../common/files.js";
+import { ancestors, displayPath, isInside, STATE_DIR, statOf } from "../../common/files.js";
 import { gitDirOf, readIndex, readStatus, type Status } from "../../common/git-status.js";
 import { oneLine } from "../../common/text.js";
 import { allTreesDir } from "../trees/place.js";
-import { hashOf, listingOf, outlineOf, stampOf, statOf } from "./file-hashes.js";
+import { hashOf, listingOf, outlineOf, stampOf } from "./file-hashes.js";
 import { BACKLINKS, WORKSPACES } from "./workspace.js";
 
 /** How much of what was there before the run a look reads. A project may hold gigabytes that git does not ignore. */

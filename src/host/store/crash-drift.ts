@@ -1,14 +1,9 @@
-// After a crash the manifest is behind the run. It lacks the work of the steps in flight and of the last to end, so the
-// files' times must tell that work from what was done to it afterwards.
-import { readdirSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { yieldIfDue } from "../../common/async.js";
-import { attempted } from "../../common/errors.js";
-import { ancestors, STATE_DIR } from "../../common/files.js";
+import { ancestors, namesInFolder, STATE_DIR, statOf } from "../../common/files.js";
 import { gitDirOf } from "../../common/git-status.js";
 import type { Checkout, Look } from "./checkout.js";
 import type { Difference } from "./differences.js";
-import { statOf } from "./file-hashes.js";
 import { pathOf, type RunFolder } from "./layout.js";
 import { type PastStep, Reach } from "./reach.js";
 
@@ -85,7 +80,7 @@ export class Crash {
   private lostFiles(dir: string): boolean {
     const isLater = (path: string) => (statOf(path)?.mtimeMs ?? 0) > this.diedAt;
     if (!isLater(dir)) return false;
-    const names = (attempted(() => readdirSync(dir)) ?? []).filter((name) => ![".git", STATE_DIR].includes(name));
+    const names = namesInFolder(dir).filter((name) => ![".git", STATE_DIR].includes(name));
     return !names.some((name) => isLater(join(dir, name)));
   }
 

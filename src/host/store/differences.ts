@@ -3,10 +3,10 @@ import { closeSync, openSync, readSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { yieldIfDue } from "../../common/async.js";
 import { attempted } from "../../common/errors.js";
-import { REPORT_START } from "../../common/files.js";
+import { REPORT_START, statOf } from "../../common/files.js";
 import { type Blob, descendsFrom, filesBetween, type Status } from "../../common/git-status.js";
 import { type Checkout, ignoredBy, type Look, type Snapshot } from "./checkout.js";
-import { matchesBlob, statOf, withoutMode } from "./file-hashes.js";
+import { matchesBlob, withoutMode } from "./file-hashes.js";
 import type { StoredManifest } from "./manifest.js";
 
 /** A script or a prompt file that is new may be what the resume is about to run. */

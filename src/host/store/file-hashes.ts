@@ -1,10 +1,10 @@
 // What a file holds, as a short text that can be stored and compared.
 import { createHash, type Hash } from "node:crypto";
-import { createReadStream, lstatSync, readdirSync, readFileSync, readlinkSync, type Stats, statSync } from "node:fs";
+import { createReadStream, readFileSync, readlinkSync, type Stats } from "node:fs";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { attempted } from "../../common/errors.js";
-import { sha256 } from "../../common/files.js";
+import { namesInFolder, sha256, statOf } from "../../common/files.js";
 import type { Blob } from "../../common/git-status.js";
 
 /** A larger file is read a piece at a time, so that Pi's thread does not stand still. */
@@ -13,9 +13,6 @@ const MAX_LISTED = 1000;
 /** A file written twice within one tick of the clock can keep its times. */
 const TICK_MS = 50;
 const EXECUTABLE = " x";
-
-export const statOf = (path: string, followLinks = false): Stats | undefined =>
-  attempted(() => (followLinks ? statSync : lstatSync)(path, { throwIfNoEntry: false }));
 
 const isExecutable = ({ mode }: Stats) => (mode & 0o100) !== 0;
 
@@ -61,7 +58,7 @@ export async function matchesBlob(path: string, blob: Blob): Promise<boolean> {
 export function listingOf(dir: string, leaveOut: (path: string, stats?: Stats) => boolean): string {
   const [folders, lines] = [[dir], [] as string[]];
   for (const folder of folders) {
-    const names = attempted(() => readdirSync(folder).sort()) ?? [];
+    const names = namesInFolder(folder).sort();
     for (const path of names.slice(0, MAX_LISTED - lines.length).map((name) => join(folder, name))) {
       const stats = statOf(path);
       if (!stats || leaveOut(path, stats)) continue;

@@ -5,10 +5,9 @@ import fs, { existsSync, mkdirSync, readdirSync, renameSync, rmdirSync, rmSync }
 import { basename, dirname, join, relative } from "node:path";
 import { createOnce, makeFolder } from "../../common/disk.js";
 import { attempted, codeOf } from "../../common/errors.js";
-import { STATE_DIR } from "../../common/files.js";
+import { namesInFolder, STATE_DIR, statOf } from "../../common/files.js";
 import { gitDirOf } from "../../common/git-status.js";
 import { isRunningIn } from "../../common/processes.js";
-import { statOf } from "./file-hashes.js";
 import { EVIDENCE_FOLDERS, IDS, MEMBERS, RunFolder, runsDir, stateFolder } from "./layout.js";
 import { shield, unshield } from "./shield.js";
 
@@ -20,7 +19,6 @@ const UNMADE = "unmade";
 
 const CLEAN_WAIT = { pollMs: 5, mostMs: 300, everyMs: 10_000 };
 
-const namesIn = (dir: string) => attempted(() => readdirSync(dir)) ?? [];
 const intactPath = (projectRoot: string) => join(runsDir(projectRoot), INTACT);
 /** Git moves to the top of the checkout, wherever it was started. */
 const isCleaning = (projectRoot: string) => isRunningIn(projectRoot, /^(\S*\/)?git( -[cC] \S+| --\S+)* clean\b/);
@@ -90,7 +88,7 @@ export class Kept {
 
   static all(projectRoot: string): Kept[] {
     const dir = keptDir(projectRoot);
-    const ids = dir === undefined ? [] : namesIn(dir).filter((name) => !name.startsWith("."));
+    const ids = dir === undefined ? [] : namesInFolder(dir).filter((name) => !name.startsWith("."));
     return ids.map((id) => new Kept(projectRoot, id, join(dir ?? "", id)));
   }
 
@@ -133,7 +131,7 @@ export class Kept {
     const { projectRoot, familyId } = this;
     const first = new RunFolder(projectRoot, familyId);
     const places = Object.values(MEMBERS).flatMap((members) =>
-      namesIn(this.placeOf(join(first.dir, members))).map((id) => `${familyId}/${members}/${id}`),
+      namesInFolder(this.placeOf(join(first.dir, members))).map((id) => `${familyId}/${members}/${id}`),
     );
     return [first, ...places.map((place) => new RunFolder(projectRoot, place))];
   }
@@ -143,7 +141,7 @@ export class Kept {
     const all = dirname(this.dir);
     // In one step, so that half a family is never put back.
     if (existsSync(this.dir)) renameSync(this.dir, join(all, `.${basename(this.dir)}-${randomUUID()}`));
-    for (const name of namesIn(all).filter((each) => each.startsWith(".")))
+    for (const name of namesInFolder(all).filter((each) => each.startsWith(".")))
       attempted(() => rmSync(join(all, name), { recursive: true, force: true }));
     if (!attempted(() => rmdirSync(all) ?? true)) return;
     rmSync(intactPath(this.projectRoot), { force: true });

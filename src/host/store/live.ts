@@ -1,10 +1,7 @@
-// A mark for each run at work, so that Pi can see at a glance that there is none. It is loaded with Pi, and only a hint:
-// a crash leaves its mark behind, and the run's owner has the last word.
-import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { createOnce, removeFile } from "../../common/disk.js";
 import { attempted } from "../../common/errors.js";
-import { STATE_DIR } from "../../common/files.js";
+import { namesInFolder, STATE_DIR } from "../../common/files.js";
 import type { RunFolder } from "./layout.js";
 
 const PREFIX = "live-";
@@ -21,6 +18,6 @@ export function unmarkLive(projectRoot: string, runId: string): void {
 }
 
 export function markedLive(projectRoot: string): string[] {
-  const names = attempted(() => readdirSync(marksDir(projectRoot))) ?? [];
+  const names = namesInFolder(marksDir(projectRoot));
   return names.filter((name) => name.startsWith(PREFIX)).map((name) => name.slice(PREFIX.length));
 }

@@ -2,14 +2,14 @@
 // repository since they may be secrets. Of what the tree was provided with, a copy has only what has changed since.
 import { execFile } from "node:child_process";
 import { randomUUID } from "node:crypto";
-import { constants, existsSync, lstatSync, readdirSync, readFileSync } from "node:fs";
+import { constants, existsSync, readdirSync } from "node:fs";
 import { cp, link, mkdir, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { promisify } from "node:util";
 import { yieldIfDue } from "../../common/async.js";
 import { attempted } from "../../common/errors.js";
-import { sha256 } from "../../common/files.js";
+import { jsonInFile, sha256, statOf } from "../../common/files.js";
 import { erase } from "./erase.js";
 import { gitDirIn } from "./place.js";
 import { fields } from "./plumbing.js";
@@ -47,9 +47,7 @@ interface Seen {
   stamps: Scan["stamps"];
 }
 
-const readJson = <T>(path: string): T | undefined => attempted(() => JSON.parse(readFileSync(path, "utf8")));
 const isPackages = (path: string) => basename(path) === "node_modules";
-const statOf = (path: string) => attempted(() => lstatSync(path));
 
 /** Call it once a folder has all that it is provided with. */
 export async function markReady(dir: string): Promise<void> {
@@ -114,7 +112,7 @@ export class IgnoredFiles {
 
   /** `undefined` where the copy is gone. */
   private partsOf(id: string | undefined): Map<string, Part> | undefined {
-    const parts = id ? readJson<Part[]>(`${this.folderOf(id)}.json`) : [];
+    const parts = id ? jsonInFile<Part[]>(`${this.folderOf(id)}.json`) : [];
     return parts && new Map(parts.map((part) => [part.path, part]));
   }
 
@@ -128,7 +126,7 @@ export class IgnoredFiles {
   async save(taken: Taken): Promise<string | undefined> {
     const scans = await scanAll(this.dir, taken);
     if (scans.length === 0) return undefined;
-    const seen = readJson<Seen>(join(gitDirIn(this.dir), SEEN));
+    const seen = jsonInFile<Seen>(join(gitDirIn(this.dir), SEEN));
     const [digests, stamps, last] = [new Map(seen?.digests), new Map(seen?.stamps), this.partsOf(seen?.id)];
     const versionOf = ({ path, digest }: Scan) => (digests.get(path) === digest ? last?.get(path)?.version : undefined);
     if (scans.length === digests.size && scans.every(versionOf)) return seen?.id;

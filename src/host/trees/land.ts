@@ -1,9 +1,9 @@
 // Brings a tree's work onto a branch: once, in turn with the other merges, and without touching any checkout.
-import { readdirSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { join as joinPath } from "node:path";
 import { Gate } from "../../common/async.js";
 import { attempted } from "../../common/errors.js";
-import { sha256 } from "../../common/files.js";
+import { namesInFolder, sha256 } from "../../common/files.js";
 import { git } from "../../common/git.js";
 import { commonDirOf, descendsFrom } from "../../common/git-status.js";
 import { onRegister } from "./folders.js";
@@ -56,7 +56,7 @@ async function assertFree(root: string, into: string): Promise<void> {
   if (holder) throw new Error(`the branch "${into}" is checked out in ${holder}. Merge into another, or switch away`);
   // A checkout that is rebasing the branch is detached meanwhile.
   const common = commonDirOf(gitDirIn(root));
-  const linked = attempted(() => readdirSync(joinPath(common, "worktrees"))) ?? [];
+  const linked = namesInFolder(joinPath(common, "worktrees"));
   for (const dir of [common, ...linked.map((name) => joinPath(common, "worktrees", name))])
     for (const file of ["rebase-merge/head-name", "rebase-apply/head-name"])
       if (fold(attempted(() => readFileSync(joinPath(dir, file), "utf8").trim())) === ref)

@@ -12,7 +12,7 @@ import {
 import { homedir } from "node:os";
 import { basename, dirname, join, relative } from "node:path";
 import { attempted } from "../../common/errors.js";
-import { ifPresent, isInside, STATE_DIR, sha256 } from "../../common/files.js";
+import { ifPresent, isInside, jsonInFile, namesInFolder, STATE_DIR, sha256 } from "../../common/files.js";
 import { commonDirOf, gitDirOf } from "../../common/git-status.js";
 import { slug } from "../../common/text.js";
 import type { Worktree } from "../../model/worktree.js";
@@ -89,7 +89,7 @@ export function entryOf(root: string, dir: string): string | undefined {
 export function entriesOf(root: string): Map<string, string> {
   const all = join(commonDirOf(gitDirOf(root) ?? root), "worktrees");
   const folderIn = (entry: string) => dirname(attempted(() => readFileSync(join(entry, "gitdir"), "utf8")) ?? "");
-  const entries = (attempted(() => readdirSync(all)) ?? []).map((name) => join(all, name));
+  const entries = namesInFolder(all).map((name) => join(all, name));
   return new Map(entries.map((entry) => [folderIn(entry), entry]));
 }
 
@@ -129,8 +129,7 @@ export function gitDirIn(dir: string): string {
 
 const notePath = (dir: string) => join(gitDirIn(dir), "pi-workflows.json");
 
-export const readNote = (dir: string): Note =>
-  attempted(() => JSON.parse(readFileSync(notePath(dir), "utf8"))) ?? NO_NOTE;
+export const readNote = (dir: string): Note => jsonInFile<Note>(notePath(dir)) ?? NO_NOTE;
 
 export function addToNote(dir: string, more: Partial<Note>): void {
   const path = notePath(dir);

@@ -5,7 +5,7 @@ import { cp, mkdir, readlink, rm, symlink } from "node:fs/promises";
 import { dirname, isAbsolute, join, relative, resolve } from "node:path";
 import { promisify } from "node:util";
 import { attempted, messageOf } from "../../common/errors.js";
-import { ancestors, isInside, STATE_DIR } from "../../common/files.js";
+import { ancestors, isInside, STATE_DIR, statOf } from "../../common/files.js";
 import { git, UNSET } from "../../common/git.js";
 import { listed, oneLine } from "../../common/text.js";
 import { readNote } from "./place.js";
@@ -85,7 +85,7 @@ export async function provide(root: string, source: string, dir: string, submodu
     for (const path of [...paths].map((each) => join(prefix, each))) {
       const to = join(dir, path);
       // The tree's own commit may have a file there, or a link on the way there.
-      const nearest = ancestors(to).find((each) => attempted(() => lstatSync(each))) ?? to;
+      const nearest = ancestors(to).find((each) => statOf(each)) ?? to;
       if (nearest === to || !lstatSync(nearest).isDirectory() || realpathSync.native(nearest) !== nearest) continue;
       await mkdir(dirname(to), { recursive: true });
       await (PACKAGES.test(path) ? copyPackages : copyIncluded)(source, dir, path);

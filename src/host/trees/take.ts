@@ -1,8 +1,7 @@
 // Takes a snapshot of a checkout and of every repository in it, and leaves them as they are.
-import { existsSync, lstatSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { attempted } from "../../common/errors.js";
-import { ifPresent } from "../../common/files.js";
+import { ifPresent, statOf } from "../../common/files.js";
 import { gitDirIn, NO_NOTE, type Note, REFS } from "./place.js";
 import {
   type Entry,
@@ -117,8 +116,6 @@ export async function swapHooked(onIndex: OnIndex, { hooked }: Note, way: "back"
   });
   await setEntries(onIndex, swaps);
 }
-
-const statOf = (path: string) => attempted(() => lstatSync(path));
 
 async function takeInner(dir: string, home: string, seen: Look, provided: string[]): Promise<Taken["inner"]> {
   const { links, folders, untracked } = seen;

@@ -1,8 +1,9 @@
 // Python's `.venv` for a copy of a checkout. It holds absolute paths, by which a plain copy would act on the original.
-import { existsSync, lstatSync, readdirSync, realpathSync } from "node:fs";
+
+import { existsSync, lstatSync, realpathSync } from "node:fs";
 import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { attempted } from "../../common/errors.js";
+import { namesInFolder } from "../../common/files.js";
 import { erase } from "./erase.js";
 import { copyPackages } from "./provide.js";
 
@@ -12,7 +13,9 @@ const EDITABLE = /\.(pth|egg-link)$|^_.*editable.*\.py$/;
 const MAX_SCRIPT_BYTES = 2 ** 20;
 
 const entriesIn = (dir: string, pattern = /./) =>
-  (attempted(() => readdirSync(dir)) ?? []).filter((name) => pattern.test(name)).map((name) => join(dir, name));
+  namesInFolder(dir)
+    .filter((name) => pattern.test(name))
+    .map((name) => join(dir, name));
 
 /** Gives `dir` the environment of the first of `checkouts` that has one, unless its hook has made it its own. */
 export async function copyVenv(checkouts: string[], dir: string): Promise<void> {

@@ -1,10 +1,12 @@
 // glob(): the files that match, among those that git tracks or would add.
+
 import { existsSync } from "node:fs";
 import { join, posix, relative, resolve } from "node:path";
 import * as z from "zod";
 import { messageOf } from "../../../common/errors.js";
 import type { Project } from "../../../common/files.js";
 import { gitPaths } from "../../../common/git.js";
+import { SUBMODULE_MODE } from "../../../common/git-status.js";
 import { literally } from "../../../common/patterns.js";
 import { oneLine } from "../../../common/text.js";
 import { compute } from "../../../common/threads.js";
@@ -14,7 +16,6 @@ import type { Search } from "./match.js";
 import { readingKind } from "./reading.js";
 
 const MATCH_LIMIT_MS = 30_000;
-const SUBMODULE_MODE = "160000";
 
 async function filesIn(root: string): Promise<string[]> {
   const [staged, untracked] = await Promise.all([
