@@ -1,6 +1,6 @@
 // A Pi session file as a list of things said and done.
 import { attempted } from "../common/errors.js";
-import { fieldsOf } from "../common/text.js";
+import { fieldsOf, oneLine } from "../common/text.js";
 
 export interface Said {
   kind: "prompt" | "thinking" | "answer" | "tool" | "output" | "error" | "summary";
@@ -43,4 +43,23 @@ export function* readBackwards(jsonl: Buffer): Generator<Said, undefined> {
     yield* saidOn(jsonl.toString("utf8", start + 1, end)).reverse();
     end = start;
   }
+}
+
+const LINE_CHARS = { call: 300, output: 160, brief: 100 };
+
+/** A line for each tool call and one for its output. Past `max`, the outputs go and the lines are shorter, so that more fit. */
+export function toolCallsIn(transcript: string, max: number): string | undefined {
+  // Most of the children of a very wide run use no tool, and need not be parsed.
+  if (!transcript.includes('"toolCall"')) return undefined;
+  const used = [...readTranscript(transcript)].filter(({ name }) => name !== undefined);
+  const listed = (brief: boolean) =>
+    used
+      .flatMap(({ kind, name, text }) => {
+        const line = oneLine(`${name} ${text}`, LINE_CHARS[brief ? "brief" : kind === "output" ? "output" : "call"]);
+        if (kind === "output") return brief ? [] : `  ✓ ${line}`;
+        return kind === "error" ? `  ✗ ${line}` : line;
+      })
+      .join("\n");
+  const full = listed(false);
+  return (full.length > max ? listed(true) : full) || undefined;
 }

@@ -4,8 +4,7 @@ import { type Indexed, readIndexed } from "../../common/disk.js";
 import { codeOf, messageOf } from "../../common/errors.js";
 import { NEXT_CALL } from "../../protocol/runner.js";
 import { bothEnds, excerpt, MOST_CHARS, type Row } from "../../views/report/data.js";
-import { toolCallsIn } from "../../views/report/tool-calls.js";
-import { readTranscript } from "../../views/transcript.js";
+import { readTranscript, toolCallsIn } from "../../views/transcript.js";
 
 export interface Wanted extends Indexed {
   /** The `artifacts/` that holds it. */

@@ -1,18 +1,39 @@
 // A stack of pages in the editor's place: the frame, the keys and the redrawing that all our screens share.
-import type { Theme } from "@mariozechner/pi-coding-agent";
+
+import type { ExtensionContext, Theme } from "@mariozechner/pi-coding-agent";
 import type { Component, KeyId, TUI } from "@mariozechner/pi-tui";
 import { messageOf } from "../../common/errors.js";
 import { fieldsOf, oneLine } from "../../common/text.js";
+import type { Pi } from "../../host/runners/pi/adapter.js";
 import { betweenDialogs } from "../../host/runners/pi/dialogs.js";
 import type { Invocation } from "../slash/dispatch.js";
 import { type Paint, unbroken } from "./paint.js";
-import { guardEscape } from "./stray-escape.js";
 
 export const REDRAW_MS = 250;
 /** Pi's footer, and a line of its transcript. */
 const PI_ROWS = 3;
 /** Between Pi's transcript and its editor are the queued messages, the status line and the widgets. */
 const PARTS_ABOVE = 3;
+
+/** Keys this close together were pressed without a look at the screen. */
+const BURST_MS = 700;
+
+/**
+ * Call it when Esc has closed a screen. In Pi's editor Esc interrupts the answer, with any run that its tool waits for. So
+ * if the next key is Esc too, Pi does not get it, nor the rest of its burst.
+ */
+function guardEscape({ tui }: Pi, ctx: ExtensionContext): void {
+  if (ctx.isIdle()) return;
+  let lastAt: number | undefined;
+  const end = ctx.ui.onTerminalInput((data) => {
+    if (tui.isKeyRelease(data)) return undefined;
+    const meant = lastAt !== undefined && performance.now() - lastAt > BURST_MS;
+    if (meant || !tui.matchesKey(data, "escape") || ctx.isIdle()) return void end();
+    lastAt = performance.now();
+    ctx.ui.notify("The screen was closed already, so that Esc stopped nothing. To interrupt Pi, press it again.");
+    return { consume: true };
+  });
+}
 
 export interface Action {
   keys: KeyId[];

@@ -1,12 +1,13 @@
 // The one place where a command is applied to a run, whoever sent it.
+
 import { invalidRequest, Refusal } from "../../common/errors.js";
 import { nonBlank } from "../../common/text.js";
 import { check } from "../../common/validate.js";
-import { type GivenBudget, givenBudgetSchema } from "../../model/launch.js";
+import { type GivenBudget, givenAxes, givenBudgetSchema } from "../../model/launch.js";
 import type { RunCommand } from "../../protocol/control.js";
 import type { RunContext } from "../context/run.js";
+import { unpricedProblem } from "../limits/budgets.js";
 import { intervene, steer } from "./call-commands.js";
-import { setBudget } from "./set-budget.js";
 
 const BY_HAND = "by hand";
 
@@ -38,6 +39,19 @@ export function controlsOf(send: (command: RunCommand) => boolean): Controls {
     steer: (callId, text) => send({ name: "steer", callId, text }),
     set,
   };
+}
+
+/** Gives words for what it did. The command's line in the journal is what later resumes read. */
+function setBudget({ launch, root, budgets, holds, admission }: RunContext, given: GivenBudget): string {
+  const budget = givenAxes(given);
+  const changes = Object.entries(budget).map((pair) => pair.join("="));
+  if (changes.length === 0) throw invalidRequest("Give a budget to change, such as --max-cost 20.");
+  const unpriced = unpricedProblem(launch.runner, budget) ?? (launch.remote && unpricedProblem(launch.remote, budget));
+  if (unpriced) throw invalidRequest(unpriced);
+  budgets.set(budget);
+  holds.lift(budget);
+  if (budget.concurrency) admission.setConcurrency(budget.concurrency);
+  return `Run ${root.runId} now has ${changes.join(" ")}.`;
 }
 
 /** Gives whether it had an effect, or words for what it did. A `Refusal` tells its sender why not. */

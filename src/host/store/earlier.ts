@@ -1,4 +1,5 @@
 // Opens a stored run to resume it or to answer its questions, and refuses one that cannot be trusted.
+
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { yieldIfDue } from "../../common/async.js";
@@ -6,12 +7,13 @@ import { attempted, Problem, Refusal } from "../../common/errors.js";
 import { isTracked } from "../../common/git.js";
 import { fieldsOf } from "../../common/text.js";
 import { HANDOFF_VERSION, handoffSchema } from "../../model/handoff.js";
+import { type GivenBudget, givenBudgetSchema } from "../../model/launch.js";
 import type { Handoff } from "../../model/result.js";
-import { budgetChanges } from "./budget-changes.js";
 import { findFolder } from "./ids.js";
 import { awaitStop } from "./inbox.js";
 import { makePart, membersOf, newestFirst, pathOf, RunFolder } from "./layout.js";
 import { claim, claimant } from "./lease.js";
+import { Tail } from "./log.js";
 import { readManifest, type StoredManifest } from "./manifest.js";
 import { howToStop, liveOwner, readRun, whereIs } from "./owner.js";
 import { type Binding, readBinding, readRecord, type StoredRecord } from "./record.js";
@@ -24,6 +26,21 @@ const FOREIGN = new Problem(
   "locus-pi wrote it, and such a run can only be read here",
   "Use locus-pi, or start a fresh run",
 );
+
+/** What `set` changed while a run was at work. The launch binding cannot say, since the record's checksums fix it. */
+async function budgetChanges(folder: RunFolder): Promise<GivenBudget> {
+  const changes: GivenBudget = {};
+  try {
+    for await (const lines of new Tail(pathOf(folder, "journal")).read())
+      for (const line of lines.filter((each) => each.includes('"name":"set"'))) {
+        const { kind, applied, command } = attempted(() => JSON.parse(line)) ?? {};
+        if (kind === "command" && applied) Object.assign(changes, givenBudgetSchema.safeParse(command?.budget).data);
+      }
+  } catch {
+    // A resume needs no journal, and without one has the budgets of the launch.
+  }
+  return changes;
+}
 
 export interface Earlier {
   folder: RunFolder;

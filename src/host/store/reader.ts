@@ -1,6 +1,8 @@
 // The store's front for reading: one run as a reader sees it, whether it has ended or is going on in any process.
+
 import { readdirSync } from "node:fs";
-import { messageOf } from "../../common/errors.js";
+import { setTimeout as sleep } from "node:timers/promises";
+import { attempted, messageOf } from "../../common/errors.js";
 import { ifPresent } from "../../common/files.js";
 import { nonBlank } from "../../common/text.js";
 import { type JournalLine, readLine } from "../../model/journal.js";
@@ -46,7 +48,6 @@ export {
   readSource,
   type Source,
 } from "./earlier.js";
-export { eventsOf, FOLLOW_POLL_MS } from "./events.js";
 export { everyRunOf, launchesOf, membersOf } from "./layout.js";
 export { Tail } from "./log.js";
 export { mendCallFiles } from "./mend.js";
@@ -55,6 +56,21 @@ export { remakeCallFiles } from "./remake.js";
 export { addReplies, endedAsking, keptReplies, successorOf } from "./replies.js";
 export { copyPath } from "./script-copy.js";
 export { sendCommand } from "./send.js";
+
+/** How often those who follow a run look for more. */
+export const FOLLOW_POLL_MS = 100;
+
+/** The journal from its first line until the run has ended, some lines at a time. A line that is not JSON is left out. */
+export async function* eventsOf(folder: RunFolder, signal?: AbortSignal): AsyncGenerator<object[]> {
+  const journal = new Tail(pathOf(folder, "journal"));
+  while (!signal?.aborted) {
+    // Before the journal is read, which is whole once the run has ended.
+    const live = summaryOf(folder).status === "running";
+    for await (const lines of journal.read()) yield lines.flatMap((line) => attempted(() => JSON.parse(line)) ?? []);
+    if (!live) return;
+    await sleep(FOLLOW_POLL_MS);
+  }
+}
 
 /** Follows a journal, live or stored. */
 export class JournalReader {
