@@ -13,7 +13,7 @@ import { progressLine, stageLine, title } from "./progress.js";
 import { questionsText } from "./questions.js";
 
 const MAX_STAGES = 12;
-export const UNKNOWN_END = "How it ended is not known: its result is missing, damaged, or from a later version.";
+const UNKNOWN_END = "How it ended is not known: its result is missing, damaged, or from a later version.";
 
 export function statusWord({ status, stopping, refused, totals, waitingOn, continuedBy }: RunSummary): string {
   const word =

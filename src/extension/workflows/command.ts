@@ -24,7 +24,7 @@ const workflowNames: Choices = (cwd) =>
     .filter(({ path, problem, shadowedBy }) => path && !problem && !shadowedBy)
     .map((each) => ({ value: word(each.name), description: `${BADGES[each.source]} ${describe(each)}` }));
 
-export function runIds(wanted: (run: RunSummary) => unknown = () => true): Choices {
+function runIds(wanted: (run: RunSummary) => unknown = () => true): Choices {
   return (cwd) => {
     const runs = listRuns(findProject(cwd).root, RUNS_OFFERED);
     const choice = (run: RunSummary, value = run.runId): Choice => ({

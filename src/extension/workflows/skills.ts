@@ -23,7 +23,7 @@ const Owned = z.object({
 
 type State = "absent" | "current" | "stale" | "conflict";
 
-export interface Link {
+interface Link {
   name: string;
   state: State;
   /** Where it leads now. */
@@ -56,7 +56,7 @@ function readRecord(path: string): { owned: string[]; problem?: string } {
   }
 }
 
-export function inspect(dir: string): Folder {
+function inspect(dir: string): Folder {
   const { owned, problem } = readRecord(join(dir, RECORD));
   const packaged = fs.readdirSync(SKILLS).filter((name) => fs.existsSync(join(SKILLS, name, "SKILL.md")));
   const links = [...new Set([...packaged, ...owned])].sort().map((name): Link => {

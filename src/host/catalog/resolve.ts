@@ -19,7 +19,7 @@ import { peekMeta } from "../script/meta.js";
 import type { Location } from "../script/modules.js";
 import { loadScript } from "../script/script.js";
 
-export const SUFFIX = ".workflow.mjs";
+const SUFFIX = ".workflow.mjs";
 const SUFFIXES = [SUFFIX, ".workflow.ts"];
 const PACKAGED = fileURLToPath(new URL("../examples/workflows", import.meta.url));
 

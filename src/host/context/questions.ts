@@ -13,7 +13,7 @@ import type { ScriptContext } from "./script.js";
 export type Asked = Omit<Entry<"question">, "kind" | "questionId">;
 
 /** What the step behind an `ask()` brings. Its question stays open without a dialog, and outlasts its run. */
-export interface Lasting {
+interface Lasting {
   key: string;
   /** Puts an answer on disk, before anybody is told that it was taken. */
   keep(questionId: string, answer: string): void;

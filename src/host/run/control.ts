@@ -42,7 +42,7 @@ export function costs(
 }
 
 /** More of a call: entries of its Pi session, as JSON, or the `output` of a step that has no session. */
-export interface CallNews {
+interface CallNews {
   call: CallState;
   entries: string[];
   output?: string;

@@ -15,7 +15,7 @@ const TIDY_MS = 1000;
 /** Once the shell has gone, a process that it left behind may hold its pipes open. They are read until they are this quiet. */
 const QUIET_MS = 100;
 
-export interface Shell {
+interface Shell {
   file: string;
   args: string[];
   env: NodeJS.ProcessEnv;

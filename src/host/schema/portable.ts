@@ -6,7 +6,7 @@ import { fieldsOf, nonBlank } from "../../common/text.js";
 import { fitsEnum, type Portable, type Shown } from "../../model/tool-arguments.js";
 
 /** A schema inside the user's, and how it was reached. */
-export interface Part {
+interface Part {
   schema: unknown;
   /** What its references are relative to. */
   base: string;

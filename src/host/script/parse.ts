@@ -66,7 +66,7 @@ export function parseScript(
 
 const BODY_HINT = "A script in Claude Code's dialect exports no entry, and its file ends in .js, not .workflow.mjs";
 
-export interface SyntaxProblem {
+interface SyntaxProblem {
   problem: string;
   offset?: number;
 }

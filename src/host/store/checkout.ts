@@ -21,7 +21,7 @@ const OURS =
 
 /** A name, relative to the project where it lies in it; its hash, or `null` if there is no such file; and its stamp. */
 const entrySchema = z.tuple([z.string(), z.string().nullable(), z.string().nullable().optional()]);
-export type Entry = z.infer<typeof entrySchema>;
+type Entry = z.infer<typeof entrySchema>;
 
 export const snapshotSchema = z.object({
   /** The project's own and those within it. `dir` is empty, or ends in a slash. */

@@ -9,7 +9,7 @@ import { type PastStep, Reach } from "./reach.js";
 
 const FILES_PER_TURN = 256;
 
-export interface StepsAtCrash {
+interface StepsAtCrash {
   ended: PastStep[];
   /** Those that ended after the manifest's last look. */
   late: PastStep[];

@@ -12,7 +12,7 @@ import { Tail } from "./log.js";
 import type { StoredManifest } from "./manifest.js";
 import { type PastStep, Reach } from "./reach.js";
 
-export interface Drift {
+interface Drift {
   /** What may make a reused answer false, each as `name (how)`. */
   outdating: string[];
   /** What the steps that were in flight at a crash may have written. */

@@ -23,7 +23,7 @@ const ownerSchema = z.object({
   /** Among which processes `pid` means something. Containers can share a host name, and have ids of their own. */
   space: z.string().optional(),
 });
-export type Owner = z.infer<typeof ownerSchema>;
+type Owner = z.infer<typeof ownerSchema>;
 
 let self: Owner | undefined;
 

@@ -10,7 +10,7 @@ import { readBinding, type StoredRecord } from "./record.js";
 
 const keptSchema = z.object({ questionId: z.string(), key: z.string(), origin: z.string(), answer: z.string() });
 
-export type KeptReply = z.infer<typeof keptSchema>;
+type KeptReply = z.infer<typeof keptSchema>;
 
 /** Only the holder of the workspace's lease may call it. */
 export function keepReplies(folder: RunFolder, replies: KeptReply[]): void {

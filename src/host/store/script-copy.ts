@@ -17,7 +17,7 @@ export interface ScriptToCopy {
   files: { name: string; bytes: Uint8Array }[];
 }
 
-export interface ScriptCopy {
+interface ScriptCopy {
   /** The one file, or the folder of several. */
   path: string;
   /** The entry is first. Absent if any of them has changed. */

@@ -56,7 +56,7 @@ interface ChildFiles {
 }
 
 /** A call has either what its last line says of its files, or the function that writes them and gives that. */
-export interface SavedCall {
+interface SavedCall {
   answerPath: string | undefined;
   line?: EndFields;
   files?(): EndFields;

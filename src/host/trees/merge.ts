@@ -23,7 +23,7 @@ import { needSnapshot, readSnapshot, writeSnapshot } from "./snapshot.js";
 const MARKER = "^(<{7,}|>{7,}) ([0-9a-f]{7,}|ours|theirs|HEAD)";
 
 /** Without conflicts `id` is a commit. With them it is the snapshot of a half-done merge. */
-export interface Joined {
+interface Joined {
   id: string;
   conflicts: string[];
 }

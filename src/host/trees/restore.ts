@@ -104,7 +104,7 @@ async function moveHead(dir: string, { head, branch }: Snapshot, now: Taken | un
 }
 
 /** Keeps a commit of the checkout in `dir`, whose files are about to be deleted. */
-export type Rescue = (dir: string, commit: string) => Promise<void>;
+type Rescue = (dir: string, commit: string) => Promise<void>;
 
 /** No snapshot has the files that were ignored by a rule which is now gone. */
 async function rescueExposed(dir: string, onIndex: OnIndex, spared: string[], rescue: Rescue): Promise<void> {

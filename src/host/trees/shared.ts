@@ -13,7 +13,7 @@ import { keep } from "./strays.js";
 import { Tree } from "./tree.js";
 
 /** What a tree needs to know of a step. */
-export interface Visitor {
+interface Visitor {
   request: string;
   effects?: Effects;
 }

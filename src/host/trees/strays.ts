@@ -6,7 +6,7 @@ import { gitDirIn, REFS } from "./place.js";
 import { homeOf, linesOf, plumb, setRef } from "./plumbing.js";
 import { sendHome, type Taken } from "./take.js";
 
-export interface Stray {
+interface Stray {
   commit: string;
   /** Where it is, and where it belongs, if it is an inner repository's. */
   inner?: { gitDir: string; home: string };

@@ -15,7 +15,7 @@ import { type Taken, take } from "./take.js";
 
 const MAX_IGNORED = 20;
 
-export interface Settling {
+interface Settling {
   /** Its folder goes, unless it holds work that is not merged. */
   temporary: boolean;
   /** Files that git ignores count as work. */

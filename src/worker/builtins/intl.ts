@@ -20,7 +20,7 @@ const LIMITS = {
   "items in a list for Intl": 10_000,
 };
 
-export function within(size: number, what: keyof typeof LIMITS): void {
+function within(size: number, what: keyof typeof LIMITS): void {
   if (size > LIMITS[what]) throw new RangeError(`The sandbox takes at most ${LIMITS[what]} ${what}.`);
 }
 

@@ -14,7 +14,7 @@ type Fields = Record<string, unknown>;
 type Issue = { path: PropertyKey[]; message: string };
 
 /** As much of a zod 4 schema as is used here. The guest has no zod of its own. */
-export interface Zod {
+interface Zod {
   _zod: { def: Fields };
   toJSONSchema(options: object): Fields;
   safeParse(value: unknown): { data?: unknown; error?: { issues: Issue[] } };

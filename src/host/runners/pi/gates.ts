@@ -4,14 +4,14 @@ import { type CommandHost, STREAMS } from "../../../protocol/runner.js";
 import { textOf } from "./transcript.js";
 
 /** A gate may rewrite `input` in place. */
-export interface ToolCall<Input = Record<string, unknown>> {
+interface ToolCall<Input = Record<string, unknown>> {
   toolName: string;
   toolCallId: string;
   input: Input;
 }
 
 /** Absent where the user has none. */
-export type Gates = AgentSession["extensionRunner"] | undefined;
+type Gates = AgentSession["extensionRunner"] | undefined;
 
 /** Throws if a gate blocks the call, or fails. */
 export async function askGates(gates: Gates, call: ToolCall): Promise<void> {

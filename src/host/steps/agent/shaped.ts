@@ -191,7 +191,7 @@ export class ShapedAnswer {
  * What a child may have meant: a value to try, with `as` saying how it was read unless it is as sent; or something to tell it.
  * Only the wrapping is read leniently: nothing inside a value is changed.
  */
-export type Reading = { value: unknown; as?: string } | { problem: string };
+type Reading = { value: unknown; as?: string } | { problem: string };
 
 const keysOf = (value: unknown) => (Array.isArray(value) ? [] : Object.keys(fieldsOf(value)));
 const isWrapped = (value: unknown) => fieldsOf(value).value !== undefined && keysOf(value).length === 1;

@@ -10,7 +10,7 @@ import type { ReadHost, ReadRequest } from "../../../protocol/runner.js";
 import { placeIn, treeOf } from "../folders.js";
 import type { Attempt, Ended, Kind, Step } from "../kind.js";
 
-export interface Reading {
+interface Reading {
   place: Project;
   /** Tells a resume what the answer depends on. */
   saw(effects: Effects): void;

@@ -130,7 +130,7 @@ function callLine(row: Row, range: Range, namePx: number): HTMLElement {
   );
 }
 
-export function draw(): void {
+function draw(): void {
   const above = -list.getBoundingClientRect().top;
   const first = Math.max(0, Math.floor((above + top.offsetHeight) / ROW_PX));
   const visible = items.slice(first, first + Math.ceil(innerHeight / ROW_PX) + 1);
