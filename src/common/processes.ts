@@ -1,5 +1,4 @@
 // What this machine's processes are, from /proc on Linux and from `ps` elsewhere.
-
 import { execFile, execFileSync } from "node:child_process";
 import { readFileSync, readlinkSync } from "node:fs";
 import { basename } from "node:path";

@@ -1,5 +1,4 @@
 // A stack of pages in the editor's place: the frame, the keys and the redrawing that all our screens share.
-
 import type { ExtensionContext, Theme } from "@mariozechner/pi-coding-agent";
 import type { Component, KeyId, TUI } from "@mariozechner/pi-tui";
 import { messageOf } from "../../common/errors.js";

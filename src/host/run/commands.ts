@@ -1,5 +1,4 @@
 // The one place where a command is applied to a run, whoever sent it.
-
 import { invalidRequest, Refusal } from "../../common/errors.js";
 import { nonBlank } from "../../common/text.js";
 import { check } from "../../common/validate.js";

@@ -1,5 +1,4 @@
 // Opens a stored run to resume it or to answer its questions, and refuses one that cannot be trusted.
-
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { yieldIfDue } from "../../common/async.js";

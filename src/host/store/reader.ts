@@ -1,5 +1,4 @@
 // The store's front for reading: one run as a reader sees it, whether it has ended or is going on in any process.
-
 import { readdirSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { attempted, messageOf } from "../../common/errors.js";

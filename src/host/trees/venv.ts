@@ -1,5 +1,4 @@
 // Python's `.venv` for a copy of a checkout. It holds absolute paths, by which a plain copy would act on the original.
-
 import { existsSync, lstatSync, realpathSync } from "node:fs";
 import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";

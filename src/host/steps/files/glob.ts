@@ -1,5 +1,4 @@
 // glob(): the files that match, among those that git tracks or would add.
-
 import { existsSync } from "node:fs";
 import { join, posix, relative, resolve } from "node:path";
 import * as z from "zod";
