@@ -23,6 +23,10 @@ const files = {
 };
 const INFO = /Limits\n {2}One\n {2}Two\ufffd\[2J\nInput schema\n.*"required".*--rehearse --arg path=<string>/s;
 
+const dialog = (events) => events.find(({ method }) => method === "input");
+const receiptIn = (events, kind = /_(end|rejected)$/) =>
+  events.find(({ type, message }) => type === "message_end" && kind.test(message.details?.eventKind))?.message;
+
 describe(PI.name, () => {
   shared(
     async () => {
@@ -38,21 +42,8 @@ describe(PI.name, () => {
       };
       const project = await piProject({ files, script });
       const pi = project.rpc();
-      const receipt = (line) =>
-        exchange(
-          pi,
-          `/workflows ${line}`,
-          (events) =>
-            events.find(
-              ({ type, message }) =>
-                type === "message_end" &&
-                /_(end|rejected)$/.test(message.details?.eventKind) &&
-                // A handoff's own dialog says this when the question is answered by a command.
-                !/continued by run/.test(message.content),
-            )?.message,
-        );
       const slash = async (line) => {
-        const { content, details } = await receipt(line);
+        const { content, details } = await exchange(pi, `/workflows ${line}`, (events) => receiptIn(events));
         return details.runDir ? storedResult(details).result : content;
       };
       const tool = async (params, name = "workflow") => {
@@ -79,8 +70,6 @@ describe(PI.name, () => {
       ["resume last", '{"depth":2,"path":"file"}'],
       ['resume last --input-json {"path":"new"}', '{"path":"new"}'],
       ["run claude.js --arg path=args", "args"],
-      ["run asks.mjs --arg path=p", '[{"path":"p"},"none"]'],
-      ["continue last --answer this", '[{"path":"p"},{"operatorAnswer":"this"}]'],
       ["run t.mjs", /Give --arg path=<string>/],
       ["run t.mjs some text", /not text/],
       ["run plain.mjs --input-json 1", /no meta.inputSchema/],
@@ -94,6 +83,20 @@ describe(PI.name, () => {
     ];
     for (const [line, told] of rows)
       expect(await slash(line), line).toEqual(told instanceof RegExp ? expect.stringMatching(told) : told);
+  });
+
+  test("an answer by command keeps the value, and closes the handoff's dialog", async ({ pi }) => {
+    // Pi puts the question by itself, so each line has two outcomes, in any order. Neither may be left for a later line.
+    const both = (line, other) =>
+      exchange(pi, `/workflows ${line}`, (events) => {
+        const found = [receiptIn(events, /_end$/), other(events)];
+        return found.every(Boolean) && found;
+      });
+    const [asked] = await both("run asks.mjs --arg path=p", dialog);
+    expect(storedResult(asked.details).result).toBe('[{"path":"p"},"none"]');
+    const [ended, closed] = await both("continue last --answer this", (events) => receiptIn(events, /_rejected$/));
+    expect(storedResult(ended.details).result).toBe('[{"path":"p"},{"operatorAnswer":"this"}]');
+    expect(closed.content).toContain(`continued by run ${ended.details.runId}`);
   });
 
   test("the tool takes a value as it is or as JSON text, and tells a blank from one", async ({ tool }) => {
@@ -122,7 +125,6 @@ describe(PI.name, () => {
     isHung,
     project,
   }) => {
-    const dialog = (events) => events.find(({ method }) => method === "input");
     const { id } = await exchange(pi, "/workflows run moves.mjs --arg path=p", dialog);
     pi.send({ type: "extension_ui_response", id, value: "this" });
     await until(isHung);
