@@ -1,16 +1,15 @@
-import { spawnSync } from "node:child_process";
 import { symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { checkSource, runWorkflow } from "pi-workflow-host";
 import { expect, test } from "vitest";
 import { repository } from "../support/git.js";
+import { isAlive } from "../support/leaks.js";
 import { fakeRunner, journalOf, runSource, verifiedArtifacts } from "../support/library.js";
 import { scratch, writeFiles } from "../support/scratch.js";
 import { until } from "../support/until.js";
 import { fileOf, js, runTrusted, script } from "./support.js";
 
 const like = (pattern) => expect.stringMatching(pattern);
-const isAlive = (pid) => /^[^Z]/.test(spawnSync("ps", ["-o", "state=", "-p", pid.trim()], { encoding: "utf8" }).stdout);
 const codes = async (source, mode) => (await checkSource(source, "a.js", mode)).diagnostics.map(({ code }) => code);
 
 test("a command gives its exit code and each stream, and leaves them as evidence", async () => {

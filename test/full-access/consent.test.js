@@ -2,6 +2,7 @@ import { readdirSync, renameSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { runWorkflow } from "pi-workflow-host";
 import { expect, test } from "vitest";
+import { person } from "../commands/support.js";
 import { git, repository } from "../support/git.js";
 import { fakeRunner, runBody, runSource, SCRIPT, workflow } from "../support/library.js";
 import { refusalOf, resume } from "../support/resume.js";
@@ -12,13 +13,9 @@ const NODE = `import "node:os"; export { sep } from "node:path";\n${workflow("re
 const REFUSED = /^consent_required: /;
 
 /** A runner with a person behind it, who picks the option at `choice`. */
-function person(choice) {
-  const asked = [];
-  const ask = async ([{ id, question, options }]) => {
-    asked.push(question);
-    return [{ id, question, status: "answered", answer: options[choice] }];
-  };
-  return { asked, runner: { ...fakeRunner(), operator: { ask } } };
+function withPerson(choice) {
+  const { asked, operator } = person(choice);
+  return { asked, runner: { ...fakeRunner(), operator } };
 }
 
 const unattended = (cwd, target = SCRIPT) => refusalOf(runWorkflow({ cwd, target, runner: fakeRunner() }));
@@ -26,8 +23,8 @@ const unattended = (cwd, target = SCRIPT) => refusalOf(runWorkflow({ cwd, target
 test("without consent nothing runs or is written, and the refusal lists the imports and how to allow them", async () => {
   const source = `import { writeFileSync } from "node:fs"; import "node:os"; writeFileSync("ran", "");\n${workflow("")}`;
   const cwd = scratch();
-  const no = person(0);
-  const yes = person(1);
+  const no = withPerson(0);
+  const yes = withPerson(1);
   for (const options of [{}, { rehearse: true }, { runner: no.runner }, { runner: yes.runner, noOperator: true }]) {
     expect(await refusalOf(runSource(source, { cwd, ...options }))).toMatch(
       /^consent_required: test.workflow.mjs uses node:fs, node:os, .*--trust/,
@@ -46,7 +43,7 @@ test("trust covers one launch: not the next, nor a resume", async () => {
 });
 
 test("a yes is remembered for that user, real path and hash", async () => {
-  const { asked, runner } = person(1);
+  const { asked, runner } = withPerson(1);
   const { cwd, ok } = await runSource(NODE, { runner });
   expect([ok, asked]).toEqual([true, [expect.stringMatching(/uses node:os, node:path.*until the file changes/)]]);
 
@@ -60,7 +57,7 @@ test("a yes is remembered for that user, real path and hash", async () => {
 });
 
 test("a yes to a script whose hash does not cover its code holds for one launch", async () => {
-  const { asked, runner } = person(1);
+  const { asked, runner } = withPerson(1);
   const { cwd, ok } = await runSource(`${ENTRY_ONLY}\n${workflow("return 1;")}`, { runner });
   expect([ok, asked]).toEqual([true, [expect.stringMatching(/entry-only.*this launch only/)]]);
   expect(await unattended(cwd)).toMatch(REFUSED);
@@ -68,12 +65,12 @@ test("a yes to a script whose hash does not cover its code holds for one launch"
 
 test("a yes that cannot be remembered still runs the script", async () => {
   writeFiles(process.env.HOME, { ".locus-pi/trusted": "" });
-  expect(await runSource(NODE, { runner: person(1).runner })).toMatchObject({ ok: true });
+  expect(await runSource(NODE, { runner: withPerson(1).runner })).toMatchObject({ ok: true });
 });
 
 test("no file of the project grants it, even where the project is the home folder", async () => {
   const cwd = repository({ ".gitignore": "" });
-  await runSource(NODE, { cwd, runner: person(1).runner });
+  await runSource(NODE, { cwd, runner: withPerson(1).runner });
   renameSync(join(process.env.HOME, ".locus-pi/trusted"), join(cwd, ".locus-pi/trusted"));
   expect(await unattended(cwd)).toMatch(REFUSED);
 
@@ -86,7 +83,7 @@ test("no file of the project grants it, even where the project is the home folde
 });
 
 test("inline source never has it, nor does its saved copy once edited", async () => {
-  const { asked, runner } = person(1);
+  const { asked, runner } = withPerson(1);
   const cwd = scratch();
   const inline = (source) => runWorkflow({ cwd, source, runner, trust: true });
   const never = /^consent_required: Inline source never has full access.*node:os/;
@@ -105,7 +102,7 @@ test("a sandboxed root cannot invoke a full-access child, even with trust", asyn
 });
 
 test("a yes to a root is not a yes to its child", async () => {
-  const { asked, runner } = person(1);
+  const { asked, runner } = withPerson(1);
   const cwd = scratch({ "child.workflow.mjs": NODE });
   const root = `import "node:os";\n${workflow(`return ${invoke};`)}`;
   expect(await runSource(root, { cwd, runner })).toMatchObject({ ok: true });

@@ -4,10 +4,10 @@ import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { playChildren } from "../support/children.js";
+import { isAlive } from "../support/leaks.js";
 import { storedResult, workflow } from "../support/library.js";
 import { HANG, hanging, PI, piProject, until } from "../support/pi.js";
 
-const isAlive = (pid) => !/^Z?$/.test(spawnSync("ps", ["-o", "state=", "-p", pid], { encoding: "utf8" }).stdout.trim());
 const pidIn = (cwd, name) => Number(readFileSync(join(cwd, `${name}.pid`), "utf8"));
 const bash = (command) => ({ calls: [["bash", { command }]] });
 

@@ -1,8 +1,8 @@
-import { spawnSync } from "node:child_process";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { runWorkflow } from "pi-workflow-host";
 import { expect, onTestFinished, test, vi } from "vitest";
+import { isAlive } from "../support/leaks.js";
 import { fakeRunner, readLines, runBody, SCRIPT, workflow } from "../support/library.js";
 import { exchange, hangUp, PI, piProject, until } from "../support/pi.js";
 
@@ -46,7 +46,6 @@ test("a command that hangs is killed after a minute, with what it started", asyn
   onTestFinished(() => timers.mockRestore());
   const { cwd } = await runBody("return 1;", { notify: "sleep 600 & echo $! >> pids; wait" });
   await until(() => existsSync(join(cwd, "pids")) && readLines(join(cwd, "pids")).length === 2);
-  const isAlive = (pid) => /^\s*[^\sZ]/.test(spawnSync("ps", ["-o", "stat=", "-p", String(pid)]).stdout);
   expect(readLines(join(cwd, "pids")).map(isAlive)).toEqual([true, true]);
   for (const [kill] of timers.mock.calls.filter(([, ms]) => ms === 60_000)) kill();
   await until(() => !readLines(join(cwd, "pids")).some(isAlive));

@@ -1,4 +1,5 @@
 // What the product has left running or open in this process, and the processes that a test has left.
+import { spawnSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync, readlinkSync, realpathSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -12,6 +13,9 @@ process.on("worker", (worker) => {
   threads.add(worker);
   worker.once("exit", () => threads.delete(worker));
 });
+
+/** A killed process that nobody has reaped yet is listed with state Z. */
+export const isAlive = (pid) => /^\s*[^\sZ]/.test(spawnSync("ps", ["-o", "state=", "-p", String(pid).trim()]).stdout);
 
 /** Threads stay a moment after the last run. */
 export const noThreads = () => vi.waitUntil(() => threads.size === 0, { timeout: 10_000 });

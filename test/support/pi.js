@@ -1,11 +1,13 @@
 // Drives real Pi, offline, in a project and a home of its own.
-import { spawn, spawnSync } from "node:child_process";
+
+import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, mkdirSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { CLI } from "./cli.js";
 import { cleanUp } from "./enclosure.js";
+import { isAlive } from "./leaks.js";
 import { startModelServer } from "./model-server.js";
 import { homeFiles, PACKAGE_ROOT, PIS, piEnvironment } from "./pi-versions.js";
 import { scratch } from "./scratch.js";
@@ -24,8 +26,7 @@ export async function hanging({ cwd }) {
   const file = join(cwd, "sleeper.pid");
   const pid = await until(() => existsSync(file) && Number(readFileSync(file, "utf8")));
   rmSync(file);
-  // A killed process that nobody has reaped yet is listed with state Z.
-  return () => /^Z?$/.test(spawnSync("ps", ["-o", "state=", "-p", pid], { encoding: "utf8" }).stdout.trim());
+  return () => !isAlive(pid);
 }
 
 /** A promise of the finished process, which also has the live one's `child`, `events`, `receipts`, `send` and `prompt`. */
