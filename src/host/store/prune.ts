@@ -35,6 +35,7 @@ interface KeptRun {
 
 const RUNNING = "it is still running";
 
+const launchesAmong = (members: RunFolder[]) => newestFirst(members.filter(({ isSubworkflow }) => !isSubworkflow));
 const changedAt = (path: string) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
 
 /** Read loosely: another host's binding has the same keys in part, and a damaged one has none. */
@@ -47,7 +48,7 @@ function launchOf(folder: RunFolder): Pick<Family, "workspace" | "originRunId"> 
 async function reasonToKeep({ folder, trees }: Family, members: RunFolder[]): Promise<string | undefined> {
   if (members.some(liveOwner)) return RUNNING;
   if (members.some((member) => summaryOf(member).status === "unknown")) return "how it ended is not known";
-  const launches = newestFirst(members.filter(({ isSubworkflow }) => !isSubworkflow));
+  const launches = launchesAmong(members);
   const statuses = launches.map((run) => summaryOf(run).status);
   if (statuses[0] === "interrupted") return "it was interrupted, and can be resumed";
   if (launches.some((run, n) => statuses[n] === "awaiting_operator" && !handoffTaken(run) && !successorOf(run)))
@@ -134,7 +135,7 @@ export async function removeFamilies(projectRoot: string, before: number, family
       await dropSnapshots(
         projectRoot,
         members.map((member) => member.runId),
-        listedBy(newestFirst(members.filter(({ isSubworkflow }) => !isSubworkflow)).slice(0, 1)),
+        listedBy(launchesAmong(members).slice(0, 1)),
       );
       removeFamily(folder);
       removed.push(runId);

@@ -13,7 +13,7 @@ import { jsonInFile, sha256, statOf } from "../../common/files.js";
 import { erase } from "./erase.js";
 import { gitDirIn } from "./place.js";
 import { fields } from "./plumbing.js";
-import type { Taken } from "./take.js";
+import { type Taken, within } from "./take.js";
 
 /** What one copy may hold. The smallest paths go in first. */
 const MOST = { bytes: 100 * 2 ** 20, files: 20_000 };
@@ -91,7 +91,7 @@ async function scanAll(dir: string, { ignored, provided = [] }: Taken): Promise<
   const changed = await changedIn(dir, provided);
   if (!changed) return scans;
   for (const path of provided) {
-    const own = changed.filter((each) => `${each}/`.startsWith(`${path}/`));
+    const own = changed.filter((each) => within(each, path));
     if (own.length > 0 || !statOf(join(dir, path))) scans.push(await scan(dir, path, true, own.sort()));
   }
   return scans;
