@@ -17,7 +17,7 @@ const LOG = ".log";
 const SETTLED_MS = 50;
 const PLACE = /^\w[\w.-]*(\/(attempts|children)\/\w[\w.-]*)?$/;
 
-interface Index {
+export interface Index {
   runs: string;
   stamp: string | undefined;
   logBytes: number;
