@@ -118,7 +118,7 @@ function checkEvidence(run, runner, { steps }) {
   expect(run.totals.fresh).toBeGreaterThanOrEqual(runner.prompts.length);
   expect(run.totals).toMatchObject({ completed: ended("completed"), cancelled: ended("cancelled") });
   expect(run.totals.usage.totalTokens).toBe(runner.turns * USAGE.totalTokens);
-  expect(run.totals.peakConcurrency).toBeLessThanOrEqual(run.budget.concurrency);
+  expect(run.totals.peakConcurrency).toBeLessThanOrEqual(journal[0].run.concurrency);
   expect(runner.running).toBe(0);
   const children = (run.childRuns ?? []).filter(({ runDir }) => runDir);
   for (const child of children) {
