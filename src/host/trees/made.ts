@@ -1,12 +1,12 @@
 // The ignored files that a tree's steps have made, on their way between two machines. They may be secrets, so they do not
 // go through git, whose objects would stay in the user's repository.
-import { createReadStream, lstatSync, readdirSync, readlinkSync, realpathSync } from "node:fs";
+import { createReadStream, readdirSync, readlinkSync, realpathSync } from "node:fs";
 import { chmod, mkdir, readFile, rm, rmdir, symlink, utimes, writeFile } from "node:fs/promises";
 import { dirname, isAbsolute, join, relative } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { yieldIfDue } from "../../common/async.js";
 import { attempted } from "../../common/errors.js";
-import { ancestors, isInside, sha256 } from "../../common/files.js";
+import { ancestors, isInside, sha256, statOf } from "../../common/files.js";
 import { listed } from "../../common/text.js";
 import type { MadeFile, Piece } from "../../protocol/remote.js";
 import { erase, forcibly } from "./erase.js";
@@ -21,8 +21,6 @@ export const tooLarge = (paths: string[]) =>
 
 type Content = Omit<NonNullable<MadeFile["file"]>, "atMs">;
 
-const statOf = (path: string) => attempted(() => lstatSync(path));
-
 /** Those of `files` that `others` do not have alike. */
 export function unlike(files: MadeFile[], others: MadeFile[]): MadeFile[] {
   const textOf = ({ path, mode, link, file }: MadeFile) => JSON.stringify([path, mode, link, file?.digest, file?.atMs]);
@@ -33,7 +31,7 @@ export function unlike(files: MadeFile[], others: MadeFile[]): MadeFile[] {
 /** Makes the folder that `path` is to lie in. A link on the way could lead anywhere. */
 export async function makeWayFor(dir: string, path: string): Promise<string> {
   const file = join(dir, path);
-  const nearest = ancestors(dirname(file)).find(statOf) ?? dir;
+  const nearest = ancestors(dirname(file)).find((each) => statOf(each)) ?? dir;
   if (realpathSync.native(nearest) !== nearest) throw new Error(`${path} lies behind a link`);
   await mkdir(dirname(file), { recursive: true });
   return file;
