@@ -111,9 +111,9 @@ describe.concurrent("the package", () => {
     const dist = files.filter((file) => file.startsWith("dist/"));
     const onDisk = readdirSync(join(folder, "dist"), { recursive: true }).filter((file) => file.includes("."));
     expect(dist.sort()).toEqual(onDisk.map((file) => `dist/${file}`).sort());
-    expect(dist.filter((file) => !/^dist\/([\w-]+\.(c?js|css)|LICENSES\.txt|types\/.+\.d\.ts)$/.test(file))).toEqual(
-      [],
-    );
+    expect(
+      dist.filter((file) => !/^dist\/([\w-]+\.(c?js|css|bin)|LICENSES\.txt|types\/.+\.d\.ts)$/.test(file)),
+    ).toEqual([]);
     expect(dist.filter((file) => /^dist\/types\/(cli|extension|worker|host\/pi)\//.test(file))).toEqual([]);
     expect(dist.filter((file) => read(folder, file).includes(root))).toEqual([]);
   });
