@@ -37,7 +37,10 @@ async function startWorker(name, n) {
   const words = [process.execPath, cli, "worker", "--queue", "build", "--slots", "1", "--name", name];
   const child = spawn("unshare", ["--net", "sh", "-c", 'echo; read _; exec "$@"', "sh", ...words], { cwd: HOME, env });
   const worker = { name, child, said: "", exited: once(child, "close") };
-  child.stderr.on("data", (text) => (worker.said += text));
+  child.stderr.on("data", (text) => {
+    worker.said += text;
+    process.stderr.write(`${name}: ${text}`);
+  });
   await once(child.stdout, "data");
   const inside = (line) => execFileSync("nsenter", ["--target", child.pid, "--net", "ip", ...line.split(" ")]);
   for (const link of [0, 1]) {
@@ -64,6 +67,8 @@ async function run(mend) {
   const placed = [];
   let mended;
   const { repeats } = counting(model, (_name, turn) => {
+    // Only its host can tell the cut worker that the child has moved, so the run lasts until it has.
+    if (placed.length === 2) return until(() => / has left .*\n$/.test(named(placed[0]).said));
     if (turn !== 1 || mended || !mend) return;
     ip(`link set ${placed[0]}0 down`);
     mended = mend(placed).then(() => ip(`link set ${placed[0]}0 up`));
@@ -77,7 +82,6 @@ async function run(mend) {
 const short = await run(() => setTimeout(SHORT_MS));
 const long = await run((placed) => until(() => placed.length === 2));
 const [cut, other] = long.placed.map(named);
-await until(() => / has left .*\n$/.test(cut.said));
 other.child.kill();
 await other.exited;
 const after = await run();
