@@ -101,3 +101,6 @@ export function redact(text: string): string {
 export function masked(json: string, secrets: Iterable<string>): string {
   return [...secrets].reduce((rest, each) => rest.replaceAll(JSON.stringify(each).slice(1, -1), "[redacted]"), json);
 }
+
+/** Finds a folder's path in a text, but not the start of a sibling's longer name. */
+export const mentionsOf = (dir: string) => new RegExp(`${dir.replace(/[^\w/]/g, "\\$&")}(?![\\w-])`, "g");

@@ -1,3 +1,4 @@
+// The store's front for a run at work: the evidence of one script, while it is being written.
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { paced } from "../../common/async.js";

@@ -7,7 +7,7 @@ import { buffer } from "node:stream/consumers";
 import { yieldIfDue } from "../../common/async.js";
 import { attempted } from "../../common/errors.js";
 import { ancestors, isInside, sha256, statOf } from "../../common/files.js";
-import { listed } from "../../common/text.js";
+import { listed, mentionsOf } from "../../common/text.js";
 import type { MadeFile, Piece } from "../../protocol/remote.js";
 import { erase, forcibly } from "./erase.js";
 import { PART_BYTES } from "./transfer.js";
@@ -101,8 +101,7 @@ export class MadeFiles {
 
   /** A script of a virtual environment, say, would otherwise run whichever tree has its old folder. */
   private unplaced(text: Buffer): Buffer {
-    const named = new RegExp(`${this.dirBytes.replace(/[^\w/]/g, "\\$&")}(?![\\w-])`, "g");
-    return Buffer.from(text.toString("latin1").replace(named, "\0"), "latin1");
+    return Buffer.from(text.toString("latin1").replace(mentionsOf(this.dirBytes), "\0"), "latin1");
   }
 
   private placed(parts: Buffer[]): Buffer {

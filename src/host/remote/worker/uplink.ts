@@ -1,6 +1,6 @@
 // A step's way to its host. It keeps all in order, puts the host's path for the tree in place of the worker's, and can move
 // to a new host with whatever the old one did not get or answer.
-import { fieldsOf } from "../../../common/text.js";
+import { fieldsOf, mentionsOf } from "../../../common/text.js";
 import type { TO_HOST } from "../../../protocol/remote.js";
 import type { ChildEvent } from "../../../protocol/runner.js";
 import type { Line } from "../line.js";
@@ -14,7 +14,7 @@ type Streaming = Extract<ChildEvent, { type: "streaming" }>;
 function moved<T>(value: T, from: string, to: string): T {
   const json = JSON.stringify(value);
   if (!json?.includes(JSON.stringify(from).slice(1, -1))) return json && JSON.parse(json);
-  const path = new RegExp(`${from.replace(/[^\w/]/g, "\\$&")}(?![\\w-])`, "g");
+  const path = mentionsOf(from);
   return JSON.parse(json, (key, each) =>
     typeof each === "string" && key !== "thinking" ? each.replace(path, () => to) : each,
   );
