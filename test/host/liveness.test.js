@@ -4,7 +4,7 @@ import { once } from "node:events";
 import { readFileSync, truncateSync, utimesSync } from "node:fs";
 import { setTimeout } from "node:timers/promises";
 import { runStatus, runWorkflow } from "pi-workflow-host";
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
 import { host } from "../support/hanging-host.js";
 import { pathIn, within } from "../support/layout.js";
 import { fakeRunner, runBody } from "../support/library.js";
@@ -51,9 +51,12 @@ test("a starved script is held to the time that it computed", async () => {
 test.each(["growingIndex", "journal", "record"])("a run whose %s is emptied fails", async (part) => {
   const cwd = scratch();
   let runId;
-  const answer = ({ prompt }) => {
+  const answer = async ({ prompt }) => {
+    if (prompt === "a") return "ok";
     const path = pathIn({ cwd, runId }, part);
-    if (prompt === "b" && readFileSync(path).length > 0) truncateSync(path);
+    // The first call's files are made behind its reply.
+    await vi.waitUntil(() => readFileSync(path).length > 0, { timeout: 30_000, interval: 5 });
+    truncateSync(path);
     return "ok";
   };
   const onStart = (run) => {
