@@ -11,3 +11,6 @@ export function matcherOf(patterns: string[]): (path: string) => boolean {
 
 /** The pattern that matches only this path. */
 export const literally = (path: string) => path.replace(/[\\*?[\]{}]/g, "\\$&");
+
+/** What every path that matches begins with. `a/**` also matches `a`. */
+export const literalStart = (pattern: string) => pattern.replace(/\/?([\\*?[{].*)?$/s, "");

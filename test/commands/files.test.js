@@ -19,7 +19,7 @@ test("glob gives sorted files, less what git ignores, what is gone and what lead
     ...empty("b.js", "gone.js", "src/.c.js", "src/(app)/[id].ts", "n\nl.js"),
   });
   git(cwd, "-c", "protocol.file.allow=always", "submodule", "add", "--quiet", repository(empty("in.js")), "lib");
-  writeFiles(cwd, empty("a.js", "dist/out.js", "lib/new.js"));
+  writeFiles(cwd, empty("a.js", "dist/out.js", "lib/new.js", "160000 t\tb.txt"));
   rmSync(join(cwd, "gone.js"));
   symlinkSync(join(scratch(empty("x")), "x"), join(cwd, "outside.js"));
   const cases = [
@@ -30,6 +30,8 @@ test("glob gives sorted files, less what git ignores, what is gone and what lead
     ],
     ["src/(app)/*", ["src/(app)/[id].ts"]],
     [`${cwd}/a.js`, ["a.js"]],
+    ["*.txt", ["160000 t\tb.txt"]],
+    ["lib/n?w.js", ["lib/new.js"]],
     ["none/*", []],
     ["../*", like(/leads outside/)],
     ["/*", like(/leads outside/)],
@@ -44,6 +46,15 @@ test("glob gives sorted files, less what git ignores, what is gone and what lead
   );
   expect(run.result).toEqual(cases.map(([, found]) => found));
   expect((await runTrusted('await glob("*");')).error).toMatch(/^glob\(\): .* is not a git repository.*git init/);
+});
+
+test("each glob finds the file that its branch has just made, while other branches are listing", async () => {
+  const body = `return parallel([...Array(24).keys()].map((n) => async () => {
+    await sh\`touch \${n + ".txt"}\`;
+    return glob(n + ".*");
+  }));`;
+  const run = await runTrusted(body, { cwd: repository(empty("a.js")) });
+  expect(run.result).toEqual(Array.from({ length: 24 }, (_, n) => [`${n}.txt`]));
 });
 
 test("readFile gives text as other files are read, and refuses the rest by name", async () => {

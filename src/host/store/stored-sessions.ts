@@ -41,6 +41,7 @@ const CHUNK_BYTES = 262_144;
 /** Enough of a line to hold its attempt's id. */
 const HEAD_BYTES = 128;
 const NEWLINE = 10;
+const REMEMBERED_CALLS = 64;
 
 /** Where each attempt's lines are in one log, which may still grow. */
 class LogIndex {
@@ -138,6 +139,8 @@ export class StoredSessions {
   private readonly indexes = new Map<string, LogIndex>();
   /** By the id of any run: the root runs that may have logged its attempts. */
   private readonly roots = new Map<string, RunFolder[]>();
+  /** The latest that were read, or each call of a session would read all those before it again. Nobody may change them. */
+  private readonly answered = new Map<string, Promise<StoredSession>>();
 
   constructor(private readonly root: RunFolder) {
     this.roots.set(root.runId, [root]);
@@ -161,8 +164,19 @@ export class StoredSessions {
     return plain ? [] : (await this.load(attemptId).catch(() => undefined))?.entries;
   }
 
-  /** As `load`, for a call that has answered. It gives what the next call of its session starts from. */
-  async loadAnswered(attemptId: string): Promise<StoredSession> {
+  /** As `load`, for a call that has answered. It gives what the next call of its session starts from, to all who ask. */
+  loadAnswered(attemptId: string): Promise<StoredSession> {
+    const { answered } = this;
+    const known = answered.get(attemptId);
+    if (known) return known;
+    const reading = this.readAnswered(attemptId);
+    reading.catch(() => answered.delete(attemptId));
+    const [oldest = ""] = answered.set(attemptId, reading).keys();
+    if (answered.size > REMEMBERED_CALLS) answered.delete(oldest);
+    return reading;
+  }
+
+  private async readAnswered(attemptId: string): Promise<StoredSession> {
     const { said, history, ...session } = await this.load(attemptId);
     if (!said) throw new Error(`the log of sessions lacks the end of ${attemptId}`);
     const inherited = { inherited: session.entries.length, history: [...history, said], follows: attemptId };
@@ -178,7 +192,8 @@ export class StoredSessions {
     if (!attemptId) return { ...UNUSED, entries: [], inherited: 0, history: [], tools: [], submissions: [], resumable };
     const base = await (follows ? this.loadAnswered(attemptId) : this.load(attemptId));
     if (sum && sum !== base.sum) throw new Error(`the log of sessions lacks the end of ${attemptId}`);
-    return { ...base, said: undefined, resumable: resumable && (follows || base.resumable) };
+    const own = { entries: [...base.entries], tools: [...base.tools], submissions: [...base.submissions] };
+    return { ...base, ...own, said: undefined, resumable: resumable && (follows || base.resumable) };
   }
 
   /** Where an attempt's lines end so far, or 0. It tells cheaply whether `load` would give more. */

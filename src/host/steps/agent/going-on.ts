@@ -88,7 +88,7 @@ export function earlierFields(
   verdict: Verdict | undefined,
 ): Pick<ChildRequest, "history" | "entries" | "goOn"> {
   return {
-    history: followed?.history.length ? followed.history : undefined,
+    history: followed?.history.length ? followed.history.map((said) => ({ ...said })) : undefined,
     entries: continues ? followed?.entries.map((json) => JSON.parse(json)) : undefined,
     goOn: unfinished && { from: unfinished.inherited, verdict },
   };

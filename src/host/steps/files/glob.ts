@@ -1,38 +1,17 @@
 // glob(): the files that match, among those that git tracks or would add.
-import { existsSync } from "node:fs";
 import { join, posix, relative, resolve } from "node:path";
 import * as z from "zod";
-import { messageOf } from "../../../common/errors.js";
 import type { Project } from "../../../common/files.js";
-import { gitPaths } from "../../../common/git.js";
-import { SUBMODULE_MODE } from "../../../common/git-status.js";
-import { literally } from "../../../common/patterns.js";
+import { literally, literalStart } from "../../../common/patterns.js";
 import { oneLine } from "../../../common/text.js";
 import { compute } from "../../../common/threads.js";
 import { filledText } from "../../../common/validate.js";
 import { fileOptionsSchema } from "../../../model/commands.js";
+import { listFiles } from "./listing.js";
 import type { Search } from "./match.js";
 import { readingKind } from "./reading.js";
 
 const MATCH_LIMIT_MS = 30_000;
-
-async function filesIn(root: string): Promise<string[]> {
-  const [staged, untracked] = await Promise.all([
-    gitPaths(root, "ls-files", "-z", "--stage"),
-    gitPaths(root, "ls-files", "-z", "--others", "--exclude-standard"),
-  ]);
-  const pathOf = (entry: string) => entry.slice(entry.indexOf("\t") + 1);
-  const submodules = staged.filter((entry) => entry.startsWith(SUBMODULE_MODE)).map(pathOf);
-  const inner = submodules
-    .filter((dir) => existsSync(join(root, dir, ".git")))
-    .map(async (dir) => (await filesIn(join(root, dir))).map((path) => `${dir}/${path}`));
-  return [staged.map(pathOf), untracked, ...(await Promise.all(inner))].flat();
-}
-
-function noRepository(root: string, error: unknown): never {
-  if (!/not a git repository/i.test(messageOf(error))) throw error;
-  throw new Error(`${root} is not a git repository, so nothing says which files to leave out. Run git init.`);
-}
 
 function fromRoot({ root, cwd }: Project, pattern: string): string {
   const inRoot = pattern.startsWith(`${root}/`) && pattern.slice(root.length + 1);
@@ -59,8 +38,10 @@ export const globKind = readingKind(
       const shown = await gated("find", { pattern: asked, path: "." }, async (allowed) => {
         const pattern = fromRoot({ root, cwd: resolve(cwd, allowed.path ?? ".") }, String(allowed.pattern));
         saw({ lists: [pattern] });
-        listing ??= filesIn(root).catch((error) => noRepository(root, error));
-        const search: Search = { root, paths: await listing, pattern, without };
+        listing ??= listFiles(root);
+        const start = literalStart(pattern);
+        const likely = (await listing).filter((path) => path.startsWith(start));
+        const search: Search = { root, paths: likely, pattern, without };
         const paths = await compute<string[]>("glob", "matchFiles", search, MATCH_LIMIT_MS);
         matched = cwd === root ? paths : paths.map((path) => relative(cwd, join(root, path)));
         return matched.join("\n");
