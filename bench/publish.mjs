@@ -13,7 +13,7 @@ const SHOWN = [
   /^A real child, /,
   /streamed turns/,
   /^One more child/,
-  /^From the tool call/,
+  /^From the tool call|to write its call$/,
   /^(Start, loaded and unused|Bytes added to each request), Pi 1/,
   /^(Fan-out|Chain).*instant calls$/,
   /^Engine, 100,000/,

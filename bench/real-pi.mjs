@@ -1,7 +1,8 @@
 // Whole Pi processes against a loopback model that answers at once.
 import assert from "node:assert/strict";
 import { join } from "node:path";
-import { startModelServer } from "../test/support/model-server.js";
+import { setTimeout } from "node:timers/promises";
+import { openStream, startModelServer } from "../test/support/model-server.js";
 import { CURRENT_PI, homeFiles, PACKAGE_ROOT, piEnvironment } from "../test/support/pi-versions.js";
 import { scratch } from "../test/support/scratch.js";
 import { execute } from "./processes.mjs";
@@ -29,12 +30,25 @@ export const reader =
   ({ turn }) =>
     turn < turns - 1 ? { calls: [["read", { path: "w.mjs", limit: 1000 + turn }]] } : ANSWER;
 
-/** `script` plays the model, except that the prompt `CALL [tool, arguments]` makes the parent call that tool. */
+/** Names the tool at once, as a real model does, and has written its arguments `writingMs` later. */
+async function callTool(request, response) {
+  const [name, args, writingMs] = JSON.parse(request.prompt.slice("CALL ".length));
+  if (!writingMs) return { calls: [[name, args]] };
+  const tool_calls = [{ index: 0, id: "call", type: "function", function: { name, arguments: "" } }];
+  openStream(response).write(
+    `data: ${JSON.stringify({ id: "c", choices: [{ index: 0, delta: { tool_calls } }] })}\n\n`,
+  );
+  await setTimeout(writingMs);
+  request.at = performance.now();
+  return { calls: [[name, args]] };
+}
+
+/** `script` plays the model, except that the prompt `CALL [tool, arguments, writingMs]` makes the parent call that tool. */
 export async function withPi(pi, body, script = () => ANSWER) {
   const model = await startModelServer((request, response) => {
     request.at = performance.now();
     if (!request.prompt.startsWith("CALL ")) return script(request, response);
-    return request.turn === 0 ? { calls: [JSON.parse(request.prompt.slice(5))] } : ANSWER;
+    return request.turn === 0 ? callTool(request, response) : ANSWER;
   });
   const env = piEnvironment(pi, scratch(homeFiles(model.url)));
 
@@ -58,9 +72,9 @@ export async function withPi(pi, body, script = () => ANSWER) {
 
   const workflow = (source) => (calls) =>
     headless([PACKAGE_ROOT], runCommand(calls), calls, scratch({ "w.mjs": source }));
-  const workflowTool = (source) => (calls) => {
+  const workflowTool = (source) => (calls, writingMs) => {
     const args = { scriptPath: "w.mjs", input: String(calls), budget: { concurrency: WIDTH } };
-    return tool(PACKAGE_ROOT, ["workflow", args], calls, source, new RegExp(`Result:\n${calls}$`));
+    return tool(PACKAGE_ROOT, ["workflow", args, writingMs], calls, source, new RegExp(`Result:\n${calls}$`));
   };
   const bare = (calls) => headless([BARE_LOOP], `/bare ${calls} ${WIDTH}`, calls);
   return body({ program, headless, tool, workflow, workflowTool, bare, model, env }).finally(model.close);

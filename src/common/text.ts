@@ -49,7 +49,9 @@ export function numbered(prefix: string, n: number): string {
 }
 
 export function count(n: number, noun: string, plural = `${noun}s`): string {
-  return `${n.toLocaleString("en-US")} ${n === 1 ? noun : plural}`;
+  // A process's first `toLocaleString` takes milliseconds, which every launch would wait for.
+  const digits = Number.isInteger(n) && Math.abs(n) < 1000 ? n : n.toLocaleString("en-US");
+  return `${digits} ${n === 1 ? noun : plural}`;
 }
 
 export function duration(ms: number): string {

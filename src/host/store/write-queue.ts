@@ -8,7 +8,8 @@ import writeAll, { type NewFile, type WriteProblem, writeAgain, writeArtifact } 
 const WORTH_IT_AFTER = 300;
 /** Few enough that the thread works on one batch while the next is filled. */
 const BATCH_FILES = 36;
-const BATCH_MS = 4;
+/** Waking the thread costs as much as writing a file, so a batch waits for those of other children. */
+const BATCH_MS = 15;
 const MAX_QUEUED_BYTES = 16 * 2 ** 20;
 
 /** One for the process. */

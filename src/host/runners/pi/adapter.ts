@@ -229,15 +229,26 @@ export function rebindCodemode(
   return { ...borrowed, tools, handlers };
 }
 
+/** Pi makes a context for each piece of a stream even if no handler wants it, and copies the conversation for each turn. */
+export function skipUnheard({ extensionRunner }: Sdk.AgentSession, hooks: string[]): void {
+  const { emit } = extensionRunner;
+  extensionRunner.emit = function (this: unknown, event: Parameters<typeof emit>[0]) {
+    return extensionRunner.hasHandlers(event.type) ? emit.call(this, event) : Promise.resolve(undefined);
+  } as typeof emit;
+  // Any hook on a request may change in place what it is shown, and that must not be the session's own messages.
+  if (!hooks.some((name) => extensionRunner.hasHandlers(name)))
+    extensionRunner.emitContext = async (messages) => [...messages];
+}
+
 /** Awaits `listener` before each call that a tool makes of another, as `codemode` does. Only extensions are waited for there. */
 export function beforeNestedTool(
   { extensionRunner }: Sdk.AgentSession,
   listener: (event: ToolStart) => Promise<void>,
 ): void {
   const { emit } = extensionRunner;
-  extensionRunner.emit = async function (this: unknown, event: Parameters<typeof emit>[0]) {
-    if (event.type === "tool_execution_start" && "parentToolCallId" in event) await listener(event);
-    return emit.call(this, event);
+  extensionRunner.emit = function (this: unknown, event: Parameters<typeof emit>[0]) {
+    const isNested = event.type === "tool_execution_start" && "parentToolCallId" in event;
+    return isNested ? listener(event).then(() => emit.call(this, event)) : emit.call(this, event);
   } as typeof emit;
 }
 

@@ -25,6 +25,7 @@ import {
   type Pi,
   parentSession,
   setUi,
+  skipUnheard,
   trustsProject,
   wrapStream,
 } from "./adapter.js";
@@ -154,6 +155,7 @@ export async function connectToPi(
     const leaveId = shareId(sessionManager);
     const leaveKey = cacheKeys.hold(session, request);
     try {
+      skipUnheard(session, REQUEST_HOOKS);
       extensions.declareTools(session);
       onBehalf.attach(session);
       const tools = session.getActiveToolNames();
