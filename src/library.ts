@@ -16,8 +16,8 @@ import type { LaunchRequest } from "./model/launch.js";
 import type { FinishedRun, StoredStatus } from "./model/result.js";
 import { NO_QUEUE, type RunningWorker, type WorkerOptions, workerOptionsSchema } from "./model/worker.js";
 import type { Operator } from "./protocol/control.js";
-import { type ChildRunner, NEXT_CALL } from "./protocol/runner.js";
-import { saidOn } from "./views/transcript.js";
+import type { ChildRunner } from "./protocol/runner.js";
+import { ownPart, promptIn } from "./views/transcript.js";
 
 export { Refusal, type RefusalCode } from "./common/errors.js";
 export { checkFile, checkSource } from "./host/check/file.js";
@@ -75,14 +75,10 @@ async function callsOf(folder: RunFolder): Promise<Call[]> {
   for (const call of run.state.calls.values()) {
     if (call.step) continue;
     const reader = new CallReader(run, call);
-    const entries = await reader.entries();
-    // In a session or a fork, the earlier calls come first.
-    const start = entries.findLastIndex((entry) => entry.includes(`"customType":"${NEXT_CALL}"`));
-    const said = entries.slice(start + 1).flatMap(saidOn);
     calls.push({
       ...pick(call, "callId", "label", "phase", "status", "replayed"),
       key: call.itemPath?.join("/"),
-      prompt: said.find(({ kind }) => kind === "prompt")?.text,
+      prompt: promptIn(ownPart((await reader.entries()).join("\n"))),
       answer: await reader.file("answer"),
     });
   }

@@ -1,16 +1,16 @@
 // `new`, `types` and `check`.
 import { Refusal } from "../common/errors.js";
-import { findProject } from "../common/files.js";
 import { inert } from "../common/text.js";
 import { writeStarter, writeTypes } from "../host/catalog/starter.js";
 import { checkTarget } from "../host/check/file.js";
 import type { CheckMode } from "../model/diagnostics.js";
 import { EXIT } from "../model/outcome.js";
 import { diagnosticsWithSource } from "../views/diagnostics.js";
+import { project } from "./arguments.js";
 import { printJson } from "./print.js";
 
 export function create(name: string, { json, ts }: { json?: boolean; ts?: boolean }): void {
-  const path = writeStarter(findProject(process.cwd()).root, name, ts);
+  const path = writeStarter(project().root, name, ts);
   if (json) return printJson({ name, path });
   console.log(inert(path));
   console.error(
@@ -19,19 +19,18 @@ export function create(name: string, { json, ts }: { json?: boolean; ts?: boolea
 }
 
 export function types({ json }: { json?: boolean }): void {
-  const path = writeTypes(findProject(process.cwd()).root);
+  const path = writeTypes(project().root);
   if (json) printJson({ path });
   else console.log(inert(path));
 }
 
 /** Checks every target, also after one that cannot be read. Resolves to the exit code. */
 export async function check(targets: string[], { mode, json }: { mode?: CheckMode; json?: boolean }): Promise<number> {
-  const project = findProject(process.cwd());
   const files: object[] = [];
   let exitCode = 0;
   for (const target of targets) {
     try {
-      const report = await checkTarget(project, target, mode);
+      const report = await checkTarget(project(), target, mode);
       const { source: _, importedSources: __, ...facts } = report;
       if (report.errorCount > 0) exitCode ||= EXIT.failed;
       if (json) files.push({ ok: report.errorCount === 0, ...facts });

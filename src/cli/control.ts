@@ -1,39 +1,35 @@
 // The verbs that steer a live run of any process, and those that look into calls and spending. They need no Pi.
 import { text as readAll } from "node:stream/consumers";
-import { findProject } from "../common/files.js";
-import { command, costs, setCommand, watchCall } from "../host/run/control.js";
-import { StoredRun } from "../host/store/reader.js";
+import { command, costs, setCommand } from "../host/run/control.js";
 import { resolveRun } from "../host/store/runs.js";
 import type { Grouping } from "../model/cost.js";
 import type { Flag } from "../model/flags.js";
 import type { RunCommand } from "../protocol/control.js";
-import { callFacts, callLine, saidIn, saidText } from "../views/call.js";
+import { callFacts, newsText, saidIn } from "../views/call.js";
 import { costText } from "../views/cost.js";
-import { print, printJson, show } from "./print.js";
+import { project } from "./arguments.js";
+import { followCall } from "./moves.js";
+import { show } from "./print.js";
 
 interface Options {
   json?: boolean;
   follow?: boolean;
 }
 
-const root = () => findProject(process.cwd()).root;
-
 async function send(typed: string, sent: RunCommand, options: Options): Promise<void> {
-  const folder = resolveRun(root(), typed);
+  const folder = resolveRun(project().root, typed);
   const message = await command(folder, sent);
   show(options, { ok: true, runId: folder.runId, message }, () => message);
 }
 
 async function showCall(typedRun: string, typedCall: string, { json, follow = false }: Options): Promise<void> {
-  const run = await new StoredRun(resolveRun(root(), typedRun)).refresh();
-  for await (const news of watchCall(run, typedCall, () => follow && process.stdout.writable)) {
+  const folder = resolveRun(project().root, typedRun);
+  for await (const news of followCall(folder, typedCall, () => follow && process.stdout.writable)) {
     const { call, atWork } = news;
     const said = saidIn(news);
     const last = !follow || !atWork;
-    if (json && (last || said.length > 0)) printJson({ ...callFacts(call), said });
-    if (json) continue;
-    for (const each of said) print(saidText(each));
-    if (last) print(callLine(call, atWork ? Date.now() : undefined));
+    if (last || said.length > 0)
+      show({ json }, { ...callFacts(call), said }, () => newsText(call, said, last, atWork ? Date.now() : undefined));
   }
 }
 
@@ -51,7 +47,7 @@ export const VERBS = {
   },
   show: showCall,
   async cost(options: Options & { by?: Grouping; since?: string }) {
-    const spent = await costs(root(), options);
+    const spent = await costs(project().root, options);
     show(options, spent, () => costText(spent));
   },
 };

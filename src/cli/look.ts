@@ -1,10 +1,9 @@
 // The verbs that work on what is stored. They need no Pi. Each resolves to its exit code, if that is not 0.
 import { setTimeout } from "node:timers/promises";
 import { invalidRequest } from "../common/errors.js";
-import { findProject } from "../common/files.js";
 import { findWorkflow, listWorkflows } from "../host/catalog/listing.js";
-import { cleanRun, eventsOf, StoredRun } from "../host/store/reader.js";
-import { listRuns, newestRuns, requestStop, resolveRun } from "../host/store/runs.js";
+import { cleanRun, eventsOf, FOLLOW_POLL_MS, StoredRun } from "../host/store/reader.js";
+import { listRuns, newestRuns, type RunFolder, requestStop, resolveRun } from "../host/store/runs.js";
 import { EXIT } from "../model/outcome.js";
 import { answerable } from "../model/questions.js";
 import { callFacts } from "../views/call.js";
@@ -12,12 +11,13 @@ import { infoText, listText, overview } from "../views/catalog.js";
 import { closingLines, firstLine } from "../views/digest.js";
 import { SHELL } from "../views/layout.js";
 import { title } from "../views/progress.js";
-import { cleanedText, noResultText, runsText, statusText, statusWord, stopText } from "../views/status.js";
+import { cleanedText, commandFor, noResultText, runsText, statusText, statusWord, stopText } from "../views/status.js";
+import { project } from "./arguments.js";
+import { movedTo } from "./moves.js";
 import { printJson, printResult, show, tell } from "./print.js";
 import { Progress } from "./progress.js";
 
 const RUNS_LISTED = { list: 10, status: 20 };
-const FOLLOW_MS = 200;
 
 interface Options {
   json?: boolean;
@@ -26,8 +26,15 @@ interface Options {
   events?: boolean;
 }
 
-const project = () => findProject(process.cwd());
-const open = (typed: string) => new StoredRun(resolveRun(project().root, typed)).refresh();
+const named = (typed = "last") => resolveRun(project().root, typed);
+
+/** The run in which `folder`'s work has ended up. `watch` sees it and each one before it. */
+async function throughMoves(folder: RunFolder, watch?: (run: StoredRun) => Promise<void>): Promise<StoredRun> {
+  const run = await new StoredRun(folder).refresh();
+  await watch?.(run);
+  const next = await movedTo(run);
+  return next ? throughMoves(next, watch) : run;
+}
 
 export function list(words: string[], options: Options): undefined {
   const query = words.join(" ");
@@ -43,38 +50,39 @@ export function info(name: string | undefined, options: Options): undefined {
 }
 
 export async function clean(typed: string, options: Options): Promise<number> {
-  const cleaned = await cleanRun(resolveRun(project().root, typed));
+  const cleaned = await cleanRun(named(typed));
   show(options, cleaned, () => cleanedText(cleaned));
   return cleaned.failed.length > 0 ? EXIT.failed : 0;
 }
 
 async function follow(run: StoredRun): Promise<void> {
+  if (run.summary.status !== "running") return;
   const progress = new Progress({ state: run.state, read: (onLine) => run.refresh(onLine) });
   tell(`${title(run.state)} · ${statusWord(run.summary)} (Ctrl-C leaves it running)`);
   while (run.summary.status === "running") {
-    await setTimeout(FOLLOW_MS);
+    await setTimeout(FOLLOW_POLL_MS);
     await progress.poll();
   }
   progress.clear();
 }
 
-async function events(typed: string): Promise<number> {
-  const folder = resolveRun(project().root, typed);
+async function events(folder: RunFolder): Promise<number> {
   for await (const lines of eventsOf(folder)) {
     if (!process.stdout.writable) return 0;
     for (const line of lines) printJson(line);
   }
-  return (await new StoredRun(folder).refresh()).finished?.exitCode ?? EXIT.failed;
+  const run = await new StoredRun(folder).refresh();
+  const next = await movedTo(run);
+  return next ? events(next) : (run.finished?.exitCode ?? EXIT.failed);
 }
 
 export async function status(typed: string | undefined, options: Options): Promise<number | undefined> {
-  if (options.events) return events(typed ?? "last");
+  if (options.events) return events(named(typed));
   if (typed === undefined && !options.follow) {
     const listing = newestRuns(project().root, options.all ? undefined : RUNS_LISTED.status);
     return show(options, listing, () => runsText(listing, SHELL));
   }
-  const run = await open(typed ?? "last");
-  if (options.follow && run.summary.status === "running") await follow(run);
+  const run = await (options.follow ? throughMoves(named(typed), follow) : new StoredRun(named(typed)).refresh());
   const { summary, state, finished, problem } = run;
   const facts = {
     ...summary,
@@ -94,15 +102,15 @@ export async function status(typed: string | undefined, options: Options): Promi
 
 /** Prints and exits as `run` did. */
 export async function result(typed: string, { json }: Options): Promise<number> {
-  const { finished, summary } = await open(typed);
+  const { finished, summary } = await throughMoves(named(typed));
   if (!finished) throw invalidRequest(noResultText(summary, SHELL));
   if (finished.exitCode !== 0 || finished.rehearsal || finished.result === undefined)
-    tell(`${firstLine(finished)}\n${closingLines(finished, !summary.foreign && SHELL)}`);
+    tell(`${firstLine(finished)}\n${closingLines(finished, commandFor(summary, SHELL))}`);
   printResult(finished, json);
   return finished.exitCode;
 }
 
 export function stop(typed: string, options: Options): undefined {
-  const stopped = requestStop(resolveRun(project().root, typed));
+  const stopped = requestStop(named(typed));
   show(options, stopped, () => stopText(stopped));
 }

@@ -1,12 +1,11 @@
 import { createInterface } from "node:readline";
-import { invalidRequest, messageOf } from "../common/errors.js";
-import { findProject } from "../common/files.js";
 import { count, oneLine } from "../common/text.js";
 import { planPrune, removeFamilies } from "../host/store/reader.js";
 import { milliseconds } from "../model/flags.js";
 import { EXIT } from "../model/outcome.js";
 import { lines, section } from "../views/layout.js";
 import { runRows } from "../views/status.js";
+import { numberIn, project } from "./arguments.js";
 import { print, printJson, tell } from "./print.js";
 
 /** Anything but a yes is a no, Ctrl-C and Ctrl-D included. */
@@ -18,21 +17,13 @@ function confirm(question: string): Promise<boolean> {
   }).finally(() => terminal.close());
 }
 
-function ageOf(typed: string): number {
-  try {
-    return milliseconds(typed);
-  } catch (error) {
-    throw invalidRequest(`--older-than ${typed}: ${messageOf(error)}.`);
-  }
-}
-
 const reasons = (runs: { runId: string; reason: string }[]) =>
   runs.map(({ runId, reason }) => `${runId}  ${oneLine(reason, 400)}`);
 
 /** Resolves to the exit code. */
 export async function prune({ olderThan, yes, json }: { olderThan: string; yes?: boolean; json?: boolean }) {
-  const { root } = findProject(process.cwd());
-  const before = Date.now() - ageOf(olderThan);
+  const { root } = project();
+  const before = Date.now() - numberIn("--older-than", olderThan, milliseconds);
   const { removable, kept } = await planPrune(root, before);
   const asks = !yes && removable.length > 0 && process.stdin.isTTY && process.stderr.isTTY;
   const plan = lines(section("Kept", reasons(kept)), section("To remove", runRows(removable)));

@@ -15,7 +15,10 @@ import { followText, resumePlanText } from "../views/status.js";
 import { printJson, printResult, show, tell } from "./print.js";
 import { Progress } from "./progress.js";
 
-interface Options extends RunOptions {
+interface Options {
+  json?: boolean;
+  model?: string;
+  detach?: boolean;
   /** The flags of a run, in the order in which they were typed. */
   given: [Flag, string][];
   inputFile?: string;
@@ -79,14 +82,8 @@ function warnOfUnreadStdin(): void {
     tell("warning: standard input is not read. To make it the input, put - after the workflow's name.");
 }
 
-export interface RunOptions {
-  json?: boolean;
-  model?: string;
-  detach?: boolean;
-}
-
 /** Pi does not start with a model that it does not know, but a run's workers may know it. */
-async function launchInPi(request: LaunchRequest, { model, detach }: RunOptions, watcher: Watcher): Promise<Exit> {
+async function launchInPi(request: LaunchRequest, { model, detach }: Options, watcher: Watcher): Promise<Exit> {
   const piArgs = [...(model ? ["--model", model] : []), ...(request.rehearse ? ["--offline"] : [])];
   const exit = await runThroughPi({ request, detach }, piArgs, watcher);
   const isUnknown = !exit.start && !exit.signal && model?.includes("/") && exit.stderr.includes(`"${model}" not found`);
@@ -98,7 +95,7 @@ async function launchInPi(request: LaunchRequest, { model, detach }: RunOptions,
 }
 
 /** Progress goes to stderr and the result to stdout. Resolves to the exit code. */
-export async function run(request: LaunchRequest, options: RunOptions): Promise<number> {
+async function run(request: LaunchRequest, options: Options): Promise<number> {
   let progress: Progress | undefined;
   const watcher: Watcher = {
     signals: ["SIGINT", "SIGTERM", "SIGHUP"],

@@ -1,11 +1,12 @@
 // `worker`: serves a queue through the user's own pi, until it is told to stop.
-import { invalidRequest, messageOf } from "../common/errors.js";
+import { invalidRequest } from "../common/errors.js";
 import { REMOTE_VARIABLE } from "../common/processes.js";
 import { check } from "../common/validate.js";
 import { runThroughPi, type Watcher } from "../host/run/through-pi.js";
 import { milliseconds, wholeNumber } from "../model/flags.js";
 import { EXIT } from "../model/outcome.js";
 import { workerOptionsSchema } from "../model/worker.js";
+import { numberIn } from "./arguments.js";
 import { printJson, tell } from "./print.js";
 
 type Options = Partial<Record<"queue" | "slots" | "setup" | "name" | "keep", string>> & {
@@ -13,16 +14,11 @@ type Options = Partial<Record<"queue" | "slots" | "setup" | "name" | "keep", str
   json?: boolean;
 };
 
-function read(flag: string, typed: string | undefined, as: (typed: string) => number): number | undefined {
-  try {
-    return typed === undefined ? undefined : as(typed);
-  } catch (error) {
-    throw invalidRequest(`${flag} ${typed}: ${messageOf(error)}.`);
-  }
-}
-
 export async function worker({ json, slots, keep, ...given }: Options): Promise<number> {
-  const numbers = { slots: read("--slots", slots, wholeNumber), keepMs: read("--keep", keep, milliseconds) };
+  const numbers = {
+    slots: slots === undefined ? undefined : numberIn("--slots", slots, wholeNumber),
+    keepMs: keep === undefined ? undefined : numberIn("--keep", keep, milliseconds),
+  };
   const options = check(workerOptionsSchema, { ...given, ...numbers }, (problem) => invalidRequest(`--${problem}.`));
   const watcher: Watcher = {
     signals: ["SIGINT", "SIGTERM", "SIGHUP"],

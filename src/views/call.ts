@@ -2,11 +2,11 @@
 import { cut, inert, oneLine } from "../common/text.js";
 import { spending } from "../model/outcome.js";
 import type { CallState } from "../model/state.js";
-import { dotted } from "./layout.js";
+import { dotted, lines } from "./layout.js";
 import { callParts } from "./progress.js";
 import { type Said, saidOn } from "./transcript.js";
 
-const TOOL_CHARS = 4000;
+export const TOOL_CHARS = 4000;
 
 /** With its id, which every command takes. Give `now` for a live run. */
 export function callLine(call: CallState, now?: number): string {
@@ -18,10 +18,13 @@ export function callLine(call: CallState, now?: number): string {
   );
 }
 
+export const saidHeading = ({ kind, name }: Said) => oneLine(`▌${kind} ${name ?? ""}`, 80);
+
 /** The text is indented, so that none of it can pass for a heading. */
-export function saidText({ kind, name, text }: Said): string {
+function saidText(said: Said): string {
+  const { name, text } = said;
   const body = inert(name === undefined ? text : cut(text, TOOL_CHARS)).trimEnd();
-  return `${oneLine(`▌${kind} ${name ?? ""}`, 80)}\n${body.replace(/^(?=.)/gm, "  ")}\n`;
+  return `${saidHeading(said)}\n${body.replace(/^(?=.)/gm, "  ")}\n`;
 }
 
 export function callFacts({ stage: _stage, group: _group, ...facts }: CallState): object {
@@ -30,4 +33,9 @@ export function callFacts({ stage: _stage, group: _group, ...facts }: CallState)
 
 export function saidIn({ entries, output }: { entries: string[]; output?: string }): Said[] {
   return output === undefined ? entries.flatMap(saidOn) : [{ kind: "output", text: output }];
+}
+
+/** What `show` prints of a piece of news. The `last` piece ends with the call's own line. */
+export function newsText(call: CallState, said: Said[], last: boolean, now?: number): string {
+  return lines(said.map(saidText), last && callLine(call, now));
 }

@@ -1,6 +1,6 @@
 // A finished run in a few bounded lines. They also enter a model's context, so no raw result is among them.
 import { count, duration, inert, listed, oneLine } from "../common/text.js";
-import { headline, repeatsText, spent } from "../model/outcome.js";
+import { headline, repeatsText, spent, wasDetached } from "../model/outcome.js";
 import { NEW_WORK } from "../model/record.js";
 import type { FinishedRun, Repeats } from "../model/result.js";
 import type { CallState, RunState } from "../model/state.js";
@@ -143,5 +143,8 @@ export function closingLines(run: FinishedRun, command: Command | false): string
 export function digest(run: FinishedRun, state: RunState, foreign = false): string {
   // The live panel showed it until now, and it is where a script says what to do next.
   const said = state.lastLog && `last log: ${state.lastLog}`;
-  return lines(firstLine(run), callRows(state), said, closingLines(run, !foreign && SLASH));
+  // A resume would compete with the run that carries it on.
+  const moved =
+    wasDetached(run.disposition) && `It was detached. To see where it goes on: ${SLASH} status ${run.runId}`;
+  return lines(firstLine(run), callRows(state), said, closingLines(run, !foreign && !moved && SLASH), moved);
 }

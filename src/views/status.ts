@@ -37,6 +37,10 @@ export function runFacts({ totals, durationMs, rehearsal, foreign, waitingOn }: 
   );
 }
 
+/** No command is offered for another host's run, or for one that another has gone on from. */
+export const commandFor = ({ foreign, continuedBy }: RunSummary, command: Command) =>
+  !foreign && !continuedBy && command;
+
 export function resultText(result: unknown): string {
   return typeof result === "string" ? result : JSON.stringify(result, null, 2);
 }
@@ -68,7 +72,7 @@ export function statusText(
   rows: "all" | "some" | "none" = "some",
 ): string {
   const { summary, state, finished, problem } = run;
-  const { runId, status, runDir, foreign, continuedBy } = summary;
+  const { runId, status, runDir, continuedBy } = summary;
   const now = status === "running" ? at : undefined;
   const stages = rows === "none" ? [] : state.stageList.slice(rows === "all" ? 0 : -MAX_STAGES);
   return lines(
@@ -82,7 +86,7 @@ export function statusText(
       state.calls.size > MAX_CALL_ROWS && `every call: ${command} status ${runId} --all`,
     ],
     !finished && questionsText(answerable(state.questions, status), runId, command),
-    finished ? closingLines(finished, !foreign && !continuedBy && command) : oneLine(`evidence: ${runDir}`, 1000),
+    finished ? closingLines(finished, commandFor(summary, command)) : oneLine(`evidence: ${runDir}`, 1000),
     continuedBy && `It went on as another run: ${command} status ${continuedBy}`,
     status === "running" && `stop: ${command} stop ${runId}`,
     status === "interrupted" && resumeLines(runId, state.mayRepeat, command),

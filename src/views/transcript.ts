@@ -1,6 +1,7 @@
 // A Pi session file as a list of things said and done.
 import { attempted } from "../common/errors.js";
 import { fieldsOf, oneLine } from "../common/text.js";
+import { NEXT_CALL } from "../protocol/runner.js";
 
 export interface Said {
   kind: "prompt" | "thinking" | "answer" | "tool" | "output" | "error" | "summary";
@@ -32,11 +33,21 @@ export function saidOn(line: string): Said[] {
 }
 
 /** Lazy, so that finding the prompt does not parse the rest. */
-export function* readTranscript(jsonl: string): Generator<Said, undefined> {
+function* readTranscript(jsonl: string): Generator<Said, undefined> {
   for (const [line] of jsonl.matchAll(/[^\n]+/g)) yield* saidOn(line);
 }
 
-/** Likewise, from the end. */
+/** In a session or a fork, the earlier calls come first. */
+export function ownPart(transcript: string): string {
+  return transcript.slice(Math.max(0, transcript.lastIndexOf(`"customType":"${NEXT_CALL}"`)));
+}
+
+export function promptIn(transcript: string): string | undefined {
+  for (const { kind, text } of readTranscript(transcript)) if (kind === "prompt") return text;
+  return undefined;
+}
+
+/** Lazy too, and from the end. */
 export function* readBackwards(jsonl: Buffer): Generator<Said, undefined> {
   for (let end = jsonl.length; end > 0; ) {
     const start = jsonl.lastIndexOf("\n", end - 1);

@@ -1,7 +1,9 @@
+import { once } from "node:events";
 import { appendFileSync, existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { runStatus } from "pi-workflow-host";
 import { expect, test } from "vitest";
+import { cli, cliJson } from "../support/cli.js";
 import { pathIn } from "../support/layout.js";
 import { journalOf, readLines, storedResult, workflow } from "../support/library.js";
 import { exchange, hangUp, piProject, until } from "../support/pi.js";
@@ -64,9 +66,11 @@ test("a run carries on paused and under its old id too, and a changed script or 
   await exchange(pi, `/workflows stop ${oldId}`, told(new RegExp(runId.slice(-4))));
   await until(() => runStatus(runId, cwd) === "cancelled");
 
-  await start("resume last");
+  const stays = await start("resume last");
   writeFiles(cwd, { "w.mjs": workflow(`return agent("b");`) });
   await exchange(pi, "/workflows detach", told(/cannot carry on. Its script has changed.*\n.*\/workflows resume/));
+  expect(await cli(cwd, "status", stays, "--follow")).toMatchObject({ code: 130 });
+  expect(await cliJson(cwd, "stop", stays)).toMatchObject({ outcome: "already_settled" });
 
   rmSync(join(cwd, "gate.ts"));
   pi.prompt("/workflows run w.mjs --detach");
@@ -74,6 +78,53 @@ test("a run carries on paused and under its old id too, and a changed script or 
   expect(content).toContain("gate.ts");
   await hangUp(pi);
   expect(model.requests).toHaveLength(2);
+});
+
+test("those who follow a run or a call go with it when it moves, and the model is offered no resume", async () => {
+  // The unlabelled calls get other ids after the move: one that goes on, and one that was queued.
+  const body = `const calls = ["long", "quick", "second", "queued"].map((prompt) => agent(prompt));
+    return (await Promise.all(calls)).join();`;
+  let moved = false;
+  const launch = { scriptPath: "w.mjs", background: true, budget: { concurrency: 2 } };
+  const script = ({ prompt, turn }) => {
+    if (prompt === "go") return turn === 0 ? { calls: [["workflow", launch]] } : "started";
+    if (prompt === "long" && turn === 0) return { calls: [["bash", { command: "echo once" }]] };
+    return prompt === "quick" || moved ? `re: ${prompt}` : undefined;
+  };
+  const project = await piProject({ files: { "w.mjs": workflow(body) }, script });
+  const { cwd, model } = project;
+  const pi = project.rpc();
+  const asked = (name) => model.requests.filter(({ prompt }) => prompt === name).length;
+  await exchange(pi, "go", () => asked("long") === 2 && asked("second") === 1 && asked("go") === 2);
+  const oldId = (await cliJson(cwd, "status", "last")).runId;
+  const attached = async (stream, ...args) => {
+    const follower = cli(cwd, ...args);
+    await once(follower.child[stream], "data");
+    return [follower];
+  };
+  const [status] = await attached("stderr", "status", oldId, "--follow", "--json");
+  const [long] = await attached("stdout", "show", oldId, "call-0001", "--follow");
+  moved = true;
+  const [, runId] = await exchange(pi, "/workflows detach", told(/carries on as run ([\w-]+)/));
+
+  const { code, stdout, stderr } = await status;
+  expect([code, JSON.parse(stdout)]).toMatchObject([0, { runId, status: "completed" }]);
+  expect(stderr).toContain(`carries on as run ${runId}`);
+  const shown = (await long).stdout;
+  expect(shown.match(/▌prompt|echo once|re: \w+|^[✓⊘]/gm)).toEqual(["▌prompt", "echo once", "re: long", "✓"]);
+  expect((await cli(cwd, "show", oldId, "call-0004", "--follow")).stdout).toMatch(/re: queued\s+✓/);
+  expect(await cli(cwd, "result", oldId)).toMatchObject({
+    code: 0,
+    stdout: "re: long,re: quick,re: second,re: queued\n",
+  });
+  const events = await cli(cwd, "status", oldId, "--events");
+  const ends = events.stdout.split("\n").filter((line) => line.includes('"run_end"'));
+  expect([events.code, ...ends.map((line) => JSON.parse(line).runId)]).toEqual([0, oldId, runId]);
+
+  const { content } = await until(() => pi.receipts.find(({ eventKind }) => eventKind === "workflow_background_end"));
+  expect(content).toContain(`/workflows status ${oldId}`);
+  expect(content).not.toContain("/workflows resume");
+  await hangUp(pi);
 });
 
 test("run --detach returns with the run's id, and the run outlives Pi", async () => {

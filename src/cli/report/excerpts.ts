@@ -2,9 +2,8 @@
 import { posix } from "node:path";
 import { type Indexed, readIndexed } from "../../common/disk.js";
 import { codeOf, messageOf } from "../../common/errors.js";
-import { NEXT_CALL } from "../../protocol/runner.js";
 import { bothEnds, excerpt, MOST_CHARS, type Row } from "../../views/report/data.js";
-import { readTranscript, toolCallsIn } from "../../views/transcript.js";
+import { ownPart, promptIn, toolCallsIn } from "../../views/transcript.js";
 
 export interface Wanted extends Indexed {
   /** The `artifacts/` that holds it. */
@@ -23,14 +22,12 @@ export type Texts = Pick<Row, "prompt" | "tools" | "answer">;
 
 /** The prompt and the tool calls share `room`. */
 function textsIn(transcript: string, room: number, place: () => string): Texts {
-  // In a named session, the calls before it are there too.
-  const own = transcript.slice(Math.max(0, transcript.lastIndexOf(`"customType":"${NEXT_CALL}"`)));
+  const own = ownPart(transcript);
   const half = Math.min(MOST_CHARS, Math.floor(room / 2));
   const tools = toolCallsIn(own, half);
   const texts: Texts = tools ? { tools: bothEnds(tools, half, place) } : {};
-  for (const { kind, text } of readTranscript(own))
-    if (kind === "prompt") return { prompt: excerpt(text, tools ? half : Math.min(MOST_CHARS, room), place), ...texts };
-  return texts;
+  const prompt = promptIn(own);
+  return prompt ? { prompt: excerpt(prompt, tools ? half : Math.min(MOST_CHARS, room), place), ...texts } : texts;
 }
 
 export default async function readExcerpts({ runDir, files }: { runDir: string; files: Wanted[] }) {

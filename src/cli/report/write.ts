@@ -6,7 +6,7 @@ import { Readable } from "node:stream";
 import { type Indexed, replaceFile } from "../../common/disk.js";
 import { codeOf, invalidRequest, messageOf } from "../../common/errors.js";
 import { excerptOf } from "../../common/excerpt.js";
-import { findProject, REPORT_START } from "../../common/files.js";
+import { REPORT_START } from "../../common/files.js";
 import { inert } from "../../common/text.js";
 import type { ThreadPool } from "../../common/threads.js";
 import { artifactsOf, StoredRun } from "../../host/store/reader.js";
@@ -15,6 +15,7 @@ import type { CallState } from "../../model/state.js";
 import type { Row } from "../../views/report/data.js";
 import { html } from "../../views/report/html.js";
 import { Timeline } from "../../views/report/timeline.js";
+import { project } from "../arguments.js";
 import { printJson } from "../print.js";
 import { documentsOf } from "./documents.js";
 import readExcerpts, { notShown, type Wanted } from "./excerpts.js";
@@ -38,7 +39,7 @@ async function assertReplaceable(path: string): Promise<void> {
 }
 
 export async function report(id: string, options: { out?: string; json?: boolean }): Promise<void> {
-  const run = new StoredRun(resolveRun(findProject(process.cwd()).root, id));
+  const run = new StoredRun(resolveRun(project().root, id));
   // By default it stays with the evidence that it quotes, out of git.
   const path = resolve(options.out ?? run.folder.path("report"));
   const timeline = new Timeline(run, Date.now());

@@ -1,8 +1,9 @@
 // Runs that outlive this Pi: one that starts in a process of its own, and one that moves there.
-import { messageOf, Refusal } from "../../common/errors.js";
+import { attempted, messageOf, Refusal } from "../../common/errors.js";
 import { oneLine } from "../../common/text.js";
 import type { RunHandle } from "../../host/run/launch.js";
 import { runThroughPi } from "../../host/run/through-pi.js";
+import { liveRootOf, requestStop } from "../../host/store/runs.js";
 import { dollars } from "../../model/outcome.js";
 import type { Start } from "../../model/result.js";
 import type { BridgeRequest } from "../../protocol/bridge.js";
@@ -43,6 +44,8 @@ export async function carryOn(run: RunHandle, pi: SamePi): Promise<string> {
     });
     return told ?? `${workflow} is already ending, so it does not carry on.`;
   } catch (error) {
+    // The stop tells those who follow the run that no other will carry it on. It must not reach a user's own resume.
+    if (stopped) attempted(() => liveRootOf(run.folder) ?? requestStop(run.folder));
     const kept = stopped && `It has stopped, and its answers are kept. Go on with: /workflows resume ${runId}`;
     return lines(`${workflow} cannot carry on. ${messageOf(error)}`, kept);
   }

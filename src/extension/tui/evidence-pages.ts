@@ -6,13 +6,13 @@ import { count, cut, oneLine, shortId } from "../../common/text.js";
 import { CallReader, type Filed, readArtifact, type StoredRun } from "../../host/store/reader.js";
 import { spending } from "../../model/outcome.js";
 import type { CallState, SoFar } from "../../model/state.js";
+import { saidHeading, TOOL_CHARS } from "../../views/call.js";
 import { dotted } from "../../views/layout.js";
 import { readBackwards, type Said, saidOn } from "../../views/transcript.js";
 import { boundedLines, CONTENT_CHARS, linesOf, listPage, textPage } from "./pages.js";
 import { callCells, type Paint } from "./paint.js";
 import type { Page, Screen } from "./screen.js";
 
-const TOOL_CHARS = 4000;
 /** The end of a message that is still arriving, which is laid out again at every redraw. */
 const STREAMING_CHARS = 16_384;
 
@@ -26,9 +26,10 @@ const VOICES: Record<Said["kind"], ThemeColor> = {
   summary: "muted",
 };
 
-function saidLines(paint: Paint, { kind, name, text }: Said): string[] {
+function saidLines(paint: Paint, said: Said): string[] {
+  const { kind, text } = said;
   const body = linesOf(text).map((line) => (kind === "prompt" || kind === "answer" ? line : paint("muted", line)));
-  return [paint(VOICES[kind], oneLine(`▌${kind} ${name ?? ""}`, 80)), ...body, ""];
+  return [paint(VOICES[kind], saidHeading(said)), ...body, ""];
 }
 
 /** A long session keeps its end, which is where a child is or where it went wrong. */

@@ -7,9 +7,8 @@ import { type RunFolder, resolveRun } from "../../host/store/runs.js";
 import { findCall } from "../../model/call-names.js";
 import { GROUPINGS } from "../../model/cost.js";
 import { BUDGET_FLAGS, type Flag } from "../../model/flags.js";
-import { callLine, saidIn, saidText } from "../../views/call.js";
+import { newsText, saidIn } from "../../views/call.js";
 import { costText } from "../../views/cost.js";
-import { lines } from "../../views/layout.js";
 import { type Choices, type Invocation, inBackground, type Output, type Verb } from "../slash/dispatch.js";
 import { nextToken, readWords, takeSwitch, tokensOf } from "../slash/words.js";
 import { callPageOf } from "../tui/run-pages.js";
@@ -59,8 +58,7 @@ async function show(invocation: Invocation): Promise<Output> {
   if (screen) return screen.open(callPageOf(screen, run, call));
   return inBackground(invocation, async () => {
     for await (const news of watchCall(run, call.callId, () => follow && !runs.closing)) {
-      const closing = (!follow || !news.atWork) && callLine(call, news.atWork ? Date.now() : undefined);
-      const text = lines(saidIn(news).map(saidText), closing);
+      const text = newsText(call, saidIn(news), !follow || !news.atWork, news.atWork ? Date.now() : undefined);
       if (text) await receipts.tell(text);
     }
     return 0;

@@ -82,7 +82,7 @@ async function runToEnd(invocation: Invocation, read: Reader): Promise<number> {
   }
   await receipts.started(run);
   const finished = await run.done;
-  // Whoever detached it tells where it went, and this receipt would offer a resume.
+  // Whoever detached it tells where it went.
   if (!wasDetached(finished.disposition)) await receipts.ended(run, finished);
   return finished.exitCode;
 }
