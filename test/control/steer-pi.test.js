@@ -67,6 +67,7 @@ test(`${PI.name}: a child gets the text before its next turn, wherever it is`, a
   expect(journalOf(end, "command").at(-2).command).toEqual({ name: "steer", callId: "paused", text: "<five>" });
   await told("show last paused", "<five>");
   await told("status last --events", '"kind":"run_end"');
+  await told("status last --follow", 'one of --all, --events, not "--follow"');
   await told("cost --by label", "answering");
   await hangUp(pi);
 });

@@ -129,6 +129,8 @@ describe("with nobody attached", () => {
     const { request } = await answerRun(first.cwd, "last", ["yes"]);
     expect((await resume(first, { ...request, trust: true })).result).toBe("a\nmore\n");
     expect(await prune()).not.toContain("waits for an answer");
+    const { stderr } = await cli(first.cwd, "result", first.runId);
+    expect([stderr.includes("Land it?"), stderr.includes("pi-workflows continue")]).toEqual([true, false]);
   });
 
   test("of two launches that answer at once, one is used and the other is told", async () => {

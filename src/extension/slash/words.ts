@@ -34,8 +34,11 @@ export function oneOf<T extends string>(typed: string | undefined, known: readon
 
 type Given<Known> = { [Name in keyof Known]?: Known[Name] extends readonly (infer Value)[] ? Value : string };
 
-/** Takes `--name value` pairs out of a line. `known` has each option's values, or `"text"` if any will do. */
-export function readWords<const Known extends Record<string, readonly string[] | "text">>(line: string, known: Known) {
+/** An option's values; `"text"` if any will do, or `"switch"` if it takes none. */
+type Takes = readonly string[] | "text" | "switch";
+
+/** Takes the options out of a line. */
+export function readWords<const Known extends Record<string, Takes>>(line: string, known: Known) {
   const flags = Object.keys(known).map((name) => `--${name}`);
   const options: Record<string, string> = {};
   const words: string[] = [];
@@ -46,16 +49,12 @@ export function readWords<const Known extends Record<string, readonly string[] |
       continue;
     }
     const name = oneOf(token, flags, "An option is").slice(2);
-    const [values = "text", { value }] = [known[name], tokens.next()];
+    const values = known[name] ?? "text";
+    const value = values === "switch" ? name : tokens.next().value;
     if (name in options) throw new Error(`Give ${token} only once.`);
-    if (values !== "text") options[name] = oneOf(value, values, `${token} takes`);
+    if (typeof values !== "string") options[name] = oneOf(value, values, `${token} takes`);
     else if (value && !value.startsWith("--")) options[name] = value;
     else throw new Error(`${token} needs a value.`);
   }
   return { words, options: options as Given<Known> };
-}
-
-/** Whether an option without a value is among the words, and the others. */
-export function takeSwitch(words: string[], name: string): [given: boolean, others: string[]] {
-  return [words.includes(name), words.filter((word) => word !== name)];
 }

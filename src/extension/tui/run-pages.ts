@@ -77,7 +77,7 @@ function runActions(screen: Screen, { folder, summary, state, finished }: Stored
     },
     live && concurrency > 0 && { keys: ["+", "="], hint: `+/- ${concurrency} at once`, run: widen(1) },
     live && concurrency > 0 && { keys: ["-"], run: widen(-1) },
-    status === "running" && {
+    live && {
       keys: ["x"],
       hint: "x stop",
       confirm: `Stop run ${shortId(runId)}? It can be resumed.`,

@@ -36,6 +36,8 @@ function runIds(wanted: (run: RunSummary) => unknown = () => true): Choices {
   };
 }
 
+const liveIds = runIds(({ status }) => status === "running");
+
 const handoffIds: Choices = async (cwd) =>
   (await openHandoffs(findProject(cwd).root)).map(({ originRunId, title, target }) => ({
     value: originRunId,
@@ -109,19 +111,16 @@ export const WORKFLOWS: Command = {
       verb: "stop",
       usage: "[run|last]",
       description: "Stop a run, here or in another process",
-      choices: runIds(({ status }) => status === "running"),
+      choices: liveIds,
       fromMenu: "pick",
       handler: ({ runs, rest, ctx }) => runs.stop(rest.trim(), ctx.cwd),
     },
-    ...controlVerbs(
-      runIds(({ status }) => status === "running"),
-      runIds(),
-    ),
+    ...controlVerbs(liveIds, runIds()),
     {
       verb: "detach",
       usage: "[run]",
       description: "Have this session's runs carry on without Pi",
-      choices: runIds(({ status }) => status === "running"),
+      choices: liveIds,
       fromMenu: "pick",
       handler: ({ runs, rest, ctx }) => runs.hold(ctx, () => runs.detach(rest.trim(), ctx.cwd)),
     },

@@ -10,7 +10,7 @@ import { BUDGET_FLAGS, type Flag } from "../../model/flags.js";
 import { newsText, saidIn } from "../../views/call.js";
 import { costText } from "../../views/cost.js";
 import { type Choices, type Invocation, inBackground, type Output, type Verb } from "../slash/dispatch.js";
-import { nextToken, readWords, takeSwitch, tokensOf } from "../slash/words.js";
+import { nextToken, readWords, tokensOf } from "../slash/words.js";
 import { callPageOf } from "../tui/run-pages.js";
 import { screenFor } from "./look.js";
 
@@ -51,7 +51,8 @@ function steer(invocation: Invocation): Promise<string> {
 
 async function show(invocation: Invocation): Promise<Output> {
   const { runs, receipts } = invocation;
-  const [follow, words] = takeSwitch(tokensOf(invocation.rest), "--follow");
+  const { words, options } = readWords(invocation.rest, { follow: "switch" });
+  const follow = "follow" in options;
   const run = await new StoredRun(runOf(invocation, words, CALL)).refresh();
   const call = findCall(run.state, words[1] ?? "");
   const screen = screenFor(invocation);

@@ -15,7 +15,7 @@ import { firstLine } from "../../views/digest.js";
 import { SLASH } from "../../views/layout.js";
 import { cleanedText, noResultText, resultFile, resultText, runsText, statusText } from "../../views/status.js";
 import { type Invocation, inBackground, type Output } from "../slash/dispatch.js";
-import { nextToken, readWords, takeSwitch, tokensOf } from "../slash/words.js";
+import { nextToken, readWords } from "../slash/words.js";
 import { catalogPage } from "../tui/catalog-page.js";
 import { plainPage } from "../tui/pages.js";
 import { resultPage, runPage, runsPage } from "../tui/run-pages.js";
@@ -65,8 +65,8 @@ function events(invocation: Invocation, folder: RunFolder): Promise<number> | un
 
 export async function status(invocation: Invocation): Promise<Output> {
   const { root } = findProject(invocation.ctx.cwd);
-  const [all, others] = takeSwitch(tokensOf(invocation.rest), "--all");
-  const [asEvents, words] = takeSwitch(others, "--events");
+  const { words, options } = readWords(invocation.rest, { all: "switch", events: "switch" });
+  const { all, events: asEvents } = options;
   const typed = words.join(" ");
   if (asEvents) return events(invocation, resolveRun(root, typed || "last"));
   const folder = typed && resolveRun(root, typed);
