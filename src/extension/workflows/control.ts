@@ -7,11 +7,10 @@ import { type RunFolder, resolveRun } from "../../host/store/runs.js";
 import { findCall } from "../../model/call-names.js";
 import { GROUPINGS } from "../../model/cost.js";
 import { BUDGET_FLAGS, type Flag } from "../../model/flags.js";
-import { callLine, saidIn, saidText } from "../../views/call.js";
+import { newsText, saidIn } from "../../views/call.js";
 import { costText } from "../../views/cost.js";
-import { lines } from "../../views/layout.js";
 import { type Choices, type Invocation, inBackground, type Output, type Verb } from "../slash/dispatch.js";
-import { nextToken, readWords, takeSwitch, tokensOf } from "../slash/words.js";
+import { nextToken, readWords, tokensOf } from "../slash/words.js";
 import { callPageOf } from "../tui/run-pages.js";
 import { screenFor } from "./look.js";
 
@@ -52,15 +51,15 @@ function steer(invocation: Invocation): Promise<string> {
 
 async function show(invocation: Invocation): Promise<Output> {
   const { runs, receipts } = invocation;
-  const [follow, words] = takeSwitch(tokensOf(invocation.rest), "--follow");
+  const { words, options } = readWords(invocation.rest, { follow: "switch" });
+  const follow = "follow" in options;
   const run = await new StoredRun(runOf(invocation, words, CALL)).refresh();
   const call = findCall(run.state, words[1] ?? "");
   const screen = screenFor(invocation);
   if (screen) return screen.open(callPageOf(screen, run, call));
   return inBackground(invocation, async () => {
     for await (const news of watchCall(run, call.callId, () => follow && !runs.closing)) {
-      const closing = (!follow || !news.atWork) && callLine(call, news.atWork ? Date.now() : undefined);
-      const text = lines(saidIn(news).map(saidText), closing);
+      const text = newsText(call, saidIn(news), !follow || !news.atWork, news.atWork ? Date.now() : undefined);
       if (text) await receipts.tell(text);
     }
     return 0;
