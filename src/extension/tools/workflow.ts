@@ -8,6 +8,7 @@ import type { JournalLine } from "../../model/journal.js";
 import type { FinishedRun } from "../../model/result.js";
 import type { RunState } from "../../model/state.js";
 import { withoutPath } from "../../model/workflow.js";
+import { callFacts } from "../../views/call.js";
 import { digest } from "../../views/digest.js";
 import { dotted, lines, SLASH } from "../../views/layout.js";
 import { statusText } from "../../views/status.js";
@@ -114,10 +115,6 @@ function textForModel(run: FinishedRun, summary: string): string {
 function finalReply(state: RunState, run: FinishedRun, journal: JournalLine[], foreign?: boolean): Result {
   const { scriptIdentity: identity, target } = run;
   const summary = digest(run, state, foreign);
-  // Pi stores these as JSON, and a stage leads back to its calls.
-  const agentRows = [];
-  for (const { stage: _stage, group: _group, ...row } of state.calls.values())
-    if (agentRows.push(row) === AGENT_ROWS) break;
   return reply(textForModel(run, summary), {
     isError: !run.ok,
     workflowName: run.workflow,
@@ -128,7 +125,7 @@ function finalReply(state: RunState, run: FinishedRun, journal: JournalLine[], f
     resultPath: run.resultPersistence.path,
     target: target ? withoutPath(target) : null,
     journal,
-    agentRows,
+    agentRows: [...state.calls.values()].slice(0, AGENT_ROWS).map(callFacts),
     transcript: { surface: "tool", eventKind: "workflow_end", lineCount: summary.split("\n").length },
     scriptIdentity: identity && {
       sourceRef: target?.ref,
