@@ -129,8 +129,29 @@ test("a fault in a transform is the script's, and a resume parses the answer tha
   const again = (last) => run(body(last), { cwd: first.cwd, resumeFromRunId: first.runId });
   const mended = await again(".transform((text) => text.toUpperCase())");
   expect([mended.result, mended.runner.prompts]).toEqual([[[2], "A"], []]);
-  expect((await again('.refine((text) => text === "b", "not b")')).error).toMatch(/no longer passes.*not b.*--redo/);
-  expect((await again(".refine(() => Promise.resolve(true))")).error).toMatch(/cannot be async/);
+  expect((await again('.refine((text) => text === "b", "not b")')).error).toMatch(/does not pass.*not b.*--redo/);
+  expect((await again(".refine(() => Promise.resolve(true))")).result).toEqual([[2], "a"]);
+});
+
+test.for([
+  ["with full access", 'import "node:os";', { trust: true }, expect.stringMatching(/does not pass.*small.*--redo/)],
+  ["in the sandbox", "", {}, 2],
+])("%s, a function that returns a promise is awaited, and its steps run once", async ([, first, options, small]) => {
+  const source = `${first}${script(`
+    const ask = (prompt, schema) => agent(prompt, { schema })${CAUGHT};
+    const broken = async () => { throw new Error("broken"); };
+    return [
+      await ask("[1]", z.number().refine(() => Promise.resolve(true)).transform((n) => Promise.resolve(-n))),
+      await ask("[1, 2]", z.number().refine((n) => Promise.resolve(n > 1), "small")),
+      await ask("[3]", z.number().refine(() => broken())),
+      await parallel([4, 5].map((n) => () => ask(\`[\${n}]\`, z.number().transform((n) => ask(\`[\${n}0]\`, z.number()))))),
+    ];`)}`;
+  const once = await runSource(source, { runner: submitting(), ...options });
+  expect(once.error ?? once.result).toEqual([-1, small, "Error: broken", [40, 50]]);
+  expect(once.runner.prompts).toHaveLength(7);
+  const resume = { cwd: once.cwd, resumeFromRunId: once.runId };
+  const again = await runSource(source, { runner: submitting(), ...options, ...resume });
+  expect([again.result, again.runner.prompts]).toEqual([once.result, []]);
 });
 
 test.for([

@@ -89,8 +89,8 @@ export class Link {
   /** Counts events, for state that lasts one event. */
   event = 0;
   readonly waits = new Waits();
-  /** By the id of a call's listener: what is wrong with a value that its child has submitted. */
-  readonly judges = new Map<number, (json: string) => string[] | undefined>();
+  /** By the id of a call's listener: sends the verdict on a value that its child has submitted. */
+  readonly judges = new Map<number, (json: string) => void>();
   private lastId = 0;
   private readonly listeners = new Map<number, (first: never, second: never) => void>();
 
@@ -120,7 +120,7 @@ export class Link {
 
   /** A negative id asks that call's judge, and is no event. */
   readonly deliver = (id: number, first: Value, second: Value): void => {
-    if (id < 0) return void this.send({ t: "verdict", errors: this.judges.get(-id)?.(String(first)) });
+    if (id < 0) return void this.judges.get(-id)?.(String(first));
     this.event++;
     this.waits.enter(id);
     this.tell(id, first, second);
@@ -129,6 +129,13 @@ export class Link {
   tell(id: number, first: Value, second: Value): void {
     this.listeners.get(id)?.(first as never, second as never);
   }
+}
+
+/** For code that runs between events, which a resume does not repeat. It can log, but no step, timer or group of it starts. */
+export function aside(branch: Branch): Branch {
+  const link = new Link({ ...branch.link.bridge, step() {} }, []);
+  link.send = (op) => void (op.t === "log" && branch.link.send(op));
+  return { ...branch, link };
 }
 
 /** `site` was made where the script asked, so the error's stack names that line. */

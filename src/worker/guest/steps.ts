@@ -3,10 +3,10 @@ import { fieldsOf } from "../../common/text.js";
 import { METHODS } from "../../model/dsl.js";
 import type { Reply } from "../../model/record.js";
 import type { Dialect } from "../../model/workflow.js";
-import { awaitable, type Branch, type Context, type Link, parse, rebuild, stringify } from "./link.js";
+import { aside, awaitable, type Branch, type Context, type Link, parse, rebuild, stringify } from "./link.js";
 import { screen } from "./memory.js";
 import { refuseInexact, refuseRestrictions } from "./values.js";
-import { jsonSchemaOf, outputOf, verdictOf, zodIn } from "./zod.js";
+import { jsonSchemaOf, judge, outputOf, zodIn } from "./zod.js";
 
 type Settle = (value: unknown) => void;
 
@@ -46,13 +46,17 @@ export function agentCaller(context: Context, kind: string, encode: (options: un
       const json = plain === undefined ? undefined : encode(plain);
       const answered = (value: unknown) => {
         try {
-          resolve(zod ? outputOf(zod, value, site) : decode ? decode(value) : value);
+          if (zod) context.run(branch, () => void outputOf(zod, value, site).then(resolve, reject));
+          else resolve(decode ? decode(value) : value);
         } catch (error) {
           reject(screen(error));
         }
       };
       const id = onReply(branch.link, site, answered, reject);
-      if (zod) branch.link.judges.set(id, (submitted) => verdictOf(zod, submitted));
+      if (zod) {
+        const tell = (errors: string[]) => branch.link.send({ t: "verdict", errors });
+        branch.link.judges.set(id, (submitted) => context.run(aside(branch), () => judge(zod, submitted, tell)));
+      }
       // The host refuses a blank prompt, with the message that suits any other bad one.
       return ask(branch, id, kind, typeof prompt === "string" ? prompt : "", json);
     });

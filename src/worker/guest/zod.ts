@@ -5,19 +5,23 @@ import { fieldsOf, oneLine } from "../../common/text.js";
 import { JUDGED_BY_SCRIPT } from "../../protocol/worker.js";
 import { parse, stringify } from "./link.js";
 import { screen } from "./memory.js";
-import { describe } from "./values.js";
 
 const MAX_ERRORS = 10;
-const NOT_ASYNC = "A refinement or transform cannot be async. Do that work on the answer";
 
 type Fields = Record<string, unknown>;
 type Issue = { path: PropertyKey[]; message: string };
+type Parsed = { data?: unknown; error?: { issues: Issue[] } };
 
 /** As much of a zod 4 schema as is used here. The guest has no zod of its own. */
 interface Zod {
-  _zod: { def: Fields };
+  _zod: {
+    def: Fields;
+    /** Gives a promise only if one of the schema's functions does. */
+    run(payload: { value: unknown; issues: [] }, mode: { async: true }): { issues: unknown[] } | Promise<unknown>;
+  };
   toJSONSchema(options: object): Fields;
-  safeParse(value: unknown): { data?: unknown; error?: { issues: Issue[] } };
+  safeParse(value: unknown): Parsed;
+  safeParseAsync(value: unknown): Promise<Parsed>;
 }
 
 export function zodIn(options: unknown): Zod | undefined {
@@ -52,7 +56,8 @@ function holdsAsync(part: unknown, seen: Set<unknown>): boolean {
 type Converted = { zodSchema: Zod; jsonSchema: Fields; path: PropertyKey[] };
 
 function adjust({ zodSchema, jsonSchema, path }: Converted, seen: Set<unknown>): void {
-  if (holdsAsync(zodSchema, seen)) refuse(path, NOT_ASYNC);
+  if (holdsAsync(zodSchema, seen))
+    refuse(path, "A refinement or transform cannot be async. Do that work on the answer");
   // Every z.int() has these, which tell a model nothing and would be a rehearsal's answer.
   if (jsonSchema.minimum === Number.MIN_SAFE_INTEGER) delete jsonSchema.minimum;
   if (jsonSchema.maximum === Number.MAX_SAFE_INTEGER) delete jsonSchema.maximum;
@@ -80,34 +85,41 @@ export function jsonSchemaOf(schema: Zod): object {
   return json;
 }
 
-function read(schema: Zod, value: unknown): { data: unknown; errors: string[] } {
-  // Sorted as any answer is, but not frozen: a transform may change what it is given.
-  const { data, error } = schema.safeParse(parse(stringify(frozen(value))));
+/** Sorted as any answer is, but not frozen: a transform may change what it is given. */
+const inputOf = (value: unknown): unknown => parse(stringify(frozen(value)));
+
+function errorsIn({ error }: Parsed): string[] {
   const issues = error?.issues ?? [];
   const errors = issues.slice(0, MAX_ERRORS).map(({ path, message }) => oneLine(`${pointer(path)}: ${message}`, 300));
-  return { data, errors: issues.length > MAX_ERRORS ? [...errors, `and ${issues.length - MAX_ERRORS} more`] : errors };
+  return issues.length > MAX_ERRORS ? [...errors, `and ${issues.length - MAX_ERRORS} more`] : errors;
 }
 
-/** A throw is the script's fault and not the child's. It gives no verdict, so the answer is kept and `outputOf` throws. */
-export function verdictOf(schema: Zod, json: string): string[] | undefined {
+/**
+ * Tells what is wrong with a submission. A throw is the script's fault and not the child's, and a promise may settle too
+ * late. Neither gives a verdict, so the answer is kept, and `outputOf` decides.
+ */
+export function judge(schema: Zod, json: string, tell: (errors: string[]) => void): void {
+  const input = () => inputOf(parse(json));
   try {
-    return read(schema, parse(json)).errors;
+    // safeParse() would drop a promise, whose rejection would then end the run.
+    const tried = schema._zod.run({ value: input(), issues: [] }, { async: true });
+    if (tried instanceof Promise)
+      tried
+        .then(() => schema.safeParseAsync(input()))
+        .then(errorsIn)
+        .then(tell, screen);
+    else tell(tried.issues.length === 0 ? [] : errorsIn(schema.safeParse(input())));
   } catch (error) {
-    return void screen(error);
+    screen(error);
   }
 }
 
 /** `site` was made where the script asked. */
-export function outputOf(schema: Zod, answer: unknown, site: Error): unknown {
-  let result: ReturnType<typeof read>;
-  try {
-    result = read(schema, answer);
-  } catch (error) {
-    if (!describe(error).message.includes("Promise during synchronous parse")) throw error;
-    throw Object.assign(site, { message: `agent(): ${NOT_ASYNC}.` });
-  }
-  const { data, errors } = result;
-  if (errors.length === 0) return data;
-  const message = `The recorded answer no longer passes the schema: ${errors.join("; ")}. Ask again with --redo.`;
-  throw Object.assign(site, { name: "SchemaValidationError", message, errors });
+export function outputOf(schema: Zod, answer: unknown, site: Error): Promise<unknown> {
+  return schema.safeParseAsync(inputOf(answer)).then((parsed) => {
+    const errors = errorsIn(parsed);
+    if (errors.length === 0) return parsed.data;
+    const message = `The recorded answer does not pass the schema: ${errors.join("; ")}. Ask again with --redo.`;
+    throw Object.assign(site, { name: "SchemaValidationError", message, errors });
+  });
 }
