@@ -3,9 +3,8 @@
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { Parser } from "acorn";
-import { analyze, Scope } from "eslint-scope";
 import { QuickJS } from "quickjs-wasi";
-import { expect, onTestFinished, test, vi } from "vitest";
+import { expect, test } from "vitest";
 
 const require = createRequire(import.meta.url);
 const manifest = require("../package.json");
@@ -29,15 +28,6 @@ test("acorn keeps a scope's names in three lists, which it only pushes to and se
   }
   Watching.parse("var a; let b; function c() { function d() {} } export { a };", MODULE);
   expect([...used].sort()).toEqual(["functions.indexOf", "lexical.indexOf", "lexical.push", "var.indexOf", "var.push"]);
-});
-
-test("eslint-scope's __addDeclaredVariablesOfNode feeds only getDeclaredVariables (host/check/tree.ts)", () => {
-  const spy = vi.spyOn(Scope.prototype, "__addDeclaredVariablesOfNode").mockImplementation(() => {});
-  onTestFinished(() => spy.mockRestore());
-  const program = Parser.parse("let a; a;", MODULE);
-  const manager = analyze(program, MODULE);
-  expect(manager.getDeclaredVariables(program.body[0])).toEqual([]);
-  expect(manager.scopes[1].variables).toMatchObject([{ name: "a", defs: [{}], references: [{}] }]);
 });
 
 test("quickjs-wasi's _getMemory shows the most that a VM has ever used (worker/quickjs.ts)", async () => {

@@ -100,3 +100,41 @@ export default async function run({ agent }: Dsl) { return agent("x", { label: "
   ]);
   expect(rows(await checkSource(using("./lib.ts"), ENTRY))).toEqual([`${ENTRY}:1:1 WF_IMPORT error`]);
 });
+
+const BESIDE = {
+  "m.js": "export const meta = { inputSchema: {} }, plain = { tool: { inputSchema: {} } };",
+  "all.js": 'export * from "./m.js"; export * from "./all.js";',
+  "m.json": '{ "inputSchema": {} }',
+};
+
+test.each([
+  ["const base = { inputSchema: {} }; export const meta = { ...base };", /Spell it out/],
+  ["export const meta = { ...(Date && { inputSchema: {} }) };", /Spell it out/],
+  ["export const meta = Object.freeze({ inputSchema: {} });", /Spell it out/],
+  ["const meta = { inputSchema: {} }; export { meta };", /Spell it out/],
+  ['export { meta } from "./all.js";', /Spell it out/],
+  ['import * as m from "./m.js"; export const meta = { ...m.meta };', /Spell it out/],
+  ['import base from "./m.json"; export const meta = { ...base };', /Spell it out/],
+  ['export const meta = { tools: ["read"] };', /meta.tools would restrict no child/],
+  ["export const meta = { defaults: { readOnly: true } };", /meta.defaults.readOnly would/],
+  ['export const meta = { profile: "standard", outputDir: "a" };', /"outputDir" was removed from meta/],
+  ['import { plain } from "./all.js"; export const meta = { ...plain };', undefined],
+])("the checker and a run agree on `%s`", async (head, refusal) => {
+  const cwd = project({ ...BESIDE, [ENTRY]: `${head}\nexport default () => 1;` });
+  const { diagnostics } = await checkFile(cwd, ENTRY);
+  const { error } = await runWorkflow({ cwd, target: ENTRY, rehearse: true });
+  if (!refusal) return expect([diagnostics, error]).toEqual([[], undefined]);
+  expect([diagnostics.map(({ message }) => message).join(), error]).toEqual(
+    Array(2).fill(expect.stringMatching(refusal)),
+  );
+});
+
+test("a key of meta counts in brackets too", async () => {
+  const cwd = project({ [ENTRY]: 'export const meta = { ["inputSchema"]: {} };\nexport default (_, input) => input;' });
+  expect((await runWorkflow({ cwd, target: ENTRY, rehearse: true, inputValue: 7 })).result).toBe(7);
+});
+
+test("Claude Code's dialect is told that it has no full access", async () => {
+  const report = await checkSource('export const meta = { identityCoverage: "entry-only" };\nreturn 1;', "a.js");
+  expect(rows(report)).toEqual(["a.js:1:23 WF_POLICY error"]);
+});

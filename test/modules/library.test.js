@@ -60,6 +60,13 @@ describe.each([
       expect(readFileSync(join(scriptIdentity.snapshotPath, name), "utf8")).toBe(files[name]);
   });
 
+  test("a no-break space is a space in code, and stays in text", async () => {
+    const helper = `${access} export~async function f() { return [{ "a~b": \`~\${1}~\` }, /~/.source].map(x~=>~x); }`;
+    const files = { ...using('import { f } from "./h.js";', "return f();"), "h.js": helper.replaceAll("~", "\u00a0") };
+    const { result, error } = await run(files, options);
+    expect(error ?? result).toEqual([{ "a\u00a0b": "\u00a01\u00a0" }, "\u00a0"]);
+  });
+
   test("a throw in a TypeScript helper names its own line and column", async () => {
     const line =
       'import "./b.js"; export async function f<T>(s: "字😀", n?: T) { await n; throw (new Error(s) as Error); }';

@@ -15,7 +15,7 @@ import { basename, dirname, join, relative, resolve } from "node:path";
 import { attempted, invalidRequest, messageOf } from "../../common/errors.js";
 import { displayPath, isInside, type Project, STATE_DIR } from "../../common/files.js";
 import type { Listed, Target } from "../../model/workflow.js";
-import { type Module, readModules } from "../script/modules.js";
+import { type Module, readModules, spellingsOf } from "../script/modules.js";
 import { readScript } from "../script/script.js";
 import { isClaudeFolder, locationOf, placesOf, rootName } from "./resolve.js";
 
@@ -51,7 +51,7 @@ function importedBy(project: Project, workflow: Listed, from: string): { outside
       if (!isInside(real, path)) outside.add(path);
       for (const [name, index] of links) {
         const written = resolve(dirname(path), name);
-        const isDirect = [written, written.replace(/\.js$/, ".ts")].includes(modules[index]?.path ?? "");
+        const isDirect = spellingsOf(written).includes(modules[index]?.path ?? "");
         if (!isDirect && !isInside(real, written))
           throw refusal(workflow, `${shown} imports "${name}" through a link. Import the file itself.`);
       }

@@ -2,6 +2,7 @@ import { homedir } from "node:os";
 import { basename, dirname, join, relative } from "node:path";
 import { messageOf } from "../../common/errors.js";
 import { displayPath, isInside, type Project } from "../../common/files.js";
+import { folded } from "../../common/text.js";
 import type { Listed } from "../../model/workflow.js";
 import { peekMeta } from "../script/meta.js";
 import {
@@ -72,10 +73,8 @@ export function listWorkflows(project: Project, query = ""): Listed[] {
       return { ...row, shadowedBy: owner === saved ? undefined : owner.source };
     }),
   );
-  const wanted = query.normalize().toLowerCase();
-  return rows.filter(({ name, meta }) =>
-    `${name} ${meta?.description ?? ""}`.normalize().toLowerCase().includes(wanted),
-  );
+  const wanted = folded(query);
+  return rows.filter(({ name, meta }) => folded(`${name} ${meta?.description ?? ""}`).includes(wanted));
 }
 
 /** The workflow that a name or a path stands for, with its children. */

@@ -2,11 +2,20 @@
 import type { CheckMode, CheckSummary } from "../../model/diagnostics.js";
 import { listedIn } from "../script/commands.js";
 import { type Entry, type Module, ModuleProblem, readModules, within } from "../script/modules.js";
-import { isFile, isZod } from "../script/parse.js";
+import { accessOf } from "../script/parse.js";
 import { importedFunctions, noteHanded } from "./links.js";
 import { Findings, type Rule } from "./rule.js";
 import { commandOptionValues, templates } from "./rules/commands.js";
-import { entryExists, imports, inputSchema, noImports, standardEntry, standardMeta, topLevel } from "./rules/module.js";
+import {
+  entryExists,
+  imports,
+  inputSchema,
+  metaKeys,
+  noImports,
+  standardEntry,
+  standardMeta,
+  topLevel,
+} from "./rules/module.js";
 import { declaredNames, definedNames, lackingMembers, methodNames } from "./rules/names.js";
 import { optionNames, optionValues, schemas, shapedCalls } from "./rules/options.js";
 import { phaseModels, phases } from "./rules/phases.js";
@@ -24,7 +33,7 @@ export type Task = Entry & { mode?: CheckMode };
 export type Checked = ReturnType<Findings["summary"]> & { files: Pick<Module, "path" | "bytes" | "links">[] };
 
 const CALLS = [methodNames, optionNames, optionValues, schemas, missingAwait, unawaitedLists, thunks, stageParameters];
-const MISTAKES = [...CALLS, templates, commandOptionValues, phases, phaseModels, inputSchema];
+const MISTAKES = [...CALLS, templates, commandOptionValues, phases, phaseModels, metaKeys, inputSchema];
 const MODULE = [standardMeta, standardEntry, topLevel, noImports];
 const BODY = [syntax, declaredNames, functions, keys, calls, dslAliases, shadowing];
 const STANDARD = [...MISTAKES, ...MODULE, ...BODY, shapedCalls, bindings, assignments, dataFlow];
@@ -48,16 +57,16 @@ function applyRules(files: File[], shown: string, findings: Findings): void {
   );
   const meta = trees.find(({ isHelper }) => !isHelper)?.meta;
   if (findings.kind === "ordinary" && meta?.profile === "standard") findings.kind = "standard";
-  const entryOnly = meta?.identityCoverage === "entry-only";
-  const fullAccess =
-    entryOnly || trees.some(({ imports }) => imports.some(({ name }) => !isFile(name) && !isZod(name)));
+  const { entryOnly, fullAccess } = accessOf(trees, meta);
+  for (const [n, { links = [] }] of files.entries())
+    for (const [name, index] of links) trees[n]?.linked.set(name, trees[index]);
   const commands = new Set(listedIn(trees.map(({ program }) => program)).tagged);
   const handed: Links["handed"] = new Map();
   for (const [n, file] of files.entries()) {
     const tree = trees[n] as Tree;
     const strict = !tree.isHelper && findings.kind !== "ordinary";
     within(file, () => {
-      const links = { imported: importedFunctions(tree, (name) => trees[file.links?.get(name) ?? -1]), handed };
+      const links = { imported: importedFunctions(tree), handed };
       const values = new Values(tree, links);
       noteHanded(tree, values, links);
       const facts = { tree, values, sources: sourcesIn(tree), useOf: usesIn(tree, values) };

@@ -1,7 +1,6 @@
 // A parsed script with its scopes, indexed so that rules never have to search it.
 import type { AnyNode, Identifier, Program } from "acorn";
-import type { Reference, Variable } from "eslint-scope";
-import * as eslintScope from "eslint-scope";
+import { analyze, type Reference, type Variable } from "eslint-scope";
 import type { Dialect, Meta } from "../../model/workflow.js";
 import { readMeta } from "../script/meta.js";
 import { type FunctionNode, isFunction, literal, type Maybe, NOT_LITERAL, type NodeOf } from "../script/nodes.js";
@@ -15,12 +14,6 @@ export const asNode = (node: unknown) => node as AnyNode;
 
 const isNode = (value: unknown): value is AnyNode => typeof (value as Maybe)?.type === "string";
 
-// eslint-scope searches an array for every name declared, which is quadratic in a long script. That only feeds
-// getDeclaredVariables(), which no rule calls.
-Object.assign((eslintScope as unknown as { Scope: typeof Object }).Scope.prototype, {
-  __addDeclaredVariablesOfNode() {},
-});
-
 export class Tree {
   readonly program: Program;
   readonly dialect: Dialect;
@@ -33,6 +26,8 @@ export class Tree {
   readonly entry: FunctionNode | undefined;
   readonly variables: Variable[];
   readonly references = new Map<AnyNode, Reference>();
+  /** The file that each import leads to, by the path as it is written. */
+  readonly linked = new Map<unknown, Tree | undefined>();
   private readonly parents = new Map<AnyNode, AnyNode>();
   private readonly byType = new Map<string, AnyNode[]>();
   private allowance: number;
@@ -45,11 +40,7 @@ export class Tree {
     this.isHelper = path === undefined;
     this.imports = importsOf(program);
     this.index(program);
-    const { scopes } = eslintScope.analyze(program as never, {
-      ecmaVersion: 2025,
-      sourceType: "module",
-      fallback: "iteration",
-    });
+    const { scopes } = analyze(program as never, { ecmaVersion: 2025, sourceType: "module", fallback: "iteration" });
     this.variables = scopes.flatMap(({ variables }) => variables).filter(({ defs }) => defs.length > 0);
     for (const { references } of scopes)
       for (const each of references) this.references.set(asNode(each.identifier), each);

@@ -16,8 +16,10 @@ interface Part {
   again: boolean;
 }
 
-/** References lead where they led the validator, which has resolved them all. */
-/** Follows `$ref` and `allOf`, to list the plain schemas that all hold for one value. */
+/**
+ * Follows `$ref` and `allOf`, to list the plain schemas that all hold for one value. References lead where they led the
+ * validator, which has resolved them all.
+ */
 export class Parts {
   readonly root: Part;
   /** Before 2020-12, that keyword has no effect. */

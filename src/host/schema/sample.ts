@@ -5,7 +5,10 @@ import { checkValues } from "./schema.js";
 
 const SEEDS = 50;
 
-/** The plainest value comes first: each enum's first member, and one item in each list. */
+/**
+ * The plainest value comes first: each enum's first member, and one item in each list. That sampler misses many rules, such
+ * as `uniqueItems` and `if`. The faker meets most, but gives noise, such as a count of -995 or an empty name.
+ */
 function* makers(schema: JsonSchema & Parameters<typeof sample>[0]): Generator<() => unknown> {
   yield () => sample(schema, { quiet: true, enablePatterns: true }, schema);
   for (let seed = 1; seed <= SEEDS; seed++) {

@@ -6,7 +6,7 @@ import { moduleFile, ZOD } from "../../protocol/worker.js";
 import { type Commands, readCommands } from "./commands.js";
 import { readMeta, unusedPhaseModels } from "./meta.js";
 import { type Entry, type Module, ModuleProblem, readModules, within } from "./modules.js";
-import { foreignProblem, isFile, isZod, needsFullAccess } from "./parse.js";
+import { accessOf, foreignProblem, isZod } from "./parse.js";
 import type { Rewritten } from "./position.js";
 import { rewrite } from "./rewrite.js";
 import { blanked, isTypeScript } from "./strip.js";
@@ -30,8 +30,7 @@ export interface Analysis {
   warnings: string[];
 }
 
-function assertServed(modules: Module[], { identityCoverage }: Meta): void {
-  const entryOnly = identityCoverage === "entry-only";
+function assertServed(modules: Module[], entryOnly: boolean): void {
   for (const module of modules) {
     const [first] = module.imports;
     if (module.dialect === "claude" && (first || entryOnly)) {
@@ -65,11 +64,8 @@ function link(code: MagicString, { imports, links, source }: Module, zod: string
 function analyzeSet(modules: [Module, ...Module[]]): Analysis {
   const [entry] = modules;
   const meta = within(entry, () => readMeta(entry.program));
-  assertServed(modules, meta);
-  const entryOnly = meta.identityCoverage === "entry-only";
-  const names = [...new Set(modules.flatMap(({ imports }) => imports.map(({ name }) => name)))].sort();
-  const imports = names.filter((name) => entryOnly || !(isFile(name) || isZod(name)));
-  const fullAccess = needsFullAccess(imports, meta);
+  const { entryOnly, names, fromNode: imports, fullAccess } = accessOf(modules, meta);
+  assertServed(modules, entryOnly);
   const linked = !entryOnly && (imports.length < names.length || isTypeScript(entry.shown));
   const fileOf = (module: Module): ScriptFile => {
     const { path, shown, bytes, links, source } = module;

@@ -2,7 +2,7 @@
 import type { AnyNode, Program } from "acorn";
 import { full } from "acorn-walk";
 import type { Template } from "../../model/shell.js";
-import { fieldsIn, isFunction, isNamed, keyOf, type Maybe, type NodeOf, withoutDefault } from "./nodes.js";
+import { fieldsIn, isFunction, isNamed, keyOf, type Maybe, type NodeOf, nameOf, withoutDefault } from "./nodes.js";
 
 export interface Commands {
   templates: Template[];
@@ -31,8 +31,7 @@ export function commandsIn(program: Program) {
     else if (node.type === "VariableDeclarator") declare(node.id, node.init);
     else if (node.type === "FunctionDeclaration") declare(node.id, node);
     else if (node.type === "ImportDefaultSpecifier") imported.set(node.local.name, node.local.name);
-    else if (node.type === "ImportSpecifier" && node.imported.type === "Identifier")
-      imported.set(node.local.name, node.imported.name);
+    else if (node.type === "ImportSpecifier") imported.set(node.local.name, nameOf(node.imported));
     else if (node.type === "Property" && keyOf(node) === "env") environments.push(node.value);
     else if (node.type === "ObjectPattern")
       for (const each of node.properties) {

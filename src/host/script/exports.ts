@@ -1,13 +1,11 @@
 // Finds an import of a name that its file does not export. An engine would blame a module by a name that no author gave it.
-import type { AnyNode, Identifier, Literal, Program } from "acorn";
-import { namesIn } from "./nodes.js";
+import type { AnyNode, Program } from "acorn";
+import { nameOf, namesIn } from "./nodes.js";
 
 interface Linked {
   program: Program;
   links: Map<string, number>;
 }
-
-const nameOf = (node: Identifier | Literal) => (node.type === "Identifier" ? node.name : String(node.value));
 
 function ownExports({ program }: Linked): string[] {
   return program.body.flatMap((node) => {

@@ -5,9 +5,10 @@ import { full } from "acorn-walk";
 import { attempted } from "../../common/errors.js";
 import { readText } from "../../common/files.js";
 import { fieldsOf, nonBlank, oneLine } from "../../common/text.js";
+import { removedName } from "../../model/dsl.js";
 import { namesRestriction } from "../../model/restrictions.js";
 import { isTyped, type Meta } from "../../model/workflow.js";
-import { entriesOf, fieldsIn, isNamed, keyOf, literal, type Maybe, NOT_LITERAL, stringOf } from "./nodes.js";
+import { fieldsIn, isNamed, keyOf, literal, type Maybe, NOT_LITERAL, stringOf, unwrapped } from "./nodes.js";
 import { exported, parseScript } from "./parse.js";
 import { withoutTypes } from "./strip.js";
 
@@ -53,6 +54,17 @@ function restrictionIn(fields: Record<string, unknown>): string | undefined {
   return Object.keys(fields).find(namesRestriction) ?? ["phases", "defaults", "options"].flatMap(inside)[0];
 }
 
+/** The first key of `meta` for which a script is refused. */
+export function refusedKey({ keys, restriction }: Meta): { key: string; message: string } | undefined {
+  for (const key of keys) {
+    const message = removedName("meta", [key]);
+    if (message) return { key, message };
+  }
+  if (!restriction) return undefined;
+  const message = `meta.${oneLine(restriction, 80)} would restrict no child. Give it to each agent(), or remove it.`;
+  return { key: restriction.replace(/\..*/s, ""), message };
+}
+
 /** The data that a node spells out, or that the top-level `const` of its name does. */
 function dataOf(node: Maybe, program: Program | undefined): unknown {
   const declared = (program?.body ?? [])
@@ -71,11 +83,11 @@ function titled(list: unknown): Meta["phases"] {
   return entries.every(({ title }) => title) ? entries : [];
 }
 
-function metaOf(init: Maybe, program?: Program): Meta {
+function metaOf(node: Maybe, program?: Program): Meta {
   // A JSDoc cast needs parentheses.
-  if (init?.type === "ParenthesizedExpression") return metaOf(init.expression, program);
-  const fields = init?.type === "ObjectExpression" ? Object.fromEntries(entriesOf(init)) : {};
-  const schema = bare(fieldsIn(init).get("inputSchema")?.value);
+  const init = unwrapped(node);
+  const fields = Object.fromEntries([...fieldsIn(init)].map(([key, { value }]) => [key, literal(value)]));
+  const schema = unwrapped(fieldsIn(init).get("inputSchema")?.value);
   return {
     name: nonBlank(fields.name),
     keys: Object.keys(fields),
@@ -89,8 +101,7 @@ function metaOf(init: Maybe, program?: Program): Meta {
   };
 }
 
-const bare = (node: Maybe): Maybe => (node?.type === "ParenthesizedExpression" ? bare(node.expression) : node);
-const nameIn = (node: Maybe) => stringOf(bare(node))?.trim().toLowerCase();
+const nameIn = (node: Maybe) => stringOf(unwrapped(node))?.trim().toLowerCase();
 
 /** Tells whether the script, outside `meta`, may ask for a model. One that is not a literal has no name. */
 function askedFor(program: Program, meta: AnyNode): (name: string | undefined) => boolean {
@@ -117,16 +128,16 @@ function askedFor(program: Program, meta: AnyNode): (name: string | undefined) =
 
 /** A `model` in `meta.phases` chooses nothing, so an author who names one only there does not get it. */
 export function unusedPhaseModels(program: Program): { node: AnyNode; message: string }[] {
-  const meta = bare(exported(program, "meta"));
-  const list = bare(fieldsIn(meta).get("phases")?.value);
+  const meta = unwrapped(exported(program, "meta"));
+  const list = unwrapped(fieldsIn(meta).get("phases")?.value);
   const phases = list?.type === "ArrayExpression" ? list.elements : [];
-  const named = phases.flatMap((phase) => fieldsIn(bare(phase)).get("model")?.value ?? []);
+  const named = phases.flatMap((phase) => fieldsIn(unwrapped(phase)).get("model")?.value ?? []);
   if (!meta || named.length === 0) return [];
   const isAskedFor = askedFor(program, meta);
   return named
     .filter((node) => nameIn(node) !== "" && !isAskedFor(nameIn(node)))
     .map((node) => {
-      const name = stringOf(bare(node));
+      const name = stringOf(unwrapped(node));
       const model = name === undefined ? "A model" : `The model "${oneLine(name, 80)}"`;
       return {
         node,

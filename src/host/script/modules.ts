@@ -94,20 +94,38 @@ function textOf(bytes: Uint8Array, shown: string, isJson: boolean): string {
   }
 }
 
+const WIDE_SPACE = /[^\S\0-\x7f\u2028\u2029]/g;
+
+/** Pasted code often has no-break spaces, which QuickJS fails to look past. `tokens` has each token's start and end. */
+function withPlainSpaces(source: string, tokens: Map<number, number>): string {
+  let plain = "";
+  for (const [start, end] of tokens)
+    plain += source.slice(plain.length, start).replace(WIDE_SPACE, " ") + source.slice(start, end);
+  return plain + source.slice(plain.length);
+}
+
 function parseModule(path: string, shown: string, bytes: Uint8Array, isEntry: boolean): Module {
   const text = textOf(bytes, shown, !isEntry && shown.endsWith(".json"));
   const parse = (source: string) => {
     const semicolons = new Set<number>();
-    const options = { preserveParens: true, onInsertedSemicolon: (offset: number) => semicolons.add(offset) };
-    return { source, semicolons, ...parseScript(source, isEntry ? shown : undefined, options) };
+    const tokens = new Map<number, number>();
+    const parsed = parseScript(source, isEntry ? shown : undefined, {
+      preserveParens: true,
+      onInsertedSemicolon: (offset) => semicolons.add(offset),
+      onToken: source.search(WIDE_SPACE) < 0 ? undefined : ({ start, end }) => tokens.set(start, end),
+    });
+    return { source: withPlainSpaces(source, tokens), semicolons, ...parsed };
   };
   return within({ shown, source: text }, () => {
     let parsed = parse(isTypeScript(shown) ? stripTypes(text) : text);
-    const lean = isTypeScript(shown) ? withoutTypeImports(parsed.source, parsed.program) : text;
+    const lean = isTypeScript(shown) ? withoutTypeImports(parsed.source, parsed.program) : parsed.source;
     if (lean !== parsed.source) parsed = parse(lean);
     return { path, shown, bytes, ...parsed, imports: importsOf(parsed.program), links: new Map() };
   });
 }
+
+/** As in TypeScript, an import of `x.js` may mean `x.ts`. */
+export const spellingsOf = (path: string) => [path, path.replace(/\.js$/, ".ts")];
 
 /** The real path of the file that an import names. */
 function resolveImport({ name, node }: Import, from: string, location: Location | undefined): string {
@@ -118,7 +136,7 @@ function resolveImport({ name, node }: Import, from: string, location: Location 
   const path = resolve(dirname(from), name);
   if (!isInside(root, path)) throw refuse(`is ${outside}`);
   const isThere = (each: string) => statOf(each, true)?.isFile();
-  const found = [path, path.replace(/\.js$/, ".ts")].find(isThere);
+  const found = spellingsOf(path).find(isThere);
   if (!found) {
     const meant = ["", "/index"]
       .flatMap((stem) => EXTENSIONS.map((each) => stem + each))

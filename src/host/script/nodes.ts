@@ -1,5 +1,5 @@
 // Small questions about single nodes.
-import type { AnyNode, Identifier, MemberExpression, ObjectExpression, Pattern, Property } from "acorn";
+import type { AnyNode, Identifier, Literal, MemberExpression, ObjectExpression, Pattern, Property } from "acorn";
 import { recursive } from "acorn-walk";
 
 export type Maybe = AnyNode | null | undefined;
@@ -15,7 +15,7 @@ export const NOT_LITERAL = Symbol("not a literal");
 type Lookup = (name: Identifier) => unknown;
 
 /** Each key of an object literal, with its data or `NOT_LITERAL`. */
-export function entriesOf(node: ObjectExpression, lookup?: Lookup): [string, unknown][] {
+function entriesOf(node: ObjectExpression, lookup?: Lookup): [string, unknown][] {
   return node.properties.map((property) => {
     if (property.type !== "Property" || property.computed) return ["", NOT_LITERAL];
     return [keyOf(property) ?? "", literal(property.value, lookup)];
@@ -62,6 +62,12 @@ export function keyOf(node: Pick<Property, "type" | "key" | "computed"> | Member
   if (node.computed) return stringOf(key);
   return key.type === "Identifier" ? key.name : String(literal(key));
 }
+
+/** A name in an import or export, which may be quoted. */
+export const nameOf = (node: Identifier | Literal) => (node.type === "Identifier" ? node.name : String(node.value));
+
+export const unwrapped = (node: Maybe): Maybe =>
+  node?.type === "ParenthesizedExpression" ? unwrapped(node.expression) : node;
 
 export function isNamed(node: Maybe, name: string): boolean {
   return node?.type === "Identifier" && node.name === name;

@@ -6,7 +6,7 @@ import { oneLine } from "../../common/text.js";
 import type { Dialect, Meta } from "../../model/workflow.js";
 import { isNamed } from "./nodes.js";
 
-/** acorn searches an array for every name declared, which is quadratic in a long script. */
+/** acorn searches an array for every name declared. That is quadratic, and a listing parses on Pi's own thread. */
 class Names extends Array<string> {
   private readonly positions = new Map<string, number>();
 
@@ -117,6 +117,10 @@ export function importsOf(program: Program): Import[] {
   return ownRequire && found.every(({ name }) => name === "require()") ? [] : found;
 }
 
-export function needsFullAccess(imports: unknown[], { identityCoverage }: Meta): boolean {
-  return imports.length > 0 || identityCoverage === "entry-only";
+/** The imports that only Node can serve. An "entry-only" script leaves all of them to it, and needs it even with none. */
+export function accessOf(files: { imports: Import[] }[], meta: Meta | undefined) {
+  const entryOnly = meta?.identityCoverage === "entry-only";
+  const names = [...new Set(files.flatMap(({ imports }) => imports.map(({ name }) => name)))].sort();
+  const fromNode = names.filter((name) => entryOnly || !(isFile(name) || isZod(name)));
+  return { entryOnly, names, fromNode, fullAccess: entryOnly || fromNode.length > 0 };
 }

@@ -2,10 +2,10 @@ import { readFileSync, statSync } from "node:fs";
 import { dirname, relative, sep } from "node:path";
 import { messageOf, Refusal } from "../../common/errors.js";
 import { ancestors, decodeText, isInside, sha256 } from "../../common/files.js";
-import { count, oneLine } from "../../common/text.js";
+import { count } from "../../common/text.js";
 import { compute } from "../../common/threads.js";
-import { removedName } from "../../model/dsl.js";
 import { type Analysis, analyze, type ScriptFile } from "./analyze.js";
+import { refusedKey } from "./meta.js";
 import { isShelved, type Location } from "./modules.js";
 
 /** Parsing this much takes less time than starting a thread. */
@@ -90,10 +90,7 @@ export async function loadScript(from: Location | Buffer, shown: string, maxByte
     );
   }
   if ("problem" in analysis) throw new Refusal("script_refused", analysis.problem);
-  const removed = removedName("meta", analysis.meta.keys);
-  if (removed) throw refuse(`: ${removed}`);
-  const restriction = analysis.meta.restriction;
-  if (restriction)
-    throw refuse(`: meta.${oneLine(restriction, 80)} would restrict no child. Give it to each agent(), or remove it.`);
+  const refused = refusedKey(analysis.meta);
+  if (refused) throw refuse(`: ${refused.message}`);
   return { ...analysis, ...identify(analysis.files), files: named(analysis.files), bytes };
 }

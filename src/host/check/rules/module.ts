@@ -1,14 +1,28 @@
 // The outside of a script: its meta, its entry, its imports and what stands beside them.
 import type { AnyNode } from "acorn";
-import { removedName } from "../../../model/dsl.js";
+import { attempted } from "../../../common/errors.js";
+import { fieldsOf } from "../../../common/text.js";
 import { SCHEMA_NOT_LITERAL } from "../../../model/workflow.js";
 import { checkSchema } from "../../schema/schema.js";
-import { fieldsIn, isFunction, isNamed, literal, NOT_LITERAL } from "../../script/nodes.js";
+import { refusedKey } from "../../script/meta.js";
+import {
+  fieldsIn,
+  isFunction,
+  isNamed,
+  literal,
+  type Maybe,
+  NOT_LITERAL,
+  receiverOf,
+  stringOf,
+} from "../../script/nodes.js";
 import { foreignProblem } from "../../script/parse.js";
+import { exportOf, importOf, type Placed } from "../links.js";
 import { quote, type Rule } from "../rule.js";
 import type { Tree } from "../tree.js";
 
 const START = { start: 0, end: 0 };
+const SCHEMA_HIDDEN =
+  "meta.inputSchema is read without running the script, and this one cannot be. Spell it out here: export const meta = { inputSchema: { … } }";
 const ENTRY = "export default async function run(dsl, input) { … }";
 
 export const imports: Rule = ({ tree, entryOnly, error, warning }) => {
@@ -36,17 +50,50 @@ export const entryExists: Rule = ({ tree, error }) => {
   if (!entryExport || tree.data(entryExport) !== NOT_LITERAL) {
     error("WF_RUN_EXPORT", entryExport ?? START, `The script has no entry function. Add: ${ENTRY}`);
   }
-  for (const [name, { key }] of fieldsIn(tree.metaNode)) {
-    const removed = removedName("meta", [name]);
-    if (removed) error("WF_POLICY", key, removed);
-  }
+};
+
+export const metaKeys: Rule = ({ tree, entryOnly, error }) => {
+  const at = (key: string) => fieldsIn(tree.metaNode).get(key)?.key ?? START;
+  const refused = refusedKey(tree.meta);
+  if (refused) error("WF_POLICY", at(refused.key), refused.message);
+  if (entryOnly && tree.dialect === "claude")
+    error("WF_POLICY", at("identityCoverage"), "Claude Code's dialect has no full access. Remove identityCoverage.");
 };
 
 const schemaNode = ({ metaNode }: Tree) => fieldsIn(metaNode).get("inputSchema")?.value;
 
+/** Whether the object that a node stands for has an `inputSchema`, as far as names, imports and spreads tell. */
+function hasSchema(placed: Placed | undefined, seen = new Set<AnyNode>()): boolean {
+  if (!placed?.node || seen.has(placed.node)) return false;
+  const { tree, node } = placed;
+  seen.add(node);
+  const inAny = (...parts: Maybe[]) => parts.some((part) => hasSchema({ tree, node: part }, seen));
+  switch (node.type) {
+    case "ObjectExpression":
+      return fieldsIn(node).has("inputSchema") || node.properties.some((each) => inAny(each));
+    case "SpreadElement":
+      return inAny(node.argument);
+    case "ConditionalExpression":
+      return inAny(node.consequent, node.alternate);
+    case "LogicalExpression":
+      return inAny(node.left, node.right);
+    case "CallExpression": {
+      // An imported JSON file is a call of JSON.parse().
+      const json = isNamed(receiverOf(node, "parse"), "JSON") && stringOf(node.arguments[0]);
+      if (json) return "inputSchema" in fieldsOf(attempted(() => JSON.parse(json)));
+      return ["freeze", "assign"].some((name) => isNamed(receiverOf(node, name), "Object")) && inAny(...node.arguments);
+    }
+    default:
+      return inAny(tree.definition(node)) || hasSchema(importOf(tree, node), seen);
+  }
+}
+
 export const inputSchema: Rule = ({ tree, error, warning }) => {
   const node = schemaNode(tree);
-  if (!node) return;
+  if (!node) {
+    if (hasSchema(exportOf(tree, "meta"))) error("WF_POLICY", tree.metaNode ?? START, SCHEMA_HIDDEN);
+    return;
+  }
   if (tree.meta.inputSchema === undefined) return error("WF_POLICY", node, SCHEMA_NOT_LITERAL);
   const { problem, ignored } = checkSchema(JSON.stringify(tree.meta.inputSchema));
   for (const { message, near } of ignored) (near ? error : warning)("WF_OPTION_UNKNOWN", node, message);
