@@ -8,7 +8,7 @@ import { projectWith } from "../support/fixtures.js";
 import { storedRuns } from "../support/layout.js";
 import { verifiedArtifacts } from "../support/library.js";
 
-const MARKS = { completed: "✓", replayed: "↻", failed: "✗", cancelled: "⊘", unfinished: "■" };
+const MARKS = { completed: "✓", replayed: "↻", failed: "✗", cancelled: "⊘", unfinished: "■", setback: "!" };
 
 /** A view may add a branch's key to a name. */
 const startingWith = (calls) => calls.map((call) => expect.stringMatching(`^${call}( |$)`));
@@ -19,13 +19,16 @@ describe("a stored run", () => {
     ({ cli }) => cli.close(),
   );
 
-  describe.each(STORED_RUNS)("$name", ({ name, status, calls }) => {
+  describe.each(STORED_RUNS)("$name", ({ name, status, calls, steps }) => {
     const marked = (...marks) => calls.filter(([mark]) => marks.includes(mark)).length;
 
     test("has each of its calls in status", async ({ cli }) => {
       const { code, stdout, stderr } = await cli(projectWith(name), ["status", "last"]);
       expect([code, stderr]).toEqual([0, ""]);
-      expect(stdout.match(/^[✓↻✗⊘■] .*/gm)).toEqual(startingWith(calls));
+      const rows = stdout.match(/^[✓↻✗⊘■!] .*/gm);
+      const isStep = (row) => steps.some((step) => row.startsWith(`${step} `));
+      expect(rows.filter((row) => !isStep(row))).toEqual(startingWith(calls));
+      expect(rows.filter(isStep)).toEqual(startingWith(steps));
     });
 
     test("has its status and totals in status --json", async ({ cli }) => {
@@ -40,7 +43,7 @@ describe("a stored run", () => {
       const data = readFileSync(stdout.trim(), "utf8").match(/(?<=<script type="application\/json">).*(?=<\/script>)/g);
       const rows = data.slice(1).flatMap((batch) => JSON.parse(batch));
       const named = rows.map((row) => `${MARKS[row.outcome]} ${row.name}`);
-      expect(named.sort()).toEqual(startingWith(calls.toSorted()));
+      expect(named.sort()).toEqual(startingWith([...calls, ...steps].sort()));
       const quoted = rows.filter(({ prompt, answer }) => prompt?.text && answer?.text);
       expect(quoted).toHaveLength(marked("✓", "↻"));
     });

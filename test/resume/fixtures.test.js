@@ -5,15 +5,18 @@ import { planResume, runStatus } from "pi-workflow-host";
 import { describe, expect, test } from "vitest";
 import { shared } from "../support/enclosure.js";
 import { FIXTURES, projectWith } from "../support/fixtures.js";
-import { storedRuns } from "../support/layout.js";
+import { git } from "../support/git.js";
+import { storedRuns, treesOf } from "../support/layout.js";
 import { journalOf, verifiedArtifacts } from "../support/library.js";
 import { goOn, STORED_RUNS } from "./stored-runs.js";
 
-/** The answers that a run and its saved children took from a record, less the "old: " that most begin with. */
+/** The answers that the calls of a run and its saved children took from a record, less the "old: " that most begin with. */
 function reusedBy(run) {
   return [run, ...(run.childRuns ?? []).filter(({ runDir }) => runDir)]
     .flatMap(verifiedArtifacts)
-    .filter(({ kind, provenance }) => kind === "answer" && provenance === "replay")
+    .filter(
+      ({ kind, provenance, callId }) => kind === "answer" && provenance === "replay" && callId.startsWith("call-"),
+    )
     .map(({ text }) => text.replace(/^old: /, ""))
     .sort();
 }
@@ -62,6 +65,25 @@ const PARTICULARS = {
       });
     },
   },
+  merges: {
+    "a tree on disk is used as it is, ignored files included, and a deleted one comes back in mid-merge"({ cwd, run }) {
+      const [kept, deleted] = run.started.map((request) => request.cwd);
+      expect(kept.startsWith(treesOf(cwd))).toBe(true);
+      expect(readFileSync(join(deleted, "work.txt"), "utf8")).toMatch(/^<{7}.*write b.*write a/s);
+      const { ignoredPath } = run.worktrees.find(({ label }) => label === "c");
+      expect(readFileSync(join(cwd, ignoredPath, "built.txt"), "utf8")).toBe("built\n");
+    },
+    "the stored merge lands once, and the new one follows it"({ cwd }) {
+      const subjects = git(cwd, "log", "--no-merges", "--format=%s", "work").split("\n");
+      expect(subjects.sort()).toEqual(["Change a", "Change c", "Start"]);
+    },
+  },
+  commands: {
+    "no command runs again, in the project or in a tree"({ cwd, run }) {
+      const written = [join(cwd, "ran.txt"), join(run.started[0].cwd, "work.txt")];
+      expect(written.map((path) => readFileSync(path, "utf8"))).toEqual(["ran\n", "ran\n"]);
+    },
+  },
   excused: {
     "the failure that was its provider's runs again, although failures are kept"({ run }) {
       expect(run.replay.rerunReasons).toEqual({ "its provider had given out": 1 });
@@ -76,7 +98,7 @@ test("every stored run is tested", () => {
 describe.each(STORED_RUNS)("the stored run $name, in another folder", (stored) => {
   const { name, answers, options, reused, fresh, keptFailures, result } = stored;
 
-  const plans = !answers && !options?.trust;
+  const plans = !answers && name !== "full-access";
 
   shared(async () => {
     const cwd = projectWith(name);

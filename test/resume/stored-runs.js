@@ -1,13 +1,14 @@
 // What each run in test/fixtures/runs holds, and what going on with it does. The build that stored a run did just this.
-import { answerHandoff, runWorkflow } from "pi-workflow-host";
+import { answerRun, runWorkflow } from "pi-workflow-host";
 import { fakeRunner, untilAborted } from "../support/library.js";
 import { takingTurns } from "../support/taking-turns.js";
 
 const list = (text = "") => text.split(", ").filter(Boolean);
 
 /**
- * `calls` are the newest run's, as `status` shows them; a call without a label is known by its number. `reused` are the
- * stored answers that going on gives the script, and `fresh` the labels or prompts of the children that it starts.
+ * `calls` are the newest run's, as `status` shows them; a call without a label is known by its number. `steps` are its
+ * other rows there. `reused` are the stored answers that going on gives the script, and `fresh` the labels or prompts of the
+ * children that it starts.
  */
 const ROWS = {
   failed: {
@@ -196,6 +197,46 @@ Object.assign(ROWS, {
     result: ["study, port", "study, fix"],
     options: { budget: { totalTokens: 1000 } },
   },
+  merges: {
+    status: "failed",
+    calls: "✓ write own, ✓ write a, ✓ write b, ✓ build, ✗ fail",
+    steps: "✓ diff a, ✓ merge work, ! merge work",
+    reused: "write own, write a, write b, build",
+    fresh: "fail, resolve",
+    result: [true, [true, ["work.txt"]], ["new: fail", true, "new: resolve"]],
+  },
+  commands: {
+    status: "failed",
+    options: { trust: true },
+    calls: "✓ judge, ✗ fail",
+    steps: "✓ count, ! refuse, ✓ list, ✓ read, ✓ in tree",
+    reused: "judge",
+    fresh: "fail",
+    result: [["two words\n", 3, "no"], [["a.txt"], "one\n"], "old: judge", "new: fail"],
+  },
+  questions: {
+    status: "awaiting_operator",
+    calls: "↻ plan, ↻ draft y",
+    steps: "↻ which, ↻ ship a, ⊘ ship b",
+    answers: ["later"],
+    reused: "plan, draft y",
+    fresh: "finish",
+    result: ["y", "old: draft y", ["now", "later"], "new: finish"],
+  },
+  steered: {
+    status: "cancelled",
+    calls: "✓ slow, ⊘ stop",
+    reused: "slow",
+    fresh: "stop",
+    result: ["old: slow", "new: stop, mind stop"],
+  },
+  modules: {
+    status: "failed",
+    calls: "✓ review a, ✓ review b, ✗ fail",
+    reused: '{"n":7}, {"n":7}',
+    fresh: "fail",
+    result: [{ files: ["a", "b"] }, [{ n: 7 }, { n: 7 }], "new: fail"],
+  },
   "worktrees-2": ROWS.worktrees,
   "claude-2": ROWS.claude,
   "children-2": { ...ROWS.children, calls: "✓ write a, ✓ check a, ✓ write b, ⊘ stop, ✓ after a" },
@@ -213,10 +254,11 @@ Object.assign(ROWS, {
   },
 });
 
-export const STORED_RUNS = Object.entries(ROWS).map(([name, { calls, reused, fresh, ...rest }]) => ({
+export const STORED_RUNS = Object.entries(ROWS).map(([name, { calls, steps, reused, fresh, ...rest }]) => ({
   name,
   keptFailures: 0,
   calls: list(calls),
+  steps: list(steps),
   reused: list(reused).sort(),
   fresh: list(fresh).sort(),
   ...rest,
@@ -228,14 +270,15 @@ export async function goOn(cwd, { name, answers, options }) {
   const noteStart = (request, turn) => {
     if (started.at(-1)?.callId !== request.callId) started.push({ ...request, turn });
   };
-  const answering = fakeRunner((request, signal) => {
+  const answering = fakeRunner(async (request, signal, host) => {
     const { label = request.prompt } = request;
     started.push({ ...request, label });
     // It lost its race to a timer, and never ends.
-    return name === "races" && label === "hang" ? untilAborted(request, signal) : `new: ${label}`;
+    if (name === "races" && label === "hang") return untilAborted(request, signal);
+    return [`new: ${label}`, ...(await host.steering(0, true))].join(", ");
   });
-  const runner = name === "unfinished-child" ? takingTurns(3, noteStart) : answering;
-  const request = answers ? answerHandoff(cwd, "last", answers) : { resumeFromRunId: "last" };
+  const runner = name === "unfinished-child" ? takingTurns(3, noteStart) : { ...answering, steers: true };
+  const request = answers ? (await answerRun(cwd, "last", answers)).request : { resumeFromRunId: "last" };
   const run = await runWorkflow({ ...request, ...options, cwd, runner });
   return { ...run, started, fresh: started.map(({ label }) => label).sort() };
 }

@@ -43,3 +43,6 @@ export function commitAlike(cwd, paths) {
     execFileSync("git", args, { cwd, env });
   return git(cwd, "rev-parse", "HEAD");
 }
+
+/** What the host has noted of a worktree's folder. */
+export const noteOf = (dir) => join(git(dir, "rev-parse", "--absolute-git-dir"), "pi-workflows.json");

@@ -1,4 +1,5 @@
 // Where evidence is stored. No other file spells these paths, but for test/host/layout.test.js, which pins them.
+import { createHash } from "node:crypto";
 import { readdirSync } from "node:fs";
 import { basename, join, relative } from "node:path";
 
@@ -17,6 +18,12 @@ export const keptIn = (gitDir) => join(gitDir, "pi-workflow-host");
 
 /** From the home folder. */
 export const WORKTREES = `${STATE}/worktrees`;
+
+/** The folder of one project's worktrees. Its name must be letters, digits and dashes. */
+export function treesOf(cwd, home = process.env.HOME) {
+  const digest = createHash("sha256").update(cwd).digest("hex");
+  return join(home, WORKTREES, `${basename(cwd).toLowerCase()}-${digest.slice(0, 10)}`);
+}
 
 /** In a workspace. */
 export const BACKLINKS = ".workflow-runs.md";
