@@ -1,5 +1,5 @@
 // The CLI's verbs on a run that is live in another process: this one.
-import { appendFileSync, rmSync } from "node:fs";
+import { appendFileSync, rmSync, writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { cli, cliLoop } from "../support/cli.js";
 import { cleanUp } from "../support/enclosure.js";
@@ -168,7 +168,10 @@ test("cost counts each paid attempt once, a crashed run's too, and says what has
       `${JSON.stringify({ ...line, callId: "call-0001", ts: "2020-01-01T00:00:00Z" })}\n`,
     );
 
+  for (const part of ["resumes", "savedChildren"]) writeFileSync(pathIn(first, part, ".DS_Store"), "");
+
   const loop = cliLoop();
+  expect(JSON.parse((await loop(cwd, ["cost", "--json"])).stdout).unreadable).toEqual([]);
   const rows = async (...args) =>
     JSON.parse((await loop(cwd, ["cost", "--json", ...args])).stdout).rows.map(Object.values);
   expect(await rows()).toEqual([["test.workflow.mjs", 3, 5, 500, 11, 100]]);

@@ -107,8 +107,10 @@ export function workspaceState(projectRoot: string, workspace: string): string {
 }
 
 export function membersOf({ projectRoot, familyDir, familyId }: RunFolder, which: Members): RunFolder[] {
-  const ids = ifPresent(() => readdirSync(join(familyDir, MEMBERS[which]))) ?? [];
-  return ids.map((id) => new RunFolder(projectRoot, `${familyId}/${MEMBERS[which]}/${id}`));
+  const entries = ifPresent(() => readdirSync(join(familyDir, MEMBERS[which]), { withFileTypes: true })) ?? [];
+  // A file manager leaves files of its own, such as `.DS_Store`.
+  const runs = entries.filter((entry) => !entry.isFile());
+  return runs.map(({ name }) => new RunFolder(projectRoot, `${familyId}/${MEMBERS[which]}/${name}`));
 }
 
 /** A family's first launch, and then its resumes. */

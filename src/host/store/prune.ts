@@ -3,7 +3,7 @@ import { existsSync, readdirSync, renameSync, rmdirSync, rmSync, statSync } from
 import { basename, dirname, join } from "node:path";
 import { assertReal, readJson } from "../../common/disk.js";
 import { attempted, messageOf } from "../../common/errors.js";
-import { displayPath, ifPresent, STATE_DIR } from "../../common/files.js";
+import { displayPath, ifPresent } from "../../common/files.js";
 import { fieldsOf, nonBlank } from "../../common/text.js";
 import type { RunSummary } from "../../model/result.js";
 import { dropSnapshots, hasChanges, removeTree, type StoredTree } from "../trees/stored.js";
@@ -15,7 +15,7 @@ import { everyRunOf, IDS, newestFirst, pathOf, type RunFolder, runsDir, workspac
 import { liveOwner } from "./owner.js";
 import { successorOf } from "./replies.js";
 import { recentRuns, summaryOf } from "./runs.js";
-import { BACKLINKS } from "./workspace.js";
+import { BACKLINKS, WORKSPACES } from "./workspace.js";
 
 interface Family {
   folder: RunFolder;
@@ -65,7 +65,7 @@ async function inspect(folder: RunFolder, before: number): Promise<Family> {
   const family: Family = { folder, old: true, trees: [], ...launchOf(folder) };
   try {
     assertReal(folder.familyDir);
-    // A file that a file manager left among the launches is not one of them.
+    // A folder that a person made among the launches is not one of them.
     const members = everyRunOf(folder).filter((member) => existsSync(pathOf(member, "runtime")));
     family.old = members.every(
       (member) => Math.max(changedAt(member.path("journal")), changedAt(member.path("result"))) < before,
@@ -172,7 +172,7 @@ function removeLeftovers(projectRoot: string): void {
 /** Only a workspace that was made for this family, and that holds nothing but our own list of runs. */
 function removeEmptyWorkspace({ projectRoot, familyId }: RunFolder, workspace: string): void {
   const dir = join(projectRoot, workspace);
-  if (dirname(dir) !== join(projectRoot, STATE_DIR, "workspaces") || !basename(dir).startsWith(`${familyId}-`)) return;
+  if (dirname(dir) !== join(projectRoot, WORKSPACES) || !basename(dir).startsWith(`${familyId}-`)) return;
   const state = ifPresent(() => assertReal(workspaceState(projectRoot, workspace)));
   if (state) rmSync(state, { recursive: true });
   if (!ifPresent(() => readdirSync(assertReal(dir)))?.every((name) => name === BACKLINKS)) return;
