@@ -51,7 +51,7 @@ export function appliedBudget(budget: Budget): Record<BudgetAxis, number | "unbo
   return Object.fromEntries(applied);
 }
 
-export const requestSchema = z
+const requestSchema = z
   .strictObject({
     /** A saved name or a script's path. */
     target: filledText,

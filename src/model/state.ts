@@ -207,12 +207,8 @@ export class RunState {
       Object.assign(step, { status: "running", startedAt: this.lastAt, worker: line.worker });
       return void this.otherSteps.add(step);
     }
-    const {
-      status = "failed",
-      setback,
-      message = setback,
-      durationMs = this.lastAt - (step.startedAt ?? this.lastAt),
-    } = line;
+    const { status = "failed", setback, message = setback } = line;
+    const durationMs = line.durationMs ?? this.lastAt - (step.startedAt ?? this.lastAt);
     const answered = status === "completed";
     this.otherSteps.delete(step);
     Object.assign(step, { status: answered && setback ? "setback" : status, durationMs, retried: line.retried });

@@ -16,7 +16,7 @@ import { type Asked, Questions } from "./questions.js";
 import type { ScriptContext } from "./script.js";
 
 /** What a run does about the things that only its context sees. */
-interface RunListener {
+interface Listener {
   onControl(entry: Entry<"control">): void;
   onBudgetStop(stop: BudgetStop): void;
   /** The operator has declined to go on at a hold. */
@@ -50,7 +50,7 @@ export class RunContext {
     readonly manifest: Manifest,
     /** Absent in a plan. */
     readonly lease: Claim | undefined,
-    listener: RunListener,
+    listener: Listener,
   ) {
     const { launch, evidence } = root;
     this.launch = launch;

@@ -9,7 +9,7 @@ import { NOT_USED } from "../../model/questions.js";
 import { type FinishedRun, NO_REPEATS, type ResumePlan, type Start } from "../../model/result.js";
 import type { RunState, SoFar } from "../../model/state.js";
 import type { Target } from "../../model/workflow.js";
-import type { RemoteRunner } from "../../protocol/runner.js";
+import type { RemoteRunner } from "../../protocol/remote-runner.js";
 import { continuedBy, endScript } from "../context/ending.js";
 import { lineageOf } from "../context/launch.js";
 import { ScriptContext } from "../context/script.js";

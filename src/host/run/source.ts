@@ -2,11 +2,10 @@
 import { Refusal } from "../../common/errors.js";
 import { sortedJson } from "../../common/json.js";
 import { listed } from "../../common/text.js";
-import type { Question } from "../../model/handoff.js";
 import type { LaunchRequest } from "../../model/launch.js";
 import type { Target } from "../../model/workflow.js";
-import type { Response } from "../../protocol/control.js";
 import type { ThreadSetup } from "../../protocol/worker.js";
+import type { Ask } from "../context/consent.js";
 import type { Launch, Resumed, ScriptToRun } from "../context/launch.js";
 import { authoredBy, type Script } from "../script/script.js";
 import {
@@ -37,7 +36,7 @@ interface Resuming {
   notices: string[];
   /** The inodes of the files that the front end's output goes to. */
   outputInodes: number[];
-  ask(questions: Question[], from: string): Promise<Response[]> | undefined;
+  ask: Ask;
 }
 
 /** Tests a key: every good answer, every step that goes on, and the failures that are kept, less what is redone. */

@@ -1,3 +1,4 @@
+// After a crash the manifest is behind. File times tell the run's own last work from what was done since.
 import { dirname, join, resolve } from "node:path";
 import { yieldIfDue } from "../../common/async.js";
 import { ancestors, namesInFolder, STATE_DIR, statOf } from "../../common/files.js";

@@ -1,14 +1,13 @@
 // Drift: the differences between the checkout and how a run left it that a reused step could have seen.
-import { attempted, messageOf } from "../../common/errors.js";
+import { messageOf } from "../../common/errors.js";
 import { oneLine } from "../../common/text.js";
 import { ANY_EFFECT } from "../../model/effects.js";
 import { Checkout, type OwnFiles } from "./checkout.js";
 import { Crash } from "./crash-drift.js";
 import { type Difference, differencesFrom } from "./differences.js";
-import type { Source } from "./earlier.js";
+import { journalLinesWith, type Source } from "./earlier.js";
 import { findFolder } from "./ids.js";
-import { pathOf, type RunFolder } from "./layout.js";
-import { Tail } from "./log.js";
+import type { RunFolder } from "./layout.js";
 import type { StoredManifest } from "./manifest.js";
 import { type PastStep, Reach } from "./reach.js";
 
@@ -41,23 +40,9 @@ function labelsOf(differences: Difference[], { repositories }: StoredManifest): 
 
 /** The attempts that began in a worktree. The record tells that only with an answer. */
 async function attemptsInWorktrees(folder: RunFolder): Promise<Set<string>> {
-  const origins = new Set<string>();
-  try {
-    for await (const lines of new Tail(pathOf(folder, "journal")).read())
-      for (const text of lines.filter((line) => line.includes('"worktreePath"'))) {
-        const {
-          runId,
-          childRunId = runId,
-          stepId,
-          callId = stepId,
-          worktreePath,
-        } = attempted(() => JSON.parse(text)) ?? {};
-        if (worktreePath) origins.add(`${childRunId}/${callId}`);
-      }
-  } catch {
-    // Without a journal, every attempt counts as one in the main checkout.
-  }
-  return origins;
+  const lines = await journalLinesWith(folder, '"worktreePath"');
+  const inTrees = lines.filter(({ worktreePath }) => worktreePath);
+  return new Set(inTrees.map((line) => `${line.childRunId ?? line.runId}/${line.callId ?? line.stepId}`));
 }
 
 /** `reuses` picks, by their keys, the steps whose answers or unfinished work the resume may take. */

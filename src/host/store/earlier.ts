@@ -6,6 +6,7 @@ import { attempted, Problem, Refusal } from "../../common/errors.js";
 import { isTracked } from "../../common/git.js";
 import { fieldsOf } from "../../common/text.js";
 import { HANDOFF_VERSION, handoffSchema } from "../../model/handoff.js";
+import type { JournalLine } from "../../model/journal.js";
 import { type GivenBudget, givenBudgetSchema } from "../../model/launch.js";
 import type { Handoff } from "../../model/result.js";
 import { findFolder } from "./ids.js";
@@ -26,18 +27,22 @@ const FOREIGN = new Problem(
   "Use locus-pi, or start a fresh run",
 );
 
+/** The readable lines that hold `hint`. A resume needs no journal, so there are none if that is gone. */
+export async function journalLinesWith(folder: RunFolder, hint: string): Promise<JournalLine[]> {
+  const found: JournalLine[] = [];
+  try {
+    for await (const lines of new Tail(pathOf(folder, "journal")).read())
+      found.push(...lines.flatMap((text) => (text.includes(hint) && attempted(() => JSON.parse(text))) || []));
+  } catch {}
+  return found;
+}
+
 /** What `set` changed while a run was at work. The launch binding cannot say, since the record's checksums fix it. */
 async function budgetChanges(folder: RunFolder): Promise<GivenBudget> {
   const changes: GivenBudget = {};
-  try {
-    for await (const lines of new Tail(pathOf(folder, "journal")).read())
-      for (const line of lines.filter((each) => each.includes('"name":"set"'))) {
-        const { kind, applied, command } = attempted(() => JSON.parse(line)) ?? {};
-        if (kind === "command" && applied) Object.assign(changes, givenBudgetSchema.safeParse(command?.budget).data);
-      }
-  } catch {
-    // A resume needs no journal, and without one has the budgets of the launch.
-  }
+  for (const { kind, applied, command } of await journalLinesWith(folder, '"name":"set"'))
+    if (kind === "command" && applied)
+      Object.assign(changes, givenBudgetSchema.safeParse(fieldsOf(command).budget).data);
   return changes;
 }
 

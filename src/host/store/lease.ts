@@ -19,13 +19,8 @@ import { endLeftovers } from "./processes.js";
 const fileOf = (dir: string, token: number) => join(dir, `claim-${token}.json`);
 
 function tokensIn(dir: string): number[] {
-  return (ifPresent(() => readdirSync(dir)) ?? []).flatMap(
-    (name) =>
-      name
-        .match(/^claim-(\d+)\.json$/)
-        ?.slice(1)
-        .map(Number) ?? [],
-  );
+  const names = ifPresent(() => readdirSync(dir)) ?? [];
+  return names.flatMap((name) => name.match(/^claim-(\d+)\.json$/)?.[1] ?? []).map(Number);
 }
 
 const highest = (dir: string) => Math.max(0, ...tokensIn(dir));

@@ -1,3 +1,4 @@
+// A mark for each run at work, so that Pi can tell at its start whether there is any without loading the store.
 import { join } from "node:path";
 import { createOnce, removeFile } from "../../common/disk.js";
 import { attempted } from "../../common/errors.js";

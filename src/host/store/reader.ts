@@ -111,7 +111,6 @@ export async function familyUsage(member: RunFolder): Promise<Usage> {
   return total;
 }
 
-/** A result, with the absolute paths that front ends show. */
 export function finishedRun(folder: RunFolder, result: RunResult, outputs: Partial<Outputs>): FinishedRun {
   return {
     ...result,

@@ -3,6 +3,7 @@ import { WorkerLost } from "../../../common/errors.js";
 import { REMOTE_VARIABLE } from "../../../common/processes.js";
 import { count, duration, oneLine } from "../../../common/text.js";
 import { type Handlers, type Order, plainFaultSchema, type TO_HOST } from "../../../protocol/remote.js";
+import type { RemoteRunner, RunListener } from "../../../protocol/remote-runner.js";
 import type {
   ChildHost,
   ChildRequest,
@@ -11,8 +12,6 @@ import type {
   CommandRequest,
   Exec,
   Lent,
-  RemoteRunner,
-  RunListener,
   Screen,
 } from "../../../protocol/runner.js";
 import { BEAT_MS, Exchange, everyoneOn } from "../exchange.js";
