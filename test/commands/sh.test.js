@@ -127,7 +127,8 @@ test("a stop ends a command, and the run's end what one left behind", async () =
 });
 
 test("commands have a gate of their own, and take no agent's place or budget", async () => {
-  const body = `return parallel([() => agent("a"), ...[1, 2, 3, 4, 5, 6].map(() => () => sh´true´)]);`;
+  const body = `return parallel([() => agent("a"), ...[1, 2, 3, 4, 5, 6].map((n) => () =>
+    sh´touch began§{n}; until [ $(ls began* | wc -l) -ge 3 ]; do sleep 0.02; done´)]);`;
   const answer = () => until(() => ended === 6).then(() => "done");
   let [running, peak, ended] = [0, 0, 0];
   const onLine = ({ kind }) => {

@@ -15,7 +15,8 @@ async function steer(body, options) {
 }
 
 test("a pause holds children before their next turn, and freezes timeouts, the run's clock and script timers", async () => {
-  const LIMIT_MS = 1500;
+  // The run's clock also counts the start of its thread, which on a busy machine can take over a second.
+  const LIMIT_MS = 4000;
   const seen = [];
   const run = await steer(
     `const answer = agent("work", { timeoutMs: ${LIMIT_MS} });

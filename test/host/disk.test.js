@@ -81,13 +81,20 @@ describe.each([
       onLine: (line) => ({ runId } = line),
       async answer({ prompt }) {
         if (prompt !== "600") return setTimeout(2, "ok");
-        const [path, moved] = [pathIn({ cwd, runId }, "answers"), join(scratch(), "moved")];
-        renameSync(path, moved);
-        spoil(path, moved);
-        return "ok";
+        // The other thread can come between the two changes, and make the folder again.
+        for (;;) {
+          const [path, moved] = [pathIn({ cwd, runId }, "answers"), join(scratch(), "moved")];
+          renameSync(path, moved);
+          try {
+            spoil(path, moved);
+            return "ok";
+          } catch (error) {
+            if (!["EEXIST", "EISDIR"].includes(error.code)) throw error;
+          }
+        }
       },
     });
-    // The other thread can come between the two changes, and find nothing there.
+    // It can also find nothing there.
     expect(run.error).toMatch(new RegExp(`${cause.source}|ENOENT.*answers`));
     expect(run.runner.prompts.length).toBeLessThan(650);
   });

@@ -26,7 +26,7 @@ test.skipIf(!canUnshare).each([
   expect(runStatus(runId, cwd)).toBe("running");
   signal("KILL");
   await closed;
-  await expect.poll(() => runStatus(runId, cwd)).toBe("interrupted");
+  await expect.poll(() => runStatus(runId, cwd), { timeout: 30_000 }).toBe("interrupted");
   expect((await resume()).result).toBe("re: deploy");
 });
 

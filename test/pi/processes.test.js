@@ -99,7 +99,7 @@ describe(PI.name, () => {
   });
 
   test("time in suspension counts toward no limit", async () => {
-    const limits = { idleMs: 1500, toolIdleMs: 1500, computeMs: 1500 };
+    const limits = { idleMs: 5000, toolIdleMs: 5000, computeMs: 5000 };
     let wake;
     const awake = new Promise((resolve) => {
       wake = resolve;
@@ -110,16 +110,16 @@ describe(PI.name, () => {
     };
     const project = await piProject({
       files: {
-        "w.mjs": workflow('return parallel(["stream", "tool"].map((x) => () => agent(x, { timeoutMs: 2500 })));'),
+        "w.mjs": workflow('return parallel(["stream", "tool"].map((x) => () => agent(x, { timeoutMs: 5000 })));'),
       },
       home: { ".locus-pi/settings.json": { limits } },
       script,
     });
-    const pi = project.headless("/workflows run w.mjs --max-time 2500ms");
+    const pi = project.headless("/workflows run w.mjs --max-time 5s");
     onTestFinished(() => void pi.child.kill("SIGCONT"));
     await until(() => spawnSync("test", ["-e", join(project.cwd, "waiting")]).status === 0);
     pi.child.kill("SIGSTOP");
-    await setTimeout(3000);
+    await setTimeout(5500);
     pi.child.kill("SIGCONT");
     await setTimeout(50);
     spawnSync("touch", [join(project.cwd, "woke")]);

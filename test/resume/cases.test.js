@@ -1,7 +1,8 @@
 // The worked cases of the reuse rule, each with the calls that a resume pays for.
 import { expect, test } from "vitest";
-import { runBody, runSource, untilAborted } from "../support/library.js";
+import { fakeRunner, runBody, runSource, untilAborted } from "../support/library.js";
 import { resume as resumeById } from "../support/resume.js";
+import { until } from "../support/until.js";
 import { failing, inOrder, resume } from "./reuse-support.js";
 
 const chain = (...prompts) => prompts.map((prompt) => `await agent("${prompt}");`).join(" ");
@@ -185,7 +186,8 @@ test("a group keeps to its limit although the walk of the record opened more bra
     }), { concurrency: 2 });
     return peak;`;
   const first = await runBody(body, { answer: failing(...numbers(6).map((n) => `first ${n}`)) });
-  const second = await resume(first, body, { budget: { concurrency: 8 } });
+  const runner = fakeRunner(() => until(() => runner.peak >= 2 && "ok"));
+  const second = await resume(first, body, { runner, budget: { concurrency: 8 } });
   expect([second.result, second.runner.peak, second.replay.freshCalls]).toEqual([2, 2, 12]);
 });
 

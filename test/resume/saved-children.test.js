@@ -1,5 +1,6 @@
 import { realpathSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { planResume, runWorkflow } from "pi-workflow-host";
 import { describe, expect, test } from "vitest";
 import { repository } from "../support/git.js";
@@ -15,6 +16,7 @@ import {
   workflow,
 } from "../support/library.js";
 import { scratch, writeFiles } from "../support/scratch.js";
+import { until } from "../support/until.js";
 
 /** A project with each body saved as `<name>.workflow.mjs`. */
 const project = (bodies) =>
@@ -196,8 +198,8 @@ describe("saved children share the root's", () => {
   const all = parent(["a", "b", "c"], `return parallel(keys.map((key) => () => invoke("fan", key, { input: key })));`);
 
   test("gate", async () => {
-    const answer = () => new Promise((resolve) => setTimeout(resolve, 5, "done"));
-    const run = await runBody(all, { cwd: project(fan), answer, budget: { concurrency: 2 } });
+    const runner = fakeRunner(() => until(() => runner.peak >= 2).then(() => sleep(5, "done")));
+    const run = await runBody(all, { cwd: project(fan), runner, budget: { concurrency: 2 } });
     expect([run.error, run.runner.prompts.length, run.runner.peak]).toEqual([undefined, 9, 2]);
   });
 

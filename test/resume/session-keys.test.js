@@ -1,6 +1,7 @@
 // Which calls may share a session, and which of them a resume reuses.
 import { expect, test } from "vitest";
 import { runBody } from "../support/library.js";
+import { until } from "../support/until.js";
 import { reporting, resume } from "./reuse-support.js";
 
 const study = `await agent("study", { session: "study" });`;
@@ -26,7 +27,11 @@ test("a refused call leaves its session to the call that is running in it", asyn
   const body = `const first = agent("a", { session: "s" });
     const refused = () => agent("b", { session: "s" }).catch(() => "refused");
     return [await refused(), await refused(), await first, await refused()];`;
-  const run = await runBody(body, { runner: reporting({ slow: ["a"] }) });
+  let refusals = 0;
+  const run = await runBody(body, {
+    onLine: ({ refused }) => refused && refusals++,
+    answer: ({ prompt }) => until(() => refusals === 2 && `re: ${prompt}`),
+  });
   expect(run.result).toEqual(["refused", "refused", "re: a", "re: b"]);
 });
 

@@ -9,7 +9,9 @@ import { scratch } from "./scratch.js";
 
 const HOST = `import { runWorkflow } from ${JSON.stringify(join(PACKAGE_ROOT, "dist/library.js"))};
   let runId;
-  const runner = { run: ({ prompt }) => (prompt === "quick" ? { text: "ok" } : new Promise(() => console.log(runId))) };
+  // The journal and the index are written at the end of this turn of the event loop.
+  const hang = () => new Promise(() => setImmediate(console.log, runId));
+  const runner = { run: ({ prompt }) => (prompt === "quick" ? { text: "ok" } : hang()) };
   const onLine = ({ message }) => message === "computing" && console.log(runId);
   const run = await runWorkflow({ target: "w.mjs", runner, onLine, onStart: (run) => { runId = run.runId; } });
   console.log(run.summary);`;

@@ -5,7 +5,7 @@ import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { writeFileSync, writeSync } from "node:fs";
 import { createInterface } from "node:readline";
-import { setTimeout } from "node:timers/promises";
+import { setImmediate, setTimeout } from "node:timers/promises";
 import { runWorkflow } from "pi-workflow-host";
 
 const tell = (event) => writeSync(1, `${JSON.stringify(event)}\n`);
@@ -16,6 +16,8 @@ const [line] = await once(input, "line");
 
 const runner = {
   async run({ prompt }) {
+    // A test that hears of `hold` may kill at once, and expects the logs to have all that came before.
+    if (prompt === "hold") await setImmediate();
     tell({ paid: prompt });
     if (prompt.startsWith("$ ")) return { text: `ran ${execSync(prompt.slice(2), { stdio: "pipe" })}` };
     // `hold` works until the standard input closes.

@@ -36,7 +36,11 @@ export function fakeRunner(answer = ({ prompt }) => `re: ${prompt}`) {
 
 /** A child that works until it is aborted. */
 export function untilAborted(_request, signal) {
-  return new Promise((resolve) => signal.addEventListener("abort", () => resolve({ error: "aborted" })));
+  return new Promise((resolve) => {
+    const end = () => resolve({ error: "aborted" });
+    if (signal.aborted) end();
+    else signal.addEventListener("abort", end);
+  });
 }
 
 /** Saves `source` in a project (a new one unless `cwd` is given) and runs it. */
