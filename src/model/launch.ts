@@ -51,7 +51,7 @@ export function appliedBudget(budget: Budget): Record<BudgetAxis, number | "unbo
   return Object.fromEntries(applied);
 }
 
-const requestSchema = z
+export const requestSchema = z
   .strictObject({
     /** A saved name or a script's path. */
     target: filledText,
