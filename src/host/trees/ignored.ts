@@ -7,13 +7,12 @@ import { cp, link, mkdir, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { promisify } from "node:util";
-import { yieldIfDue } from "../../common/async.js";
-import { attempted } from "../../common/errors.js";
 import { jsonInFile, sha256, statOf } from "../../common/files.js";
 import { erase } from "./erase.js";
 import { gitDirIn } from "./place.js";
 import { fields } from "./plumbing.js";
 import { type Taken, within } from "./take.js";
+import { walk } from "./walk.js";
 
 /** What one copy may hold. The smallest paths go in first. */
 const MOST = { bytes: 100 * 2 ** 20, files: 20_000 };
@@ -58,15 +57,11 @@ export async function markReady(dir: string): Promise<void> {
 /** `paths` are all that have changed in a provided part, or else the top of a part. */
 async function scan(dir: string, path: string, provided: boolean, paths: string[]): Promise<Scan> {
   const found: Scan = { path, provided, digest: "", bytes: 0, stamps: [], held: { files: [], folders: [] } };
-  for (const each of paths) {
-    await yieldIfDue();
-    const stat = statOf(join(dir, each));
-    if (stat?.isDirectory()) {
-      const names = attempted(() => readdirSync(join(dir, each)).sort());
+  for await (const { path: each, stat, names } of walk(dir, paths, !provided)) {
+    if (stat.isDirectory()) {
       if (!names) found.bytes = Number.POSITIVE_INFINITY;
       found.held.folders.push([each, names ?? []]);
-      if (!provided) for (const name of names ?? []) paths.push(`${each}/${name}`);
-    } else if (stat?.isFile() || stat?.isSymbolicLink()) {
+    } else {
       found.bytes += stat.size;
       found.held.files.push(each);
       found.stamps.push([each, `${stat.ino} ${stat.size} ${stat.mtimeMs} ${stat.ctimeMs}`]);

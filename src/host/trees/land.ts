@@ -7,9 +7,10 @@ import { namesInFolder, sha256 } from "../../common/files.js";
 import { git } from "../../common/git.js";
 import { commonDirOf, descendsFrom } from "../../common/git-status.js";
 import { onRegister } from "./folders.js";
-import { commitWork, join, supersede } from "./merge.js";
+import { Committer, commitWork, isSet, join, supersede } from "./merge.js";
 import { gitDirIn, REFS } from "./place.js";
-import { commitAlike, lookUp, plumb, setRef, treeOf } from "./plumbing.js";
+import { commitAlike, lookUpAll, plumb, setRef } from "./plumbing.js";
+import { treeOf } from "./snapshot.js";
 
 /** How often another process may move the branch first. */
 const MAX_TRIES = 20;
@@ -44,11 +45,14 @@ interface Receipt {
 
 const receiptRef = ({ refName, into }: Landing) => `${REFS.steps}/${refName}/into-${sha256(into).slice(0, 12)}`;
 
-async function assertFree(root: string, into: string): Promise<void> {
+/** Refuses a name that no branch can have. Gives whether the disk ignores case, so that "Main" is the file of "main". */
+async function checkName(root: string, into: string): Promise<boolean> {
   const valid = await git(root, "check-ref-format", "--branch", into).catch(() => undefined);
   if (valid !== into || into.startsWith("refs/")) throw new Error(`"${into}" is not a valid name for a branch`);
-  // Where the disk ignores case, "Main" is the file of "main".
-  const folds = (await git(root, "config", "--type=bool", "--default=false", "core.ignoreCase")) === "true";
+  return isSet(root, "core.ignoreCase");
+}
+
+async function assertFree(root: string, into: string, folds: boolean): Promise<void> {
   const fold = (text = "") => (folds ? text.toLowerCase() : text);
   const ref = fold(`refs/heads/${into}`);
   const entries = (await onRegister(root, "list", "--porcelain", "-z")).split("\0\0").map((each) => each.split("\0"));
@@ -68,6 +72,8 @@ export class Branches {
   readonly rehearsed = new Map<string, string>();
   private readonly turns = new Map<string, Gate>();
   private readonly checks = new Map<string, Promise<void>>();
+  /** What `checkName` gave for each name that has passed. */
+  private readonly folds = new Map<string, boolean>();
 
   constructor(
     private readonly root: string,
@@ -76,15 +82,20 @@ export class Branches {
 
   /** Throws what a merge into the branch would. One look serves the whole run, unless it fails. */
   check(into: string): Promise<void> {
-    const check = this.checks.get(into)?.catch(() => assertFree(this.root, into)) ?? assertFree(this.root, into);
+    const check = this.checks.get(into)?.catch(() => this.assertFree(into)) ?? this.assertFree(into);
     this.checks.set(into, check);
     return check;
   }
 
+  private async assertFree(into: string): Promise<void> {
+    const folds = this.folds.get(into) ?? (await checkName(this.root, into));
+    this.folds.set(into, folds);
+    await assertFree(this.root, into, folds);
+  }
+
   /** Lands `snapshot` only if that replaces a merge that no longer stands. Gives the conflicts. */
   async withdraw(landing: Landing): Promise<string[]> {
-    const noted = await lookUp(this.root, receiptRef(landing));
-    const tip = noted && (await this.tipOf(landing.into));
+    const { tip, noted } = await this.refsOf(landing);
     const [, last] = tip ? await this.receiptIn(tip, noted) : [];
     if (!last || landing.standing.has(last.work) || last.snapshot === landing.snapshot) return [];
     return (await this.land(landing)).conflicts;
@@ -96,21 +107,23 @@ export class Branches {
     this.turns.set(into, turn);
     return turn.within(async () => {
       for (let tries = 1; ; tries++) {
-        await assertFree(this.root, into);
-        const tip = await this.tipOf(into);
-        const landed = await this.prepare(landing, tip ?? landing.base);
+        await this.assertFree(into);
+        const { tip, noted } = await this.refsOf(landing);
+        const landed = await this.prepare(landing, tip ?? landing.base, noted);
         try {
           if (landed.moved && landed.moved !== tip) await this.move(into, landed.moved, tip);
           return landed;
         } catch (error) {
-          if (tries === MAX_TRIES || (await this.tipOf(into)) === tip) throw error;
+          if (tries === MAX_TRIES || (await this.refsOf(landing)).tip === tip) throw error;
         }
       }
     });
   }
 
-  private async tipOf(into: string): Promise<string | undefined> {
-    return this.rehearsed.get(into) ?? lookUp(this.root, `refs/heads/${into}`);
+  /** Where the branch is, and the tree's last receipt for it. */
+  private async refsOf(landing: Landing): Promise<{ tip?: string; noted?: string }> {
+    const [noted, tip] = await lookUpAll(this.root, [receiptRef(landing), `refs/heads/${landing.into}`]);
+    return { tip: this.rehearsed.get(landing.into) ?? tip, noted };
   }
 
   private async move(into: string, commit: string, tip = ""): Promise<void> {
@@ -137,27 +150,30 @@ export class Branches {
   }
 
   /** `moved` is where the branch is to be. */
-  private async prepare(landing: Landing, tip: string): Promise<Landed & { moved?: string }> {
+  private async prepare(
+    landing: Landing,
+    tip: string,
+    noted: string | undefined,
+  ): Promise<Landed & { moved?: string }> {
     const { root } = this;
-    const { snapshot, message, standing } = landing;
-    const ref = receiptRef(landing);
-    const [previous, last] = await this.receiptIn(tip, await lookUp(root, ref));
+    const { snapshot, standing } = landing;
+    const by = new Committer(landing.message);
+    const [previous, last] = await this.receiptIn(tip, noted);
     if (last?.snapshot === snapshot) return { snapshot: last.work, commit: last.commit, moved: tip, conflicts: [] };
-    let work = await commitWork(root, snapshot, message);
+    let work = await commitWork(root, snapshot, by);
     // New work replaces what a resume has undone, but not what that had taken from the branch.
     for (let old = last; old && !standing.has(old.work); [, old] = await this.receiptIn(tip, old.previous)) {
       if (await descendsFrom(root, old.work, work)) continue;
-      const { id, conflicts } = await join(root, work, old.shared, message);
+      const { id, conflicts } = await join(root, work, old.shared, by);
       if (conflicts.length > 0) return { snapshot: id, conflicts };
-      work = await supersede(root, id, old.work, message);
+      work = await supersede(root, id, old.work, by);
     }
-    const { id: commit, conflicts } = await join(root, work, tip, message);
+    const { id: commit, conflicts, common } = await join(root, work, tip, by);
     if (conflicts.length > 0) return { snapshot: commit, conflicts };
-    const common = await plumb(root, ["merge-base", work, tip]);
     const shared = common === last?.work ? last.shared : common;
     const receipt: Receipt = { snapshot, work, commit, shared, previous };
     const note = await commitAlike(root, await treeOf(root, commit), [commit, previous], JSON.stringify(receipt));
-    await setRef(root, ref, note);
+    await setRef(root, receiptRef(landing), note);
     return { snapshot: work, commit, moved: commit, conflicts };
   }
 }

@@ -1,16 +1,16 @@
 // The ignored files that a tree's steps have made, on their way between two machines. They may be secrets, so they do not
 // go through git, whose objects would stay in the user's repository.
-import { createReadStream, readdirSync, readlinkSync, realpathSync } from "node:fs";
+import { createReadStream, readlinkSync, realpathSync } from "node:fs";
 import { chmod, mkdir, readFile, rm, rmdir, symlink, utimes, writeFile } from "node:fs/promises";
 import { dirname, isAbsolute, join, relative } from "node:path";
 import { buffer } from "node:stream/consumers";
-import { yieldIfDue } from "../../common/async.js";
 import { attempted } from "../../common/errors.js";
 import { ancestors, isInside, sha256, statOf } from "../../common/files.js";
 import { listed, mentionsOf } from "../../common/text.js";
 import type { MadeFile, Piece } from "../../protocol/remote.js";
 import { erase, forcibly } from "./erase.js";
 import { PART_BYTES } from "./transfer.js";
+import { walk } from "./walk.js";
 
 /** What may travel with one tree. The smallest paths go first. */
 const MOST = { bytes: 32 * 2 ** 20, files: 5000 };
@@ -70,7 +70,7 @@ export class MadeFiles {
   /** Lists all that is in the `ignored` paths, a folder before what is in it. Those that do not fit are `left`. */
   async list(ignored: string[]): Promise<{ files: MadeFile[]; left: string[] }> {
     const parts = [];
-    for (const path of ignored) parts.push(await this.walk(path.replace(/\/$/, "")));
+    for (const path of ignored) parts.push(await this.partAt(path.replace(/\/$/, "")));
     const [files, left, earlier] = [[] as MadeFile[], [] as string[], this.digests];
     this.digests = new Map();
     let total = 0;
@@ -113,28 +113,22 @@ export class MadeFiles {
     return Buffer.from(this.dir).toString("latin1");
   }
 
-  private async walk(top: string) {
+  private async partAt(top: string) {
     const found: (MadeFile & { stamp: string })[] = [];
-    const paths = [top];
     let bytes = 0;
-    for (const path of paths) {
+    for await (const { path, stat, names } of walk(this.dir, [top])) {
       if (bytes > MOST.bytes || found.length > MOST.files) break;
-      await yieldIfDue();
       const at = join(this.dir, path);
-      const stat = statOf(at);
-      if (!stat) continue;
       const entry = { path, mode: stat.mode & 0o777, stamp: `${stat.ino} ${stat.size} ${stat.ctimeMs}` };
       if (stat.isDirectory()) {
-        const names = attempted(() => readdirSync(at));
         // A repository's settings name programs, which the host's git would run.
         if (!names || names.some((name) => name.toLowerCase() === ".git")) bytes = Number.POSITIVE_INFINITY;
-        for (const name of names ?? []) paths.push(`${path}/${name}`);
         found.push({ ...entry, mode: entry.mode | 0o700 });
       } else if (stat.isSymbolicLink()) {
         const to = readlinkSync(at);
         const link = isAbsolute(to) && isInside(this.dir, to) ? relative(dirname(at), to) || "." : to;
         found.push({ ...entry, mode: 0, link });
-      } else if (stat.isFile()) {
+      } else {
         bytes += stat.size;
         found.push({ ...entry, file: { bytes: stat.size, atMs: Math.round(stat.mtimeMs), digest: "" } });
       }

@@ -14,10 +14,9 @@ import {
   parentArgs,
   plumb,
   setRef,
-  treeOf,
   withEntries,
 } from "./plumbing.js";
-import { needSnapshot, readSnapshot, writeSnapshot } from "./snapshot.js";
+import { needSnapshot, readSnapshot, remember, treeOf, writeSnapshot } from "./snapshot.js";
 
 /** With the labels that git gives them here, so that a page about conflicts is none. */
 const MARKER = "^(<{7,}|>{7,}) ([0-9a-f]{7,}|ours|theirs|HEAD)";
@@ -26,17 +25,34 @@ const MARKER = "^(<{7,}|>{7,}) ([0-9a-f]{7,}|ours|theirs|HEAD)";
 interface Joined {
   id: string;
   conflicts: string[];
+  /** The last commit that both sides have. */
+  common: string;
 }
 
-/** As the user, and signed if their commits are. Without an identity the work must still land. */
-async function commit(home: string, tree: string, parents: (string | undefined)[], message: string): Promise<string> {
-  const [known, signs] = await Promise.all([
-    Promise.all(["AUTHOR", "COMMITTER"].map((role) => git(home, "var", `GIT_${role}_IDENT`))).catch(() => undefined),
-    git(home, "config", "--type=bool", "--default=false", "commit.gpgSign"),
-  ]);
-  const args = ["commit-tree", ...(signs === "true" ? ["-S"] : []), tree, ...parentArgs(parents)];
-  const made = await gitBytes(home, args, { input: `${message.trim()}\n`, env: known ? {} : OUR_IDENTITY });
-  return made.toString().trim();
+export const isSet = async (home: string, key: string) =>
+  (await git(home, "config", "--type=bool", "--default=false", key)) === "true";
+
+/** Makes the commits of one merge: as the user, and signed if theirs are. Without an identity the work must still land. */
+export class Committer {
+  /** By home. */
+  private readonly signs = new Map<string, boolean>();
+
+  constructor(private readonly message: string) {}
+
+  async commit(home: string, tree: string, parents: (string | undefined)[]): Promise<string> {
+    const signs = this.signs.get(home) ?? (await isSet(home, "commit.gpgSign"));
+    this.signs.set(home, signs);
+    const args = ["commit-tree", ...(signs ? ["-S"] : []), tree, ...parentArgs(parents)];
+    const input = `${this.message.trim()}\n`;
+    const made = await gitBytes(home, args, { input }).catch(async (error) => {
+      const asked = ["AUTHOR", "COMMITTER"].map((role) => git(home, "var", `GIT_${role}_IDENT`));
+      if (await Promise.all(asked).catch(() => undefined)) throw error;
+      return gitBytes(home, args, { input, env: OUR_IDENTITY });
+    });
+    const head = made.toString().trim();
+    remember(home, head, { head, tree });
+    return head;
+  }
 }
 
 /** A submodule's commit has no branch to hold it. */
@@ -55,18 +71,18 @@ async function linksChanged(home: string, from: string, to: string): Promise<Ent
 }
 
 /** The commit that has all of a snapshot's work: its HEAD, if nothing is uncommitted. The branch stays the first parent. */
-export async function commitWork(home: string, id: string, message: string): Promise<string> {
+export async function commitWork(home: string, id: string, by: Committer): Promise<string> {
   const snapshot = await readSnapshot(home, id);
   if (!snapshot || snapshot.head === id) return id;
   const { head, merging } = snapshot;
   const committed = await treeOf(home, head);
   const links: Entry[] = [];
   for (const [path, link] of await linksChanged(home, committed, snapshot.tree)) {
-    const made = await commitWork(homeOf(home, path), link, message);
+    const made = await commitWork(homeOf(home, path), link, by);
     if (made !== link) links.push(await linkTo(home, path, made));
   }
   const tree = await withEntries(home, snapshot.tree, links);
-  return head && tree === committed && !merging ? head : commit(home, tree, [merging, head], message);
+  return head && tree === committed && !merging ? head : by.commit(home, tree, [merging, head]);
 }
 
 /** Whether a snapshot has content that is only staged, and so in no commit of its files. */
@@ -79,14 +95,14 @@ export async function hasOnlyStaged(home: string, id: string): Promise<boolean> 
 }
 
 /** Has `work` descend from `earlier`, so that a merge replaces what that brought. */
-export async function supersede(home: string, work: string, earlier: string, message: string): Promise<string> {
+export async function supersede(home: string, work: string, earlier: string, by: Committer): Promise<string> {
   if (await descendsFrom(home, earlier, work)) return work;
-  return commit(home, await treeOf(home, work), [earlier, work], message);
+  return by.commit(home, await treeOf(home, work), [earlier, work]);
 }
 
-export async function join(home: string, work: string, other: string, message: string): Promise<Joined> {
-  if (await descendsFrom(home, work, other)) return { id: other, conflicts: [] };
-  if (await descendsFrom(home, other, work)) return { id: work, conflicts: [] };
+export async function join(home: string, work: string, other: string, by: Committer): Promise<Joined> {
+  const common = await plumb(home, ["merge-base", work, other], { mayDiffer: true });
+  if (common === work || common === other) return { id: common === work ? other : work, conflicts: [], common };
   const args = ["merge-tree", "--write-tree", "-z", "--no-messages", work, other];
   const [merged = "", ...rows] = fields(await plumb(home, args, { mayDiffer: true }));
   const stages = rows.map((row): Entry => [row.slice(row.indexOf("\t") + 1), row.slice(0, row.indexOf("\t"))]);
@@ -96,7 +112,7 @@ export async function join(home: string, work: string, other: string, message: s
     const [base, ours, theirs] = ["1", "2", "3"].map((n) => linkIn(own.find(([, entry]) => entry.endsWith(n))?.[1]));
     const itsHome = homeOf(home, path);
     if (base && ours && theirs && itsHome !== home) {
-      const inner = await join(itsHome, await supersede(itsHome, ours, base, message), theirs, message);
+      const inner = await join(itsHome, await supersede(itsHome, ours, base, by), theirs, by);
       const link = await linkTo(home, path, inner.id);
       inFiles.push(link);
       inIndex.push(inner.conflicts.length > 0 ? [path, `${LINK} ${ours}`] : link);
@@ -108,10 +124,10 @@ export async function join(home: string, work: string, other: string, message: s
     }
   }
   const tree = await withEntries(home, merged, inFiles);
-  if (conflicts.length === 0) return { id: await commit(home, tree, [other, work], message), conflicts };
+  if (conflicts.length === 0) return { id: await by.commit(home, tree, [other, work]), conflicts, common };
   const staged = await withEntries(home, merged, inIndex);
   const index = staged === (await treeOf(home, work)) ? undefined : staged;
-  return { id: await writeSnapshot(home, { tree, head: work, index, unmerged, merging: other }), conflicts };
+  return { id: await writeSnapshot(home, { tree, head: work, index, unmerged, merging: other }), conflicts, common };
 }
 
 /** The conflicts of the half-done merge `then` that the snapshot `now` still has: by markers, or by being untouched. */

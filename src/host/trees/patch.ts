@@ -1,6 +1,6 @@
 // The patch between two snapshots, with the files of their submodules, for `git apply` at the project root.
-import { changesBetween, excluding, homeOf, linkIn, plumbBytes, treeOf } from "./plumbing.js";
-import { readSnapshot } from "./snapshot.js";
+import { changesBetween, excluding, homeOf, linkIn, plumbBytes } from "./plumbing.js";
+import { readSnapshot, treeOf } from "./snapshot.js";
 
 interface Form {
   /** It holds binary files, and does not only name them. */

@@ -50,17 +50,10 @@ export async function lookUp(dir: string, name: string): Promise<string | undefi
   return (await plumb(dir, ["rev-parse", "--verify", "--quiet", name], { mayDiffer: true })) || undefined;
 }
 
-/** A commit's tree never changes, and each step asks for that of its HEAD. */
-const knownTrees = new Map<string, string>();
-const MAX_KNOWN_TREES = 1000;
-
-/** `commit` is an id, never a name. */
-export async function treeOf(dir: string, commit: string | undefined): Promise<string> {
-  if (!commit) return plumb(dir, ["mktree"]);
-  const tree = knownTrees.get(commit) ?? (await plumb(dir, ["rev-parse", `${commit}^{tree}`]));
-  if (knownTrees.size >= MAX_KNOWN_TREES) knownTrees.clear();
-  knownTrees.set(commit, tree);
-  return tree;
+/** `undefined` for each name that names nothing. */
+export async function lookUpAll(dir: string, names: string[]): Promise<(string | undefined)[]> {
+  const found = await plumb(dir, ["cat-file", "--batch-check=%(objectname)"], { input: `${names.join("\n")}\n` });
+  return linesOf(found).map((line) => (line.includes(" ") ? undefined : line));
 }
 
 /** The home of the submodule at `path`. The commits of one that the user has not checked out stay with its parent's. */

@@ -16,13 +16,12 @@ import {
   type OnIndex,
   plumb,
   setEntries,
-  treeOf,
   WHOLE,
   withIndex,
   writeTree,
 } from "./plumbing.js";
-import { needSnapshot, readSnapshot, type Snapshot } from "./snapshot.js";
-import { SAVED, swapHooked, type Taken } from "./take.js";
+import { needSnapshot, readSnapshot, type Snapshot, treeOf } from "./snapshot.js";
+import { isPlain, SAVED, swapHooked, type Taken } from "./take.js";
 
 /** What a command that is half done, or was killed, has in a git folder. */
 const HALF_DONE = [
@@ -84,7 +83,7 @@ export async function restoreInner(
   rescue?: Rescue,
 ): Promise<void> {
   if (!existsSync(join(dir, ".git"))) await initInner(dir, home, id);
-  else if (now?.id !== id && !(await readSnapshot(dir, id))) await borrow(dir, home);
+  else if (now?.id !== id && !(await lookUp(dir, `${id}^{commit}`))) await borrow(dir, home);
   await restore(dir, home, id, now, NO_NOTE, rescue);
 }
 
@@ -101,8 +100,11 @@ async function moveHead(dir: string, { head, branch }: Snapshot, now: Taken | un
     const moved = await plumb(dir, ["branch", "--force", branch, head]).catch(() => undefined);
     if (moved !== undefined) await plumb(dir, ["symbolic-ref", "HEAD", `refs/heads/${branch}`]);
   }
-  await plumb(dir, ["reflog", "expire", "--expire=all", "HEAD"]);
+  await forgetVisits(dir);
 }
+
+/** The caller has kept the commits that HEAD's reflog has, which would otherwise count as work again. */
+const forgetVisits = (dir: string) => plumb(dir, ["reflog", "expire", "--expire=all", "HEAD"]);
 
 /** Keeps a commit of the checkout in `dir`, whose files are about to be deleted. */
 type Rescue = (dir: string, commit: string) => Promise<void>;
@@ -132,6 +134,11 @@ export async function restore(
   const { tree, head, index, unmerged = [], merging, nested = [] } = snapshot;
   const onIndex = (args: string[], input?: string) => plumb(dir, [...WHOLE, ...args], { input });
   await Promise.all([...HALF_DONE, ...(now?.flagged ? ["index"] : [])].map((name) => erase(join(gitDir, name))));
+  // So it is after most merges: the files are right, and only have to count as committed.
+  if (now?.files === tree && head === id && !now.branch && isPlain(now, note)) {
+    await onIndex(["reset", "--quiet", "--refresh", id, "--"]);
+    return void (await forgetVisits(dir));
+  }
   const files =
     note.hooked.length === 0
       ? tree

@@ -1,5 +1,5 @@
 // Commits that only a tree's own reflog or an inner repository knows of, and that would go with its folder.
-import { existsSync, readdirSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { ifPresent } from "../../common/files.js";
 import { gitDirIn, REFS } from "./place.js";
@@ -48,15 +48,24 @@ async function innerStrays(dir: string, home: string, { inner }: Taken): Promise
   return strays;
 }
 
-/** The tree's branches, tags and stashes are the project's own, and need no saving. */
-export async function straysOf(dir: string, root: string, taken: Taken, base: string | undefined): Promise<Stray[]> {
-  const { head } = taken;
-  const known = [head, base].flatMap((commit) => commit ?? []);
+/** The commits of HEAD's reflog and of the tree's own refs, less the `known`. */
+async function visitedIn(dir: string, head: string | undefined, known: string[]): Promise<string[]> {
+  const gitDir = gitDirIn(dir);
+  // Where refs are plain files, those mostly show that there is nothing to ask git for.
+  const log = ifPresent(() => readFileSync(join(gitDir, "logs/HEAD"), "utf8"));
+  const isKnown = (line: string) => known.includes(line.split(" ")[1] ?? "");
+  if (log !== undefined && linesOf(log).every(isKnown) && !existsSync(join(gitDir, "refs/worktree"))) return [];
   const [visited, refs] = await Promise.all([
     head ? plumb(dir, ["rev-list", "--walk-reflogs", "HEAD", "--"]) : "",
     plumb(dir, ["for-each-ref", "--format=%(objectname)", "refs/worktree"]),
   ]);
-  const input = linesOf(`${visited}\n${refs}`).filter((commit) => !known.includes(commit));
+  return linesOf(`${visited}\n${refs}`).filter((commit) => !known.includes(commit));
+}
+
+/** The tree's branches, tags and stashes are the project's own, and need no saving. */
+export async function straysOf(dir: string, root: string, taken: Taken, base: string | undefined): Promise<Stray[]> {
+  const known = [taken.head, base].flatMap((commit) => commit ?? []);
+  const input = await visitedIn(dir, taken.head, known);
   const args = ["rev-list", "--parents", "--stdin", "--not", "--branches", "--tags", "--remotes", ...known];
   const own = input.length > 0 ? tipsOf(await plumb(dir, args, { input: `${input.join("\n")}\n` })) : [];
   return [...own.map((commit) => ({ commit })), ...(await innerStrays(dir, root, taken))];

@@ -1,12 +1,12 @@
 // Takes a snapshot of a checkout and of every repository in it, and leaves them as they are.
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { ifPresent, statOf } from "../../common/files.js";
+import { ifPresent, sha256, statOf } from "../../common/files.js";
+import { digestOfEdits, type Listing, type Look, look } from "./look.js";
 import { gitDirIn, NO_NOTE, type Note, REFS } from "./place.js";
 import {
   type Entry,
   excluding,
-  fields,
   homeOf,
   LINK,
   lookUp,
@@ -14,11 +14,9 @@ import {
   type OnIndex,
   plumb,
   setEntries,
-  treeOf,
-  WHOLE,
   writeTree,
 } from "./plumbing.js";
-import { type Snapshot, writeSnapshot } from "./snapshot.js";
+import { treeOf, writeSnapshot } from "./snapshot.js";
 
 export interface Taken {
   id: string;
@@ -28,6 +26,9 @@ export interface Taken {
   files: string;
   /** All that its commit was made from, where it needed one. */
   state?: string;
+  /** A later look with the same digest has the same snapshot. */
+  digest?: string;
+  listing: Listing;
   /** The paths that git ignores, less those that it was provided with. No snapshot has them. */
   ignored: string[];
   /** What it was provided with, each as the whole ignored folder that it lies in. */
@@ -59,51 +60,9 @@ export async function sendHome(gitDir: string, home: string, commit: string): Pr
 
 export const within = (path: string, folder: string) => `${path}/`.startsWith(`${folder}/`);
 
-interface Look extends Pick<Snapshot, "head" | "branch"> {
-  dirty: boolean;
-  staged: boolean;
-  untracked: string[];
-  ignored: string[];
-  links: Map<string, string>;
-  unmerged: Entry[];
-  flagged: string[];
-  /** The folders of its tracked files. */
-  folders: Set<string>;
-}
-
-async function look(dir: string): Promise<Look> {
-  const flags = ["--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames", "--ignore-submodules=dirty"];
-  const [status, index] = await Promise.all([
-    plumb(dir, ["status", ...flags, "--untracked-files=all", "--ignored=matching"]).then(fields),
-    // In a sparse checkout git would not show the mark on a file that is there all the same.
-    plumb(dir, [...WHOLE, "ls-files", "-z", "-v", "--stage"]).then(fields),
-  ]);
-  const after = (start: string) => status.flatMap((line) => (line.startsWith(start) ? line.slice(start.length) : []));
-  const found: Look = {
-    head: after("# branch.oid ").find((oid) => oid !== "(initial)"),
-    branch: after("# branch.head ").find((name) => name !== "(detached)"),
-    dirty: status.some((line) => /^[1u?]/.test(line)),
-    staged: status.some((line) => /^(u|1 [^.])/.test(line)),
-    untracked: after("? "),
-    ignored: after("! "),
-    links: new Map(),
-    unmerged: [],
-    flagged: [],
-    folders: new Set(),
-  };
-  for (const line of index) {
-    const tab = line.indexOf("\t");
-    const path = line.slice(tab + 1);
-    if (line[tab - 1] !== "0") found.unmerged.push([path, line.slice(2, tab)]);
-    else if (line[0] !== "H") found.flagged.push(path);
-    if (line.startsWith(LINK, 2)) found.links.set(path, line.slice(9, tab - 2));
-    for (let folder = path; folder.includes("/"); found.folders.add(folder)) {
-      folder = folder.slice(0, folder.lastIndexOf("/"));
-      if (found.folders.has(folder)) break;
-    }
-  }
-  return found;
-}
+/** Its files are just those of its snapshot's tree. */
+export const isPlain = ({ flagged, submodules, inner }: Taken, { hooked }: Note) =>
+  !flagged && submodules.length + inner.size + hooked.length === 0;
 
 /** Sets the entries that the hook changed: back, if they are as it left them, or forth, if they are as it found them. */
 export async function swapHooked(onIndex: OnIndex, { hooked }: Note, way: "back" | "forth"): Promise<void> {
@@ -118,7 +77,8 @@ export async function swapHooked(onIndex: OnIndex, { hooked }: Note, way: "back"
 }
 
 async function takeInner(dir: string, home: string, seen: Look, provided: string[]): Promise<Taken["inner"]> {
-  const { links, folders, untracked } = seen;
+  const { untracked } = seen;
+  const { links, folders } = seen.listing;
   const inner: Taken["inner"] = new Map();
   const others = untracked.filter((path) => path.endsWith("/")).map((path) => path.slice(0, -1));
   for (const path of [...links.keys(), ...others, ...folders].sort()) {
@@ -143,11 +103,21 @@ async function takeInner(dir: string, home: string, seen: Look, provided: string
   return inner;
 }
 
-/** The snapshots of inner repositories are sent home. Its own has no ref yet, unless it is `held`, an earlier one that has. */
-export async function take(dir: string, home: string, note: Note, held?: Taken): Promise<Taken> {
+/**
+ * The snapshots of inner repositories are sent home. Its own has no ref yet, unless it is `held`, an earlier one that has.
+ * An `earlier` listing serves while the index is the same.
+ */
+export async function take(
+  dir: string,
+  home: string,
+  note: Note,
+  held?: Taken,
+  earlier = held?.listing,
+): Promise<Taken> {
   const gitDir = gitDirIn(dir);
-  const seen = await look(dir);
-  const { head, branch, links, unmerged, flagged, untracked } = seen;
+  const seen = await look(dir, earlier);
+  const { head, branch, listing, untracked } = seen;
+  const { links, unmerged, flagged } = listing;
   const { provided } = note;
   const inner = await takeInner(dir, home, seen, provided);
   const isNew = (path: string) => !provided.some((each) => within(path, each) || within(each, path));
@@ -161,10 +131,16 @@ export async function take(dir: string, home: string, note: Note, held?: Taken):
   ];
   const whole = [...new Set(provided.map((path) => around.find((each) => within(path, each)) ?? path))];
   const submodules = [...links.keys()];
-  const facts = { head, branch, ignored, provided: whole, inner, flagged: flagged.length > 0, submodules };
+  const facts = { head, branch, ignored, provided: whole, inner, flagged: flagged.length > 0, submodules, listing };
   const merging = ifPresent(() => readFileSync(join(gitDir, "MERGE_HEAD"), "utf8"))?.split("\n")[0];
   const differs = seen.dirty || facts.flagged || [...inner].some(([path, { id }]) => links.get(path) !== id);
   if (head && !differs && !branch && !merging) return { ...facts, id: head, files: head };
+  const digestNow = async () => {
+    const edits = inner.size === 0 ? await digestOfEdits(dir, seen) : undefined;
+    return edits && sha256(JSON.stringify([edits, head, branch, merging, provided, note.hooked]));
+  };
+  const before = await digestNow();
+  if (before && before === held?.digest) return { ...held, ...facts };
 
   const tree = await writeTree(dir, true, async (onIndex) => {
     // What a sparse checkout leaves out has not been deleted.
@@ -173,7 +149,7 @@ export async function take(dir: string, home: string, note: Note, held?: Taken):
       paths.length > 0 && onIndex(["update-index", flag, "-z", "--stdin"], `${paths.join("\0")}\0`);
     await unflag("--no-assume-unchanged", flagged);
     await unflag("--no-skip-worktree", present);
-    const apart = [...inner].filter(([path]) => !seen.folders.has(path));
+    const apart = [...inner].filter(([path]) => !listing.folders.has(path));
     // The tree's commit may not ignore a secret that the main checkout does.
     const secrets = provided.filter((each) => untracked.some((path) => within(path, each)));
     await onIndex(["add", "--all", "--", ...excluding([...apart.map(([path]) => path), ...secrets])]);
@@ -189,8 +165,10 @@ export async function take(dir: string, home: string, note: Note, held?: Taken):
   const index = staged === committed ? undefined : staged;
   const nested = [...inner].flatMap(([path, each]): Entry[] => (each.isSubmodule ? [] : [[path, each.id]]));
   const plain = tree === committed && !index && !branch && !merging && nested.length + unmerged.length === 0;
-  if (head && plain) return { ...facts, id: head, files: tree };
+  // What was edited while git read it may be in the snapshot either way.
+  const made = { ...facts, files: tree, digest: before && before === (await digestNow()) ? before : undefined };
+  if (head && plain) return { ...made, id: head };
   const snapshot = { tree, head, branch, index, unmerged, merging, nested };
   const state = JSON.stringify(snapshot);
-  return { ...facts, id: state === held?.state ? held.id : await writeSnapshot(dir, snapshot), files: tree, state };
+  return { ...made, id: state === held?.state ? held.id : await writeSnapshot(dir, snapshot), state };
 }

@@ -171,6 +171,7 @@ export class Tree {
       onRemove?.();
       await this.folders.release(dir, taken);
       facts.removed = true;
+      this.saved = undefined;
     } catch (error) {
       this.failed(error);
     }

@@ -26,7 +26,7 @@ import { advance, chiefRefs, refsFor } from "../../trees/refs.js";
 import { restore, swapFiles } from "../../trees/restore.js";
 import { needSnapshot, readSnapshot, type Snapshot } from "../../trees/snapshot.js";
 import { keep, keepStrays } from "../../trees/strays.js";
-import { type Taken, take, within } from "../../trees/take.js";
+import { isPlain, type Taken, take, within } from "../../trees/take.js";
 import { Packs, shallowIn } from "../../trees/transfer.js";
 
 /** Steps that follow each other this closely share one look at their folder, unless work on the host came between. */
@@ -71,7 +71,6 @@ export class TreesAway {
   private readonly packing = new Map<string, Promise<Packs>>();
   /** By the names that were asked for. */
   private refs = { atMs: 0, lists: new Map<string, Promise<Ref[]>>() };
-  private readonly snapshots = new WeakMap<Holding, Snapshot>();
   private settings: Promise<Settings> | undefined;
   private filters: Promise<string[]> | undefined;
 
@@ -101,8 +100,9 @@ export class TreesAway {
   /** `expected` is the snapshot that the run knows it to be at. */
   look(dir: string, expected: string | undefined): Promise<Taken> {
     return this.locked(dir, async () => {
+      for (const [each, { atMs }] of this.looks) if (performance.now() - atMs >= FRESH_MS) this.looks.delete(each);
       const last = this.looks.get(dir);
-      if (last && last.taken.id === expected && performance.now() - last.atMs < FRESH_MS) return last.taken;
+      if (last && last.taken.id === expected) return last.taken;
       const taken = await take(dir, this.root, readNote(dir));
       await assertUnfiltered(dir, taken, () => (this.filters ??= filtersIn(this.root)));
       this.looks.set(dir, { taken, atMs: performance.now() });
@@ -162,9 +162,8 @@ export class TreesAway {
       const [note, made] = [readNote(dir), this.madeFilesOf(dir)];
       this.looks.delete(dir);
       const mark = (torn?: true) => addToNote(dir, { followed: { snapshot: to.snapshot, torn } });
-      const isPlain = !start.flagged && start.submodules.length + start.inner.size + note.hooked.length === 0;
       const others = to.refs.length + contents.size + unlike(from.made, to.made).length;
-      const files = isPlain && others === 0 && (await this.treesBetween(from, to));
+      const files = isPlain(start, note) && others === 0 && (await this.treesBetween(from, to));
       if (files && (await swapFiles(dir, ...files, () => mark(true)))) return mark();
       const now = await take(dir, root, note);
       const changed = (where: string) =>
@@ -197,9 +196,8 @@ export class TreesAway {
   /** The trees of two snapshots, if they differ in nothing else, as after most tools. */
   private async treesBetween(from: Holding, to: Arrival): Promise<[string, string] | undefined> {
     if (to.packs.some(({ inner }) => inner)) return undefined;
-    const old = this.snapshots.get(from) ?? (await needSnapshot(this.root, from.snapshot));
+    const old = await needSnapshot(this.root, from.snapshot);
     const next = await needSnapshot(this.root, to.snapshot);
-    this.snapshots.set(to, next);
     const restOf = ({ head, branch, index, unmerged, merging }: Snapshot) =>
       JSON.stringify([head, branch, index, unmerged, merging]);
     return restOf(old) === restOf(next) && !old.nested && !next.nested ? [old.tree, next.tree] : undefined;

@@ -81,6 +81,7 @@ export class Checkout {
   readonly madeFiles: MadeFiles;
   /** As the host has them. */
   private refs = new Map<string, string>();
+  private listing: Taken["listing"] | undefined;
 
   constructor(
     readonly dir: string,
@@ -95,7 +96,8 @@ export class Checkout {
 
   async look(): Promise<Taken> {
     this.taken = undefined;
-    const taken = await take(this.dir, this.cache.dir, this.note);
+    const taken = await take(this.dir, this.cache.dir, this.note, undefined, this.listing);
+    this.listing = taken.listing;
     const { files, left } = await this.madeFiles.list(taken.ignored);
     Object.assign(this, { taken, made: files, left });
     return taken;
