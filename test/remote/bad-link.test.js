@@ -1,5 +1,5 @@
 // Workers with runners of their own, which reach the server through a relay that misbehaves.
-import { once } from "node:events";
+import { EventEmitter, once } from "node:events";
 import { appendFileSync, readFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { join } from "node:path";
@@ -129,6 +129,41 @@ describe.skipIf(NO_VALKEY)("a bad link", { timeout: 180_000 }, () => {
         const body = `return [await agent("a", ${OWN}), await agent("b", ${OWN})];`;
         const ended = await hostHere({ ...project, valkey: project.direct }, body);
         expect([ended.result, journalOf(ended, "agent_placed").length]).toEqual([["a", "b"], 2]);
+      },
+    ),
+  );
+
+  let isCut = false;
+  test(
+    "that is cut until the run has ended has its worker end the stale child as soon as it is back",
+    through(
+      () => {
+        if (isCut) throw new Error("dropped");
+      },
+      async (project) => {
+        const child = new EventEmitter();
+        const [begun, ended] = [once(child, "begun"), once(child, "ended")];
+        async function run(_request, signal, host) {
+          // The host answers only once it has heard that the child has started.
+          await host.beforeTurn();
+          isCut = true;
+          child.emit("begun");
+          await once(signal, "abort");
+          child.emit("ended");
+          return {};
+        }
+        await project.add({ run });
+        const body = `await agent("a", ${OWN});`;
+        const running = hostHere({ ...project, valkey: project.direct }, body, { limits: { workerSilenceMs: 3000 } });
+        await begun;
+        const other = await startWorker({ queue: QUEUE, runner: { run: async () => ({ text: "moved" }) } });
+        await running.finally(() => other.stop(true));
+        const left = () => project.direct.cli("keys", "*:left:*").trim().split("\n");
+        const keys = left();
+        expect(Number(project.direct.cli("ttl", keys[0]))).toBeGreaterThan(0);
+        isCut = false;
+        await ended;
+        expect(left()).not.toEqual(keys);
       },
     ),
   );

@@ -172,6 +172,46 @@ describe.skipIf(NO_VALKEY)(`${PI.name}: gates and hooks`, () => {
     expect(spawnSync("grep", ["-r", KEY, project.cwd, project.home]).status).toBe(1);
   });
 
+  test("nor do they leave in a tree: the step fails, and names the file", async ({ host, project }) => {
+    writeFiles(project.cwd, { ".gitignore": "*.log\n" });
+    commitAll(project.cwd);
+    const commit = "git -c user.name=T -c user.email=t@example.invalid commit -q";
+    const leaks = {
+      "dir/new.txt": "mkdir dir; seq 99999 > a; seq 99998 > b; printenv MOCK_KEY > dir/new.txt",
+      "gone.txt": `printenv MOCK_KEY > gone.txt; git add gone.txt; ${commit} -m a; rm gone.txt; ${commit} -am b`,
+      "a commit's message": `${commit} --allow-empty -m "$MOCK_KEY"`,
+      // Across two of the pieces in which it would travel.
+      "env.log": "head -c 1048570 /dev/zero > env.log; printenv MOCK_KEY >> env.log",
+    };
+    const { result } = await host.run(
+      `const said = [];
+      for (const command of ${JSON.stringify([...Object.values(leaks), "seq 99999 | tee a b.log > b; echo >> b"])}) {
+        const step = sh({ workspaceHandle: await workspace("w") })\`bash -ec \${command}\`;
+        said.push(await step.then(() => "sent", (error) => error.message));
+      }
+      return said;`,
+      REMOTE,
+    );
+    expect(result).toEqual([
+      ...having(...Object.keys(leaks).map((place) => `${place} has one of the worker's keys`)),
+      "sent",
+    ]);
+    const objects = spawnSync("git", ["cat-file", "--batch-all-objects", "--batch"], {
+      cwd: project.cwd,
+      maxBuffer: 2 ** 26,
+    });
+    expect([objects.status, objects.stdout.includes(KEY)]).toEqual([0, false]);
+    expect(spawnSync("grep", ["-r", KEY, project.cwd, project.home]).status).toBe(1);
+  });
+
+  test("a file in which the host itself sent such a key can be edited", async ({ host, project }) => {
+    writeFiles(project.workers[0].home, { ".pi/agent/auth.json": { other: { type: "oauth", access: `${TOKEN}-2` } } });
+    writeFiles(project.cwd, { "known.txt": `${TOKEN}-2\n` });
+    commitAll(project.cwd);
+    const { result } = await host.run(both(["echo more >> known.txt; tail -1 known.txt"]), REMOTE);
+    expect(result).toEqual({ child: ["more"], sh: ["more"] });
+  });
+
   test.for(["off", QUEUE])("with --remote %s, no tool has the server's address", async (queue, { host }) => {
     const { result } = await host.run(both(["env | grep -c redis: || true"]), `--remote ${queue}`);
     expect(result).toEqual({ child: ["0"], sh: ["0"] });

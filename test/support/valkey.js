@@ -31,7 +31,12 @@ export async function startValkey(dir, flags = () => []) {
     port,
     url: `redis://127.0.0.1:${port}`,
     cli: (...words) => execFileSync(join(BIN, "valkey-cli"), ["-s", socket, ...words], { encoding: "utf8" }).trim(),
-    keys: () => valkey.cli("keys", "*").split("\n").filter(Boolean),
+    /** Less the notes for workers that fell silent, which expire. A busy machine can make any worker one. */
+    keys: () =>
+      valkey
+        .cli("keys", "*")
+        .split("\n")
+        .filter((key) => key && !key.startsWith("pi-workflows:left:")),
     start() {
       child = spawn(join(BIN, "valkey-server"), args, { cwd: dir, stdio: ["ignore", "pipe", "inherit"] });
       let said = "";

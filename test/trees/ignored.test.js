@@ -1,7 +1,8 @@
 // The files that git ignores follow a tree's steps, although no snapshot has them.
-import { existsSync, rmSync } from "node:fs";
+import fs, { existsSync, readdirSync, rmSync } from "node:fs";
+import { syncBuiltinESMExports } from "node:module";
 import { dirname, join } from "node:path";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { cli } from "../support/cli.js";
 import { git, repository } from "../support/git.js";
 import { writeFiles } from "../support/scratch.js";
@@ -63,6 +64,25 @@ test("what is too large to copy stays while it is untouched, and is named once i
   expect(run.result).toBe("big\n1");
   const last = await inTrees(steps(build, "ls"), { earlier: run, allowDrift: true });
   expect([last.result, last.warnings.at(-1)]).toEqual(["a.txt\nkept.log", has("no copy has: dist.")]);
+});
+
+test("a run's earlier copies keep to a tenth of the free disk, and the oldest go first", async () => {
+  const free = vi.spyOn(fs, "statfsSync").mockReturnValue({ blocks: 1e9, bavail: 25e6, bsize: 1 });
+  syncBuiltinESMExports();
+  onTestFinished(() => syncBuiltinESMExports(free.mockRestore()));
+  const builds = [1, 2, 3, 4, 5].map(
+    (n) => `mkdir -p dist; echo ${n} > dist/a; truncate -s 1M dist/a; echo ${n} > a.txt`,
+  );
+  builds[0] += "; truncate -s 3M same.log";
+  const earlier = await inTrees(steps(...builds), { cwd: project() });
+  const [tree] = treesOf(earlier.cwd);
+  const copies = join(tree, "../../ignored", earlier.runId, "1-w");
+  const kept = readdirSync(copies).flatMap((id) => (id.endsWith(".json") ? [] : read(copies, id, "dist/a")[0]));
+  expect(kept.sort()).toEqual(["3", "4", "5"]);
+  const near = await inTrees(steps(...builds.slice(0, 3), "head -1 dist/a"), { earlier });
+  expect(near.result).toBe("3");
+  const far = await inTrees(steps(builds[0], "ls"), { earlier: near });
+  expect(far.error).toEqual(has("no copy has: dist. To make them again, --redo"));
 });
 
 test("a merged tree's come back with it, and outlive it until its run is pruned", async () => {

@@ -2,12 +2,12 @@
 import { chmodSync, existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { planResume, runWorkflow } from "pi-workflow-host";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { cli } from "../support/cli.js";
 import { git, repository } from "../support/git.js";
 import { pathIn } from "../support/layout.js";
 import { journalOf } from "../support/library.js";
-import { writeFiles } from "../support/scratch.js";
+import { scratch, writeFiles } from "../support/scratch.js";
 import { has, inTrees, read, shell, shellRunner, treesOf, withSubmodule } from "./support.js";
 
 const show = (cwd, path) => git(cwd, "show", `out:${path}`);
@@ -39,6 +39,25 @@ test("diff gives all since the base, names binary files, and refuses what is hug
   const patch = expect.stringMatching(/-one\n\+two\n.*Binary files .*b\.bin differ/s);
   expect(run.result, run.error).toEqual(["", patch, has("larger than 8 MiB"), has("is not a handle"), true]);
   expect(journalOf(run, "step_end").find(({ step }) => step === "diff")).toMatchObject({ subject: "my tree" });
+});
+
+test("a tree is made, written in and merged with few git processes", async () => {
+  const [cwd, trace] = [repository(), join(scratch(), "trace")];
+  vi.stubEnv("GIT_TRACE2", trace);
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const body = `for (const name of "abcd") {
+    const tree = await workspace(name); await run(tree, "echo > " + name); await merge(tree, ${INTO});
+  }`;
+  expect((await inTrees(body, { cwd })).result).toBe("end");
+  // The main checkout is watched by the clock, and by other settings.
+  const starts = read(trace).match(/ start (?!.*--ignore-submodules=all).*/g);
+  expect(starts.length / 4).toBeLessThanOrEqual(35);
+});
+
+test("an edit that keeps a file's size and time is merged all the same", async () => {
+  const edit = (text) => `await run(tree, "echo ${text} > b.txt; touch -t 200001010000 b.txt");`;
+  const { cwd } = await inTrees(`const tree = await workspace("w"); ${edit(1)} ${edit(2)} await merge(tree, ${INTO});`);
+  expect(show(cwd, "b.txt")).toBe("2");
 });
 
 test("merges take turns, leave the checkout alone, and their trees go and share folders", async () => {

@@ -7,6 +7,8 @@ import { Line, type Owner } from "./line.js";
 import { briefly, connect, PREFIX, type Server } from "./server.js";
 
 export const BEAT_MS = 1000;
+/** How long a worker keeps a child for a host that is silent, unless it is told otherwise. */
+export const KEEP_MS = 24 * 3_600_000;
 /** The server drops a listener for which a few megabytes are waiting, so a longer batch waits under a key. */
 const PUBLISHED_CHARS = 2 ** 16;
 const PIECE_BYTES = 2 ** 18;
@@ -16,6 +18,7 @@ const DEAF_BEATS = 8;
 
 const channelOf = (id: string) => `${PREFIX}:to:${id}`;
 const keyOf = (id: string) => `${PREFIX}:${id}`;
+const leftKeyOf = ({ id }: Line) => keyOf(`left:${id}`);
 /** An address that all the workers of a queue have. */
 export const everyoneOn = (queue: string) => `workers:${queue}`;
 
@@ -58,6 +61,16 @@ export class Exchange {
 
   async isListening(peer: string): Promise<boolean> {
     return (await this.publish(peer, {})) > 0;
+  }
+
+  /** For a line that is closed while its other end cannot hear. Once this process has gone, that would look like its death. */
+  markLeft(line: Line): void {
+    if (line.peer && line.isOpen) this.server.commands.set(leftKeyOf(line), "", "PX", KEEP_MS).catch(() => {});
+  }
+
+  async endIfLeft(line: Line): Promise<void> {
+    if (this.deaf > 1 || !line.isOpen) return;
+    if ((await this.server.commands.getdel(leftKeyOf(line)).catch(() => null)) !== null) line.end();
   }
 
   due(line: Line): void {

@@ -9,6 +9,7 @@ import { messageOf } from "../../common/errors.js";
 import { git } from "../../common/git.js";
 import { hasProcessIn } from "../../common/processes.js";
 import { erase, forcibly } from "./erase.js";
+import { CopyHistory } from "./history.js";
 import { markReady } from "./ignored.js";
 import {
   addToNote,
@@ -92,6 +93,7 @@ type Held = Pick<Taken, "id" | "ignored"> & Partial<Pick<Taken, "head">>;
 export class Folders {
   /** Each gives up a folder whose tree is not likely to need it again. */
   readonly offers = new Set<() => Promise<void>>();
+  readonly copyHistory = new CopyHistory();
   private readonly spares: string[] = [];
   private readonly occupied: string[] = [];
   private readonly parents = new Set<string>();
@@ -152,11 +154,21 @@ export class Folders {
     if (note.provided.length > 0) await markReady(dir);
   }
 
-  private async checkOut(dir: string, commit: string): Promise<void> {
+  /** At once, or two trees that are made together would count on the same one. */
+  private async claimSpare(): Promise<string | undefined> {
     for (const offer of this.offers) if (this.spares.length === 0 && this.offers.delete(offer)) await offer();
+    return this.spares.pop();
+  }
+
+  private async checkOut(dir: string, commit: string): Promise<void> {
+    const spare = await this.claimSpare();
     // Twice forced, it replaces the entry of a folder that is gone.
-    await onRegister(this.root, "add", "--force", "--force", "--detach", "--no-checkout", dir, commit);
-    const spare = this.spares.pop();
+    await onRegister(this.root, "add", "--force", "--force", "--detach", "--no-checkout", dir, commit).catch(
+      (error) => {
+        if (spare) this.spares.push(spare);
+        throw error;
+      },
+    );
     // A process that an earlier step left running there would write into the new tree.
     if (spare && (await hasProcessIn(spare))) this.occupied.push(spare);
     else if (spare) {

@@ -3,7 +3,7 @@
 import { execFile } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { constants, existsSync, readdirSync } from "node:fs";
-import { cp, link, mkdir, writeFile } from "node:fs/promises";
+import { cp, link, mkdir, rename, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { promisify } from "node:util";
@@ -18,6 +18,8 @@ import { walk } from "./walk.js";
 const MOST = { bytes: 100 * 2 ** 20, files: 20_000 };
 /** In a tree's git folder: a file as old as its provisions, and its last `Seen`. */
 const [READY, SEEN] = ["pi-workflows-ready", "pi-workflows-ignored.json"];
+/** The least that a file or folder takes on a disk. */
+const BLOCK_BYTES = 4096;
 /** Files' times move in steps of up to this. */
 const TICK_MS = 10;
 const EXACT = { verbatimSymlinks: true, preserveTimestamps: true, mode: constants.COPYFILE_FICLONE };
@@ -151,6 +153,22 @@ export class IgnoredFiles {
     await writeFile(`${this.folderOf(id)}.json`, JSON.stringify(parts));
     await this.note(id, scans);
     return id;
+  }
+
+  /** The disk that the copy `id` takes beside the copy `next`, with which it shares the files that did not change. */
+  async bytesOnlyIn(id: string, next: string | undefined): Promise<number> {
+    let bytes = statOf(`${this.folderOf(id)}.json`)?.size ?? 0;
+    for await (const { path, stat } of walk(this.folderOf(id), ["."]))
+      if (!next || statOf(join(this.folderOf(next), path))?.ino !== stat.ino) bytes += Math.max(stat.size, BLOCK_BYTES);
+    return bytes;
+  }
+
+  /** Deletes a copy's files. Its versions stay, so that a resume keeps the parts that the tree still has alike. */
+  async drop(id: string): Promise<void> {
+    const parts = [...(this.partsOf(id)?.values() ?? [])].map((part) => ({ ...part, held: undefined }));
+    const list = `${this.folderOf(id)}.json`;
+    if (parts.length > 0) await writeFile(`${list}.new`, JSON.stringify(parts)).then(() => rename(`${list}.new`, list));
+    await erase(this.folderOf(id));
   }
 
   /** What a person may want of the copy `id`: all that it holds but packages. */

@@ -61,6 +61,12 @@ export async function fetchMade(offered: MadeFile[], wanted: MadeFile[], ask: (p
 
 export type Contents = Awaited<ReturnType<typeof fetchMade>>;
 
+/** Throws if a piece of a file must not leave. It is shown `reach` bytes more, for what begins at the piece's end. */
+interface Guard {
+  reach: number;
+  checkFile(content: Buffer, path: string): Promise<void>;
+}
+
 export class MadeFiles {
   /** By path. A file is read again only when its size or times have changed. */
   private digests = new Map<string, { stamp: string; content: Content }>();
@@ -137,17 +143,19 @@ export class MadeFiles {
   }
 
   /** Only what was `offered` can be asked for. */
-  async read(offered: MadeFile[], pieces: Piece[]): Promise<string[]> {
+  async read(offered: MadeFile[], pieces: Piece[], guard?: Guard): Promise<string[]> {
     const texts: string[] = [];
     for (const [n, start] of pieces) {
       const each = offered[n];
       if (!each?.file) throw new Error("No such file was offered.");
-      const [file, end] = [join(this.dir, each.path), start + PART_BYTES];
+      const [file, end] = [join(this.dir, each.path), start + PART_BYTES + (guard?.reach ?? 0)];
       const piece = each.file.namesTree
         ? readFile(file).then((text) => this.unplaced(text).subarray(start, end))
         : buffer(createReadStream(file, { start, end: end - 1 }));
       // A step that is still at work may have deleted it. The next list says so.
-      texts.push(await piece.then((bytes) => bytes.toString("base64")).catch(() => ""));
+      const bytes = await piece.catch(() => Buffer.alloc(0));
+      await guard?.checkFile(bytes, each.path);
+      texts.push(bytes.toString("base64", 0, PART_BYTES));
     }
     return texts;
   }

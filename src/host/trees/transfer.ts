@@ -21,13 +21,17 @@ const shallowPath = (dir: string) => join(commonDirOf(gitDirIn(dir)), "shallow")
 /** The commits at which a shallow clone's history ends. */
 export const shallowIn = (dir: string) => linesOf(ifPresent(() => readFileSync(shallowPath(dir), "utf8")) ?? "");
 
-async function packOf(dir: string, tips: string[], known: string[]): Promise<Buffer> {
+/** Throws if a pack, which has no deltas, must not leave. It was made in `dir` for `tips`. */
+type Check = (pack: Buffer, dir: string, tips: string[]) => Promise<void>;
+
+async function packOf(dir: string, tips: string[], known: string[], deltas: boolean): Promise<Buffer> {
   const input = known.map((each) => `${each}\n`).join("");
   const here = (await plumb(dir, ["cat-file", "--batch-check"], { input })).match(/^\w+(?= commit )/gm) ?? [];
   // A snapshot does not descend from the one before it, so its files must be named too.
   const revisions = [...tips, `${tips[0]}^{tree}`, ...here.flatMap((each) => [`^${each}`, `^${each}^{tree}`])];
   // A partial clone would otherwise download every file of its history.
-  const flags = ["--missing=allow-promisor", "--revs", "--stdout", "--quiet", "--delta-base-offset"];
+  const flags = ["--missing=allow-promisor", "--revs", "--stdout", "--quiet"];
+  flags.push(...(deltas ? ["--delta-base-offset"] : ["--window=0", "--no-reuse-delta"]));
   return plumbBytes(dir, ["pack-objects", ...flags], { input: `${revisions.join("\n")}\n` }).catch((error) => {
     throw new Error(`git cannot pack the tree and its history: ${messageOf(error)}`);
   });
@@ -38,6 +42,8 @@ export class Packs {
   readonly list: PackList = [];
   private readonly packs: Buffer[] = [];
 
+  constructor(private readonly check?: Check) {}
+
   /** `known` are commits that the other side has, with all their history. The `refs` go along. */
   add(dir: string, taken: Taken, known: string[], refs: Ref[]): Promise<this> {
     return this.addAll(dir, taken, known, [taken.id, ...refs.map(([, id]) => id)]);
@@ -46,7 +52,8 @@ export class Packs {
   private async addAll(dir: string, { id, inner }: Taken, known: string[], tips: string[], submodules?: string[]) {
     const outer = submodules ?? [];
     if (!tips.every((tip) => known.includes(tip))) {
-      const pack = await packOf(dir, tips, known);
+      const pack = await packOf(dir, tips, known, !this.check);
+      await this.check?.(pack, dir, tips);
       this.packs.push(pack);
       this.list.push({ submodules: outer, bytes: pack.length, shallow: shallowIn(dir), inner: submodules && id });
     }

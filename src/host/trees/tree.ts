@@ -82,7 +82,7 @@ export class Tree {
       const taken = await this.look();
       await this.hold(taken.id);
       this.saved = taken;
-      if (this.copiesIgnored) facts.copy = await this.ignoredFiles.save(taken);
+      if (this.copiesIgnored) await this.saveIgnored(taken);
       facts.head = taken.head ?? facts.head;
       facts.changed = taken.id !== facts.baseCommit && taken.id !== facts.merged;
       facts.ignored = taken.ignored.length > 0 ? taken.ignored.slice(0, MAX_IGNORED) : undefined;
@@ -90,6 +90,15 @@ export class Tree {
     } catch (error) {
       return this.failed(error);
     }
+  }
+
+  private async saveIgnored(taken: Taken): Promise<void> {
+    const { facts, ignoredFiles } = this;
+    const old = facts.copy;
+    facts.copy = await ignoredFiles.save(taken);
+    if (!old || old === facts.copy) return;
+    const bytes = await ignoredFiles.bytesOnlyIn(old, facts.copy);
+    await this.folders.copyHistory.add(ignoredFiles.folderOf(old), bytes, () => ignoredFiles.drop(old));
   }
 
   private failed(error: unknown): undefined {

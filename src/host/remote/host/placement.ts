@@ -43,7 +43,7 @@ export class Placement {
   private readonly arriving = new Pending();
 
   constructor(
-    exchange: Exchange,
+    private readonly exchange: Exchange,
     private readonly tickets: Tickets,
     private readonly trees: TreesAway,
     private readonly placing: Placing,
@@ -82,10 +82,13 @@ export class Placement {
   beat(silentBeats: number, deaf: number): void {
     const { line, abortedAt, placing } = this;
     this.beats++;
-    if (abortedAt !== undefined) {
-      if (line.quiet + deaf > PATIENCE.stopHeard || this.beats - abortedAt > PATIENCE.stop) this.settle();
-    } else if ((line.peer || placing.adopt) && line.quiet > silentBeats)
-      this.lose(this.lost(`it was silent for ${silentBeats} s`));
+    const isOver =
+      abortedAt === undefined
+        ? (line.peer || placing.adopt) && line.quiet > silentBeats
+        : line.quiet + deaf > PATIENCE.stopHeard || this.beats - abortedAt > PATIENCE.stop;
+    if (!isOver) return;
+    this.exchange.markLeft(line);
+    this.lose(this.lost(`it was silent for ${silentBeats} s`));
   }
 
   private lost(why: string): WorkerLost {

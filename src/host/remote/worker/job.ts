@@ -12,6 +12,7 @@ import { unlike } from "../../trees/made.js";
 import { idsIn, Packs } from "../../trees/transfer.js";
 import type { Line } from "../line.js";
 import type { Checkout, Checkouts } from "./checkouts.js";
+import { Leaks } from "./leaks.js";
 import { Uplink } from "./uplink.js";
 
 /** A tool that runs beside the one that has ended may be deleting files as git reads them. */
@@ -24,6 +25,7 @@ export interface Workplace {
   slots: Gate;
   checkouts: Checkouts;
   connect: Connect;
+  secrets(): Iterable<string>;
 }
 
 export class Job {
@@ -36,6 +38,7 @@ export class Job {
   private readonly stopper = new AbortController();
   private readonly mark = newMark();
   private checkout: Checkout | undefined;
+  private leaks: Leaks | undefined;
   private hasSlot = true;
   /** Beats for which it has waited at something that the host may hold for hours. */
   private waited: number | undefined;
@@ -91,7 +94,7 @@ export class Job {
   }
 
   made(pieces: Piece[]): Promise<string[]> | undefined {
-    return this.checkout?.madeFiles.read(this.offered, pieces);
+    return this.checkout?.madeFiles.read(this.offered, pieces, this.leaks);
   }
 
   tryPlain(): unknown {
@@ -149,6 +152,7 @@ export class Job {
     const tree = this.request.worktree ?? "";
     const checkout = await place.checkouts.prepare({ order, tree, ask: uplink.direct, mark, signal });
     this.checkout = checkout;
+    this.leaks = new Leaks(checkout.dir, order, place.secrets);
     this.known = [[order.snapshot, ...(checkout.taken ? idsIn(checkout.taken).slice(1) : [])]];
     uplink.paths = [tree, checkout.dir];
     checkout.runner ??= await place.connect(checkout.dir, order);
@@ -277,7 +281,12 @@ export class Job {
         const isAlike = made.length === this.offered.length && unlike(made, this.offered).length === 0;
         if (taken.id === this.known.at(-1)?.[0] && isAlike && refs.length === 0) return;
         this.offered = made;
-        this.packs = await new Packs().add(checkout.dir, taken, [...this.known.flat(), ...checkout.cache.tips], refs);
+        this.packs = await new Packs(this.leaks?.checkPack).add(
+          checkout.dir,
+          taken,
+          [...this.known.flat(), ...checkout.cache.tips],
+          refs,
+        );
         this.lastSent = taken.id;
         await uplink.direct("tree", { snapshot: taken.id, packs: this.packs.list, made, refs });
         this.known[1] = idsIn(taken);

@@ -22,15 +22,17 @@ import {
 } from "../../../protocol/remote.js";
 import type { ChildRunner } from "../../../protocol/runner.js";
 import { erase } from "../../trees/erase.js";
-import { BEAT_MS, Exchange, everyoneOn } from "../exchange.js";
+import { BEAT_MS, Exchange, everyoneOn, KEEP_MS } from "../exchange.js";
 import type { Line } from "../line.js";
 import { briefly, PREFIX, queueNameOf, VERSION } from "../server.js";
 import { Checkouts } from "./checkouts.js";
 import { type Connect, Job, type Workplace } from "./job.js";
 
-const KEEP_MS = 24 * 3_600_000;
-/** Beats of a host's silence: until a step gives up its slot, or is given back if it has not begun, and until a command is ended. */
-const SILENT_BEATS = { slot: 10, command: 600 };
+/**
+ * Beats of a host's silence: until the server is asked whether it has left the step; until a step gives up its slot, or is
+ * given back if it has not begun; and until a command is ended.
+ */
+const SILENT_BEATS = { askWhy: 2, slot: 10, command: 600 };
 /** A ticket is finished as soon as it is taken: a step's own line shows that it lives, even after the server is emptied. */
 const LOCK_MS = 3000;
 
@@ -84,7 +86,8 @@ class Worker implements RunningWorker {
     const { commands: connection, name: server } = exchange.server;
     this.name = serving.name ?? `${hostname()}-${process.pid}`;
     this.slots = once ? 1 : (serving.slots ?? availableParallelism());
-    this.place = { slots: new Gate(this.slots), checkouts: new Checkouts(dir, this.slots, setup), connect };
+    const checkouts = new Checkouts(dir, this.slots, setup);
+    this.place = { slots: new Gate(this.slots), checkouts, connect, secrets: exchange.secrets };
     const options = { connection, prefix: PREFIX, lockDuration: LOCK_MS, skipVersionCheck: true };
     this.queue = new QueueWorker(queueNameOf(queue), null, options).on("error", () => {});
     exchange.onNotice = (notice, from) => this.hear(notice, from);
@@ -235,6 +238,7 @@ class Worker implements RunningWorker {
           : SILENT_BEATS.command
         : SILENT_BEATS.slot;
       job.beat();
+      if (quiet > SILENT_BEATS.askWhy) void this.exchange.endIfLeft(job.uplink.line);
       if (
         quiet > patience ||
         quiet * BEAT_MS > keepMs ||
