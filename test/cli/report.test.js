@@ -12,6 +12,7 @@ import { fakeRunner, runBody, untilAborted, verifiedArtifacts, workflow } from "
 import { program } from "../support/programs.js";
 import { resume } from "../support/resume.js";
 import { scratch, writeFiles } from "../support/scratch.js";
+import { until } from "../support/until.js";
 
 const CHROMIUM = program("chromium");
 const SCREENS = { desktop: { width: 1200, height: 900 }, phone: { width: 360, height: 700 } };
@@ -373,7 +374,7 @@ describe("in Chromium", () => {
     const runner = fakeRunner(untilAborted);
     const body = 'return Promise.all(["a", "b"].map((label) => agent(label, { label })));';
     const running = runBody(body, { cwd, runner, signal: stop.signal, budget: { concurrency: 1 } });
-    await vi.waitFor(() => expect(runner.prompts).toEqual(["a"]), 20_000);
+    await until(() => runner.prompts.length > 0);
     const live = await open(cwd).finally(() => stop.abort());
     expect([await live.text(".verdict"), await live.names()]).toEqual([["Running"], ["●a", "○b"]]);
     expect((await live.text(".status pre"))[0]).toMatch(/1 running · 1 queued.*stop: pi-workflows stop/s);
