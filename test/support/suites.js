@@ -15,10 +15,13 @@ function uses(file, ...support) {
   return support.some((name) => modules.has(join(import.meta.dirname, name)));
 }
 
+/** These build the package anew, fuzz git, or wait out real limits. */
+const LONG = /(steps.new-kind|trees.property|pi.detach|faults.slow-servers)\.test\.js$/;
+
 /** Each says whether a test file, by its absolute path, is in the suite. */
 export const SUITES = {
   usual: (file) => !SUITES.long(file) && !SUITES.remote(file),
-  long: (file) => uses(file, "migration.js", "turn-crashes.js") && !SUITES.remote(file),
+  long: (file) => (LONG.test(file) || uses(file, "migration.js", "turn-crashes.js")) && !SUITES.remote(file),
   remote: (file) => uses(file, "valkey.js"),
   quick: (file) => !uses(file, "pi.js", "cli.js", "tmux.js", "git.js", "valkey.js"),
   pi: (file) => uses(file, "pi.js") && !SUITES.remote(file),
