@@ -80,7 +80,7 @@ describe.each([
       budget: { concurrency: 8 },
       onLine: (line) => ({ runId } = line),
       async answer({ prompt }) {
-        if (prompt !== "600") return setTimeout(2, "ok");
+        if (prompt !== "850") return setTimeout(2, "ok");
         // The other thread can come between the two changes, and make the folder again.
         for (;;) {
           const [path, moved] = [pathIn({ cwd, runId }, "answers"), join(scratch(), "moved")];
@@ -96,7 +96,7 @@ describe.each([
     });
     // It can also find nothing there.
     expect(run.error).toMatch(new RegExp(`${cause.source}|ENOENT.*answers`));
-    expect(run.runner.prompts.length).toBeLessThan(650);
+    expect(run.runner.prompts.length).toBeLessThan(900);
   });
 });
 

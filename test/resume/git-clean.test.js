@@ -63,7 +63,7 @@ test("a saved child that cleans away its own untracked script completes", async 
 });
 
 test("a wide run, whose files another thread writes, loses none to a clean in its midst", async () => {
-  const prompt = `n === 300 ? "$ ${CLEAN} || true" : "" + n`;
+  const prompt = `n === 550 ? "$ ${CLEAN} || true" : "" + n`;
   const cwd = project(`return parallel(Array.from({ length: 900 }, (_, n) => () => agent(${prompt})));`);
   const run = await launch(cwd, { budget: { concurrency: 8 } });
   expect([run.error, verifiedArtifacts(run).length]).toEqual([undefined, 2700]);
