@@ -19,7 +19,32 @@ const WHOLE_REQUEST = [
   ...(PI.current ? [["context_with_system", "({ messages }) => ({ messages: mask(messages) })"]] : []),
 ];
 
+/** Answers its second request with the prompt, to which it adds a mark each time. */
+const EDITING_PROVIDER = `import * as ai from "@mariozechner/pi-ai";
+  const cost = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0 };
+  export default (pi) => pi.registerProvider("edits", {
+    api: "edits", baseUrl: "edits:", apiKey: "mock",
+    models: [{ id: "m", name: "m", input: ["text"], contextWindow: 1e5, maxTokens: 100, cost }],
+    streamSimple({ api, provider, id }, { messages }) {
+      const text = (messages.find(({ role }) => role === "user").content[0].text += "~");
+      const stopReason = messages.some(({ role }) => role === "toolResult") ? "stop" : "toolUse";
+      const content = stopReason === "stop" ? text.match(/~+/)[0] : ai.fauxToolCall("read", { path: "edits.ts" });
+      const message = { ...ai.fauxAssistantMessage(content, { stopReason }), api, provider, model: id };
+      const stream = ai.createAssistantMessageEventStream();
+      setImmediate(() => stream.push({ type: "done", reason: stopReason, message }));
+      return stream;
+    },
+  });`;
+
 describe(PI.name, () => {
+  test("an extension's provider that edits a request in place leaves the child's conversation alone", async () => {
+    const { answers } = await playChildren(
+      { edited: { prompt: "go", turns: [], options: { model: "edits/m" } } },
+      { files: { "edits.ts": EDITING_PROVIDER }, args: args.with(1, "edits.ts") },
+    );
+    expect(answers).toEqual({ edited: "~" });
+  });
+
   test.each(WHOLE_REQUEST)(
     "what %s masks is in no request of a child, its summaries included",
     async (event, handler) => {

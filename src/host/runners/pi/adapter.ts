@@ -229,14 +229,30 @@ export function rebindCodemode(
   return { ...borrowed, tools, handlers };
 }
 
+type ProviderConfig = { streamSimple?: unknown } | undefined;
+
+/** Whether an extension has brought code of its own that sends requests. */
+function hasCustomStream(registry: object): boolean {
+  const known = newer<{
+    registeredProviders: Map<string, ProviderConfig>;
+    getRegisteredProviderIds(): string[];
+    getRegisteredProviderConfig(id: string): ProviderConfig;
+  }>(registry);
+  const configs =
+    known.getRegisteredProviderIds?.().map((id) => known.getRegisteredProviderConfig?.(id)) ??
+    known.registeredProviders?.values();
+  // A provider with no config is all code.
+  return !configs || [...configs].some((config) => !config || config.streamSimple);
+}
+
 /** Pi makes a context for each piece of a stream even if no handler wants it, and copies the conversation for each turn. */
-export function skipUnheard({ extensionRunner }: Sdk.AgentSession, hooks: string[]): void {
+export function skipUnheard({ extensionRunner }: Sdk.AgentSession, hooks: string[], registry: object): void {
   const { emit } = extensionRunner;
   extensionRunner.emit = function (this: unknown, event: Parameters<typeof emit>[0]) {
     return extensionRunner.hasHandlers(event.type) ? emit.call(this, event) : Promise.resolve(undefined);
   } as typeof emit;
-  // Any hook on a request may change in place what it is shown, and that must not be the session's own messages.
-  if (!hooks.some((name) => extensionRunner.hasHandlers(name)))
+  // An extension's hook or provider may change in place what it is shown, and that must not be the session's own messages.
+  if (!hooks.some((name) => extensionRunner.hasHandlers(name)) && !hasCustomStream(registry))
     extensionRunner.emitContext = async (messages) => [...messages];
 }
 

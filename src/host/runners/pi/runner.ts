@@ -155,7 +155,7 @@ export async function connectToPi(
     const leaveId = shareId(sessionManager);
     const leaveKey = cacheKeys.hold(session, request);
     try {
-      skipUnheard(session, REQUEST_HOOKS);
+      skipUnheard(session, REQUEST_HOOKS, modelRegistry);
       extensions.declareTools(session);
       onBehalf.attach(session);
       const tools = session.getActiveToolNames();
