@@ -13,6 +13,7 @@ const FILES = Object.fromEntries([
   saved("open", `await agent("stay");`),
   saved("large", `globalThis.kept = new Uint8Array(${VM_MIB} * 2 ** 20).fill(1); return agent("full");`),
   saved("parent", `await dsl.invokeWorkflow({ name: "large", key: "a", keys: ["a"] }); await agent("stay");`),
+  saved("formats", `for (let n = 0; n < 5000; n++) new Intl.DateTimeFormat("en-x-n" + n); return agent("full");`),
 ]);
 
 // Node 20 collects in a waiting thread by itself, in the end. Node 24 does not.
@@ -26,5 +27,11 @@ describe.each(PIS)("on the Node of $name", (pi) => {
     const { during, after } = JSON.parse(stdout);
     expect(during).toBeGreaterThan(VM_MIB * 0.9);
     expect(after).toBeLessThan(VM_MIB / 2);
+  });
+
+  test("the Intl objects that a script has dropped do not pile up outside its VM", async () => {
+    const options = { cwd: scratch(FILES), env: piEnvironment(pi, scratch()) };
+    const { stdout } = await promisify(execFile)("node", [HOST, "formats", Infinity], options);
+    expect(JSON.parse(stdout).during).toBeLessThan(50);
   });
 });

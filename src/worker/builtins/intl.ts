@@ -31,8 +31,11 @@ export function own(owner: object, name: string, self: unknown = owner) {
 }
 
 const MAX_KEPT = 64;
-/** V8 does not count what an Intl object holds outside its heap, and would let a gigabyte of forgotten ones pile up. */
-const BALLAST_BYTES = 65_536;
+/**
+ * V8 does not count what an Intl object holds outside its heap, and would let a gigabyte of forgotten ones pile up. It does
+ * count the ballast, a resizable buffer, whose untouched pages take no memory.
+ */
+const BALLAST_BYTES = 2 ** 19;
 const MAX_SEGMENTS = 16_384;
 
 const members = (owner: object) =>
@@ -109,7 +112,7 @@ export class NodeIntl {
     const kept = this.kept.get(of + settings);
     if (kept) return kept;
     const made = new (classOf(of))(...argumentsIn(settings));
-    Object.assign(made, { ballast: new ArrayBuffer(BALLAST_BYTES) });
+    Object.assign(made, { ballast: new ArrayBuffer(BALLAST_BYTES, { maxByteLength: BALLAST_BYTES }) });
     if (this.kept.size === MAX_KEPT) this.kept.clear();
     this.kept.set(of + settings, made);
     return made;
