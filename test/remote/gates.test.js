@@ -18,6 +18,8 @@ import { writeFiles } from "../support/scratch.js";
 const REMOTE = `--remote ${QUEUE}`;
 const KEY = "key-0123456789";
 const TOKEN = "token-of-a-renewed-login";
+/** As it comes from a file that was saved on Windows. */
+const LINES = " first-line-0123456789\r\nsecond-line-0123456789\r\n";
 
 /** Each of its handlers acts on one word that begins with `side`. */
 const extension = (side, more = "") => `import { existsSync, readFileSync } from "node:fs";
@@ -93,7 +95,7 @@ describe.skipIf(NO_VALKEY)(`${PI.name}: gates and hooks`, () => {
       }));
       const home = { ...homeFiles(project.model.url, models), ".pi/agent/extensions/gate.ts": extension("worker") };
       home[".pi/agent/models.json"].providers.mock.apiKey = KEY;
-      await project.worker("one", { home, env: { MOCK_KEY: KEY } });
+      await project.worker("one", { home, env: { MOCK_KEY: KEY, AWS_SESSION_TOKEN: LINES } });
       return { project, host };
     },
     async ({ project, host }) => {
@@ -159,10 +161,14 @@ describe.skipIf(NO_VALKEY)(`${PI.name}: gates and hooks`, () => {
     let heard = "";
     monitor.on("data", (text) => (heard += text)).write("MONITOR\r\n");
     await once(monitor, "data");
-    const commands = ["printenv MOCK_KEY", "grep -o 'token-[a-z-]*' ~/.pi/agent/auth.json"];
+    const commands = [
+      "printenv MOCK_KEY",
+      "grep -o 'token-[a-z-]*' ~/.pi/agent/auth.json",
+      "printenv AWS_SESSION_TOKEN | grep -o 'first[a-z0-9-]*'",
+    ];
     const { result, runDir } = await host.run(both(commands), REMOTE);
     monitor.destroy();
-    expect(result).toEqual({ child: ["[redacted]", "[redacted]"], sh: ["[redacted]", "[redacted]"] });
+    expect(result).toEqual({ child: Array(3).fill("[redacted]"), sh: Array(3).fill("[redacted]") });
     const transcripts = pathIn({ runDir }, "transcripts");
     const page = readdirSync(transcripts, { recursive: true }).find((path) => path.endsWith(".html"));
     const session = atob(readFileSync(join(transcripts, page), "utf8").match(/id="session-data".*?>(.*?)</)[1]);
@@ -179,6 +185,7 @@ describe.skipIf(NO_VALKEY)(`${PI.name}: gates and hooks`, () => {
     const leaks = {
       "dir/new.txt": "mkdir dir; seq 99999 > a; seq 99998 > b; printenv MOCK_KEY > dir/new.txt",
       "gone.txt": `printenv MOCK_KEY > gone.txt; git add gone.txt; ${commit} -m a; rm gone.txt; ${commit} -am b`,
+      "line.txt": "printenv AWS_SESSION_TOKEN | grep -o 'second[a-z0-9-]*' > line.txt",
       "a commit's message": `${commit} --allow-empty -m "$MOCK_KEY"`,
       // Across two of the pieces in which it would travel.
       "env.log": "head -c 1048570 /dev/zero > env.log; printenv MOCK_KEY >> env.log",

@@ -10,8 +10,14 @@ import type { Pi } from "./adapter.js";
 const VARIABLES = ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_BEARER_TOKEN_BEDROCK"];
 
 /** Anything less is a placeholder, such as `ollama` or `sk-no-key-required`, and a word that honest text has too. */
-const isSecret = (key: unknown): key is string =>
-  typeof key === "string" && (key.length >= 20 || (key.length >= 12 && /\d/.test(key) && /[a-z]/i.test(key)));
+const isSecret = (key: string) => key.length >= 20 || (key.length >= 12 && /\d/.test(key) && /[a-z]/i.test(key));
+
+/** A key that was read from a file can have spaces and line breaks, which it may lose on its way into a step's output. */
+const secretsIn = (keys: unknown[]) =>
+  keys
+    .flatMap((key) => (typeof key === "string" ? key.split("\n") : []))
+    .map((line) => line.trim())
+    .filter(isSecret);
 
 /** Gives the way to ask for them, since Pi renews a subscription's tokens as it works. */
 export async function secretsOf({ sdk }: Pi, { modelRegistry }: ExtensionContext): Promise<() => Set<string>> {
@@ -19,7 +25,7 @@ export async function secretsOf({ sdk }: Pi, { modelRegistry }: ExtensionContext
   const keyed = modelRegistry.getAvailable().filter((model) => !modelRegistry.isUsingOAuth(model));
   const providers = [...new Set(keyed.map(({ provider }) => provider))];
   const keys = await Promise.all(providers.map((each) => modelRegistry.getApiKeyForProvider(each).catch(() => "")));
-  const secrets = new Set([...keys, ...VARIABLES.map((name) => process.env[name])].filter(isSecret));
+  const secrets = new Set(secretsIn([...keys, ...VARIABLES.map((name) => process.env[name])]));
   const file = join(sdk.getAgentDir(), "auth.json");
   let readAt: number | undefined;
   return () => {
@@ -27,7 +33,7 @@ export async function secretsOf({ sdk }: Pi, { modelRegistry }: ExtensionContext
       const changedAt = statSync(file, { throwIfNoEntry: false })?.ctimeMs;
       if (changedAt === readAt) return;
       for (const { access, refresh } of Object.values(JSON.parse(readFileSync(file, "utf8"))).map(fieldsOf))
-        for (const token of [access, refresh].filter(isSecret)) secrets.add(token);
+        for (const token of secretsIn([access, refresh])) secrets.add(token);
       readAt = changedAt;
     });
     return secrets;
