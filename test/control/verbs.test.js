@@ -1,7 +1,7 @@
 // The CLI's verbs on a run that is live in another process: this one.
 import { appendFileSync, rmSync, writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { cli, cliLoop } from "../support/cli.js";
+import { CLI, cli, cliLoop, execute } from "../support/cli.js";
 import { cleanUp } from "../support/enclosure.js";
 import { pathIn } from "../support/layout.js";
 import { fakeRunner, journalOf, runBody, workflow } from "../support/library.js";
@@ -115,11 +115,31 @@ test("show and --events follow a run to its end, and tell each thing once", asyn
   answer("Fine");
   const run = await live.done;
   const whole = '▌prompt\n  Read it\n\n▌tool read\n  {"path":"a.ts"}\n\n▌answer\n  Fine\ufffd[2J\n\n✓ call-0001 reader';
-  expect((await following).stdout.startsWith(whole)).toBe(true);
+  const followed = await following;
+  expect({ ...followed, stdout: followed.stdout.slice(0, whole.length) }).toEqual({
+    code: 0,
+    stdout: whole,
+    stderr: "",
+  });
   expect((await live.cli("show", "last", "call-0001")).stdout).toBe((await following).stdout);
   const { code, stdout } = await events;
   expect([code, stdout.trim().split("\n").map(JSON.parse)]).toEqual([0, journalOf(run)]);
   await live.end();
+});
+
+test("show reads a call whose run seals its index just as that is opened", async () => {
+  const run = await runBody(`return agent("Read it");`);
+  writeFileSync(pathIn(run, "growingIndex"), "");
+  const sealing = `import fs from "node:fs"; import { syncBuiltinESMExports } from "node:module";
+    const { open } = fs.promises;
+    fs.promises.open = (path, ...rest) => {
+      if (path === ${JSON.stringify(pathIn(run, "growingIndex"))}) fs.rmSync(path);
+      return open(path, ...rest);
+    };
+    syncBuiltinESMExports();`;
+  const preload = ["--import", `data:text/javascript,${encodeURIComponent(sealing)}`];
+  const shown = await execute(run.cwd, process.execPath, [...preload, CLI, "show", "last", "call-0001"]);
+  expect(shown).toMatchObject({ code: 0, stdout: expect.stringContaining("▌answer") });
 });
 
 test("a command that is written in two parts is taken once it is whole", async () => {

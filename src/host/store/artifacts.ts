@@ -2,6 +2,7 @@
 import { existsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { createFile, readIndexed, removeFile, replaceFile, tellMade, untilWritten } from "../../common/disk.js";
+import { codeOf } from "../../common/errors.js";
 import { sha256 } from "../../common/files.js";
 import { numbered, slug } from "../../common/text.js";
 import { type Ref, refOf, sameRef } from "../../model/handoff.js";
@@ -168,12 +169,22 @@ export class Artifacts {
 
 /** A run's index, a slice at a time, whether it has ended or not. Lines without `hint` may be left out. */
 export async function* artifactsOf(folder: RunFolder, hint: string | RegExp = ""): AsyncGenerator<Artifact[]> {
-  const [growing, sealed] = [pathOf(folder, "growingIndex"), pathOf(folder, "index")];
-  let head = !existsSync(growing);
-  for await (const lines of new Tail(head ? sealed : growing).read()) {
+  const growing = pathOf(folder, "growingIndex");
+  try {
+    if (existsSync(growing)) return yield* listedIn(growing, hint, false);
+  } catch (error) {
+    // The run has sealed its index since.
+    if (codeOf(error) !== "ENOENT") throw error;
+  }
+  yield* listedIn(pathOf(folder, "index"), hint, true);
+}
+
+async function* listedIn(path: string, hint: string | RegExp, sealed: boolean): AsyncGenerator<Artifact[]> {
+  let head = sealed;
+  for await (const lines of new Tail(path).read()) {
     // Ours has one artifact a line; another host's must be read whole.
     if (head && !lines.shift()?.endsWith('"artifacts":[')) {
-      yield JSON.parse(await readFile(sealed, "utf8")).artifacts;
+      yield JSON.parse(await readFile(path, "utf8")).artifacts;
       return;
     }
     head = false;

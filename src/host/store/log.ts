@@ -27,7 +27,10 @@ export class AppendLog {
   private broken: unknown;
   private size = 0;
 
-  constructor(private readonly path: string) {
+  constructor(
+    private readonly path: string,
+    private readonly beforeWrite?: () => void,
+  ) {
     this.fd = openForAppend(path);
   }
 
@@ -72,6 +75,7 @@ export class AppendLog {
     const { pending } = this;
     if (pending === "" || this.broken) return;
     this.pending = "";
+    this.beforeWrite?.();
     try {
       const bytes = Buffer.from(pending);
       this.size += bytes.length;

@@ -92,7 +92,8 @@ export class Evidence {
     this.waiting = new WaitingNote(folder);
     this.errors = new ErrorLog(folder, workflow);
     this.artifacts = new Artifacts(folder, this.queue);
-    this.journal = new AppendLog(pathOf(folder, "journal"));
+    // A reader who sees a call end looks for its files in the index. A fault there is thrown by its next line.
+    this.journal = new AppendLog(pathOf(folder, "journal"), () => attempted(() => this.artifacts.flush()));
     try {
       this.disown = own(folder);
     } catch (error) {
