@@ -106,5 +106,5 @@ export async function migrate(pi, cwd, { kills = 0, seed = 1 } = {}) {
 /** What the branch changes, and the file of each merge into it. */
 export function landedOn(cwd) {
   const subjects = git(cwd, "log", "--first-parent", "--format=%s", `main..${BRANCH}`);
-  return { patch: git(cwd, "diff", "main", BRANCH), merges: subjects.match(/packages\S+/g).sort() };
+  return { patch: git(cwd, "diff", "--full-index", "main", BRANCH), merges: subjects.match(/packages\S+/g).sort() };
 }
