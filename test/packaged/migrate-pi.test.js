@@ -59,7 +59,9 @@ describe(`migrate, on 36 files of a monorepo, in ${PI.name}`, () => {
     async ({ branch }) => {
       const cwd = monorepo();
       const end = await migrate(PI, cwd, { kills: 4 });
-      expect([end.killed > 1, storedResult(end).error]).toEqual([true, undefined]);
+      const { error, result } = storedResult(end);
+      expect([end.killed > 1, error]).toEqual([true, undefined]);
+      expect(result.notLanded.filter(({ file }) => !HOPELESS.includes(file))).toEqual([]);
       expect(landedOn(cwd)).toEqual(branch);
       expect(treesOf(cwd)).toHaveLength(3);
     },

@@ -92,6 +92,16 @@ test("a call that a kill cut short starts on the tree as the step before left it
   expect([run.result, treesOf(run.cwd)]).toEqual(["one", []]);
 });
 
+test("a kill that leaves a merge's mark empty does not spoil the tree", async () => {
+  const body = (last) =>
+    `const workspaceHandle = await dsl.workspace("w"); return agent("${last}", { workspaceHandle });`;
+  const killed = await holding(repository({ [SCRIPT]: workflow(body("hold")), "a.txt": "one\n" }), { target: SCRIPT });
+  shell(treesOf(killed.cwd)[0], 'echo half > a.txt; touch "$(git rev-parse --git-path MERGE_HEAD)"');
+  await killed.kill();
+  const run = await inTrees(body("cat a.txt"), { earlier: killed });
+  expect([run.error, run.result]).toEqual([undefined, "one"]);
+});
+
 test("the operator's retry starts on the tree as the step before left it", async () => {
   let controls;
   const runner = fakeRunner((request, signal) => {

@@ -92,7 +92,7 @@ export class Worktrees {
     const tree = new Tree(this.folders, facts, this.warn);
     // In the same place, since the conversation names its paths.
     if (!earlier || (earlier.removed && !tree.isOnDisk)) await tree.make();
-    else await relink(this.root, tree.dir);
+    else relink(this.root, tree.dir);
     // Another resume has made it again since.
     if (facts.removed) await tree.putBack();
     await tree.complete();

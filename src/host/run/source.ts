@@ -124,7 +124,7 @@ async function relinkTrees(source: Source): Promise<void> {
   for (const former of formerRoots)
     for (const { runId } of everyRunOf(source.folder)) await bringAlong(root, former, runId);
   if (formerRoots.length > 0)
-    for (const dir of new Set(treesIn(source).map((tree) => folderOf(root, tree)))) await relink(root, dir);
+    for (const dir of new Set(treesIn(source).map((tree) => folderOf(root, tree)))) relink(root, dir);
 }
 
 /** Run ids and project roots that differ between the runs of a family, so that keys must be blind to them. */

@@ -3,13 +3,13 @@
 import { execFile } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { constants, existsSync, readdirSync } from "node:fs";
-import { cp, link, mkdir, rename, writeFile } from "node:fs/promises";
+import { cp, link, mkdir, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { promisify } from "node:util";
 import { jsonInFile, sha256, statOf } from "../../common/files.js";
 import { erase } from "./erase.js";
-import { gitDirIn } from "./place.js";
+import { gitDirIn, writeWhole } from "./place.js";
 import { fields } from "./plumbing.js";
 import { type Taken, within } from "./take.js";
 import { walk } from "./walk.js";
@@ -166,8 +166,7 @@ export class IgnoredFiles {
   /** Deletes a copy's files. Its versions stay, so that a resume keeps the parts that the tree still has alike. */
   async drop(id: string): Promise<void> {
     const parts = [...(this.partsOf(id)?.values() ?? [])].map((part) => ({ ...part, held: undefined }));
-    const list = `${this.folderOf(id)}.json`;
-    if (parts.length > 0) await writeFile(`${list}.new`, JSON.stringify(parts)).then(() => rename(`${list}.new`, list));
+    if (parts.length > 0) writeWhole(`${this.folderOf(id)}.json`, JSON.stringify(parts));
     await erase(this.folderOf(id));
   }
 

@@ -132,7 +132,11 @@ const notePath = (dir: string) => join(gitDirIn(dir), "pi-workflows.json");
 export const readNote = (dir: string): Note => jsonInFile<Note>(notePath(dir)) ?? NO_NOTE;
 
 export function addToNote(dir: string, more: Partial<Note>): void {
-  const path = notePath(dir);
-  writeFileSync(`${path}.new`, JSON.stringify({ ...readNote(dir), ...more }));
+  writeWhole(notePath(dir), JSON.stringify({ ...readNote(dir), ...more }));
+}
+
+/** A kill leaves the old text or the new one. */
+export function writeWhole(path: string, text: string): void {
+  writeFileSync(`${path}.new`, text);
   renameSync(`${path}.new`, path);
 }

@@ -5,7 +5,7 @@ import { cp, mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { commonDirOf } from "../../common/git-status.js";
 import { erase } from "./erase.js";
-import { gitDirIn, NO_NOTE, type Note } from "./place.js";
+import { gitDirIn, NO_NOTE, type Note, writeWhole } from "./place.js";
 import {
   commitAlike,
   type Entry,
@@ -32,7 +32,7 @@ const HALF_DONE = [
 /** Has an inner repository read its home's objects. */
 async function borrow(dir: string, home: string): Promise<void> {
   const [own, shared] = [gitDirIn(dir), commonDirOf(gitDirIn(home))];
-  await writeFile(join(own, "objects/info/alternates"), `${join(shared, "objects")}\n`);
+  writeWhole(join(own, "objects/info/alternates"), `${join(shared, "objects")}\n`);
   if (existsSync(join(shared, "shallow"))) await cp(join(shared, "shallow"), join(own, "shallow"));
 }
 

@@ -1,9 +1,9 @@
 // The trees of runs that have ended: what a resume can still use, and the removal of their folders and refs.
 import { existsSync } from "node:fs";
-import { mkdir, rename, rmdir, writeFile } from "node:fs/promises";
+import { mkdir, rename, rmdir } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
 import { isInside } from "../../common/files.js";
-import { descendsFrom } from "../../common/git-status.js";
+import { descendsFrom, gitDirOf } from "../../common/git-status.js";
 import { fieldsOf } from "../../common/text.js";
 import type { RecordedAnswer } from "../../model/record.js";
 import type { Cleaned, Worktree } from "../../model/worktree.js";
@@ -23,6 +23,7 @@ import {
   readNote,
   refNameOf,
   treesDir,
+  writeWhole,
 } from "./place.js";
 import { linesOf, plumb } from "./plumbing.js";
 import { borrowAgain } from "./restore.js";
@@ -129,11 +130,12 @@ export function isGone(root: string, tree: Worktree, { commits }: Missing): bool
 }
 
 /** Ties a folder to this repository. `git worktree repair` would follow the old link, to the original of a copy. */
-export async function relink(root: string, dir: string): Promise<void> {
+export function relink(root: string, dir: string): void {
   const entry = entryOf(root, dir);
   if (!entry) return;
-  await writeFile(join(dir, ".git"), `gitdir: ${entry}\n`);
-  await writeFile(join(entry, "gitdir"), `${join(dir, ".git")}\n`);
+  // Only where it has to be: a kill could leave the draft among the tree's files.
+  if (gitDirOf(dir) !== entry) writeWhole(join(dir, ".git"), `gitdir: ${entry}\n`);
+  writeWhole(join(entry, "gitdir"), `${join(dir, ".git")}\n`);
 }
 
 /** Brings a run's folders along with a project that has moved. Those of a copy's original stay where they are. */
@@ -152,7 +154,7 @@ export async function bringAlong(root: string, formerRoot: string, runId: string
   makeTreesDir(root);
   await rename(from, to);
   for (const dir of foldersOfRun(root, runId)) {
-    await relink(root, dir);
+    relink(root, dir);
     if (entryOf(root, dir)) await borrowAgain(dir, root);
   }
 }

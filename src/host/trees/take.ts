@@ -132,7 +132,8 @@ export async function take(
   const whole = [...new Set(provided.map((path) => around.find((each) => within(path, each)) ?? path))];
   const submodules = [...links.keys()];
   const facts = { head, branch, ignored, provided: whole, inner, flagged: flagged.length > 0, submodules, listing };
-  const merging = ifPresent(() => readFileSync(join(gitDir, "MERGE_HEAD"), "utf8"))?.split("\n")[0];
+  // A kill, of this process or of a step's git, can leave the file empty.
+  const merging = ifPresent(() => readFileSync(join(gitDir, "MERGE_HEAD"), "utf8"))?.split("\n")[0] || undefined;
   const differs = seen.dirty || facts.flagged || [...inner].some(([path, { id }]) => links.get(path) !== id);
   if (head && !differs && !branch && !merging) return { ...facts, id: head, files: head };
   const digestNow = async () => {
