@@ -36,6 +36,6 @@ const edits = [
 ];
 buildVariant(dir, { "src/host/run/prepare.ts": edits }, ["test", "vitest.config.js"]);
 const tests = process.argv.length > 2 ? process.argv.slice(2) : TESTS;
-process.exitCode =
-  spawnSync("npx", ["vitest", "run", "-t", `^(?!.*(${NEAR_ONLY.join("|")}))`, ...tests], { cwd: dir, stdio: "inherit" })
-    .status ?? 1;
+const args = ["vitest", "run", "-t", `^(?!.*(${NEAR_ONLY.join("|")}))`, ...tests];
+const env = { ...process.env, SUITE: "local" };
+process.exitCode = spawnSync("npx", args, { cwd: dir, env, stdio: "inherit" }).status ?? 1;
