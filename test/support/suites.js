@@ -29,6 +29,6 @@ export const SUITES = {
   long: (file) => (isLong(file) || uses(file, "migration.js", "turn-crashes.js")) && !SUITES.remote(file),
   remote: (file) => uses(file, "valkey.js"),
   local: (file) => !SUITES.remote(file),
-  quick: (file) => !uses(file, "pi.js", "cli.js", "tmux.js", "git.js", "valkey.js"),
+  quick: (file) => SUITES.usual(file) && !uses(file, "pi.js", "cli.js", "tmux.js", "git.js"),
   pi: (file) => uses(file, "pi.js") && !SUITES.remote(file),
 };
