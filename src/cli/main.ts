@@ -2,10 +2,13 @@
 import { readFileSync } from "node:fs";
 import { Command, CommanderError } from "commander";
 import { codeOf, invalidRequest, Refusal } from "../common/errors.js";
+import { hideRemoteVariable } from "../common/processes.js";
 import { inert } from "../common/text.js";
 import { EXIT } from "../model/outcome.js";
 import { printJson } from "./print.js";
 import { addHelp, addVerbs } from "./verbs.js";
+
+hideRemoteVariable();
 
 // A reader that has left, such as `head` or a closed terminal, must not end a run halfway.
 process.stderr.on("error", () => {});

@@ -3,12 +3,18 @@ import { execFile } from "node:child_process";
 import { promisify } from "node:util";
 import { Gate } from "./async.js";
 import { codeOf, messageOf } from "./errors.js";
+import { REMOTE_VARIABLE } from "./processes.js";
 
 const run = promisify(execFile);
 const processes = new Gate(8);
 
-/** Inside a git hook these name the user's own tree and index. */
-export const UNSET = { GIT_DIR: undefined, GIT_WORK_TREE: undefined, GIT_INDEX_FILE: undefined };
+/** Inside a git hook the first three name the user's own tree and index. And git runs hooks that a child can have written. */
+export const UNSET = {
+  GIT_DIR: undefined,
+  GIT_WORK_TREE: undefined,
+  GIT_INDEX_FILE: undefined,
+  [REMOTE_VARIABLE]: undefined,
+};
 
 export interface GitOptions {
   env?: NodeJS.ProcessEnv;

@@ -1,7 +1,8 @@
 // What this machine's processes are, from /proc on Linux and from `ps` elsewhere.
 import { execFile, execFileSync } from "node:child_process";
-import { readFileSync, readlinkSync } from "node:fs";
+import { closeSync, openSync, readFileSync, readlinkSync, writeSync } from "node:fs";
 import { basename } from "node:path";
+import { isMainThread } from "node:worker_threads";
 import { processCpuMs } from "./clock.js";
 import { attempted } from "./errors.js";
 import { namesInFolder } from "./files.js";
@@ -34,6 +35,33 @@ const statOf = (path: string) =>
   proc(`${path}/stat`)
     ?.replace(/^.*\) /s, "")
     .split(" ");
+
+/** Where the environment that a process began with lies in its memory, among the fields that `statOf` gives. */
+const ENVIRONMENT_FIELD = 47;
+
+/**
+ * Linux shows every process of a user the environment that another began with, in /proc and so in `ps e`. This erases the
+ * server's address there, and leaves it in `process.env`.
+ */
+export function hideRemoteVariable(): void {
+  const address = process.env[REMOTE_VARIABLE];
+  // A thread has only a copy of the environment, so its process would lose the variable.
+  if (!LINUX || !address || !isMainThread) return;
+  // Setting a variable moves it out of the memory that is about to be erased.
+  process.env[REMOTE_VARIABLE] = address;
+  attempted(() => {
+    const start = Number(statOf("self")?.[ENVIRONMENT_FIELD]);
+    const pairs = readFileSync("/proc/self/environ", "latin1").matchAll(
+      RegExp(`(?<=^|\\0)${REMOTE_VARIABLE}=[^\\0]*`, "g"),
+    );
+    const memory = openSync("/proc/self/mem", "r+");
+    try {
+      for (const { 0: pair, index } of pairs) writeSync(memory, "\0".repeat(pair.length), start + index);
+    } finally {
+      closeSync(memory);
+    }
+  });
+}
 
 function listed(...which: string[]): Process[] {
   return [...ps("-o", "pid=,ppid=,state=,lstart=", ...which).matchAll(/^ *(\d+) +(\d+) +[^Z ]\S* +(.*)$/gm)].map(

@@ -99,6 +99,16 @@ export function redact(text: string): string {
   return SECRETS.reduce((rest, secret) => rest.replace(secret, "[redacted]"), text);
 }
 
+/** Anything less is a placeholder, such as `ollama` or `sk-no-key-required`, and a word that honest text has too. */
+const isSecret = (key: string) => key.length >= 20 || (key.length >= 12 && /\d/.test(key) && /[a-z]/i.test(key));
+
+/** A key that was read from a file can have spaces and line breaks, which it may lose on its way into a step's output. */
+export const secretsIn = (keys: unknown[]) =>
+  keys
+    .flatMap((key) => (typeof key === "string" ? key.split("\n") : []))
+    .map((line) => line.trim())
+    .filter(isSecret);
+
 /** JSON without these known secrets. */
 export function masked(json: string, secrets: Iterable<string>): string {
   return [...secrets].reduce((rest, each) => rest.replaceAll(JSON.stringify(each).slice(1, -1), "[redacted]"), json);

@@ -1,7 +1,7 @@
 // The main thread of a helper process. The script runs in a worker, so that this thread can always hear the host.
 import { MessageChannel, receiveMessageOnPort } from "node:worker_threads";
 import { codeOf, messageOf } from "../common/errors.js";
-import { threadCpuMs } from "../common/processes.js";
+import { hideRemoteVariable, threadCpuMs } from "../common/processes.js";
 import { ThreadPool } from "../common/threads.js";
 import {
   type FromHelper,
@@ -15,6 +15,8 @@ import {
 const REPORT_MS = 25;
 /** What Node itself and the messages on their way may take. */
 const OVERHEAD_BYTES = 256 * 2 ** 20;
+
+hideRemoteVariable();
 
 const signals = new Int32Array(new SharedArrayBuffer(Signal.length * 4));
 const line = new MessageChannel();

@@ -3,13 +3,14 @@ import { join } from "node:path";
 import { runWorkflow, startWorker } from "pi-workflow-host";
 import { describe, expect, test, vi } from "vitest";
 import { shared } from "../support/enclosure.js";
+import { commitAll } from "../support/git.js";
 import { fakeRunner, SCRIPT, workflow } from "../support/library.js";
 import { PACKAGE_ROOT, PI } from "../support/pi.js";
 import { NO_VALKEY, QUEUE, remoteProject } from "../support/remote.js";
-import { scratch } from "../support/scratch.js";
+import { scratch, writeFiles } from "../support/scratch.js";
 import { freePort, startValkey } from "../support/valkey.js";
 
-const PASSWORD = "s3cret/p@ss";
+const PASSWORD = "s3cret/p@ss-of-the-team";
 const TYPED = encodeURIComponent(PASSWORD);
 const RULE = "~pi-workflows:* &pi-workflows:* +@all -@dangerous +info";
 const USERS = {
@@ -77,6 +78,40 @@ describe.skipIf(NO_VALKEY)(`${PI.name}: a server with TLS and users`, () => {
     worker.child.kill("SIGTERM");
     expect(stderr + (await worker.exited).stderr).not.toContain("s3cret");
     expect([asRoot("acl", "log"), asRoot("keys", "*")]).toEqual(["", ""]);
+  });
+
+  test.for(["off", QUEUE])(
+    "with --remote %s, no process above a step shows the address",
+    async (queue, { project }) => {
+      const worker = await project.worker("one");
+      writeFiles(project.cwd, {
+        "look.sh": `for ((pid = $$; pid != ${process.pid}; pid = $(ps -o ppid= -p $pid))); do
+        tr '\\0' '\\n' < /proc/$pid/environ | grep -o '^PI_OFFLINE\\|^PI_WORKFLOWS_REMOTE'
+      done`,
+        "look.mjs": workflow(`const inTree = { workspaceHandle: await dsl.workspace("w", "HEAD") };
+        return (await dsl.sh(inTree)\`bash look.sh\`).stdout;`),
+      });
+      commitAll(project.cwd);
+      const { stdout, stderr } = await project.cli(["run", "look.mjs", "--remote", queue, "--trust"]);
+      worker.child.kill("SIGTERM");
+      await worker.exited;
+      // The step's shell, Pi and the CLI.
+      expect(stdout, stderr).toMatch(/^(PI_OFFLINE\s+){3,}$/);
+    },
+  );
+
+  test("a password that a step finds elsewhere on a worker does not leave it", async ({ project }) => {
+    const worker = await project.worker("one", { home: { ".profile": `${TYPED} ${PASSWORD}` } });
+    const body = `const sh = dsl.sh({ workspaceHandle: await dsl.workspace("w", "HEAD") });
+      return [(await sh\`cat ~/.profile\`).stdout, await sh\`cp ~/.profile found\`.catch(({ message }) => message)];`;
+    writeFiles(project.cwd, { "find.mjs": workflow(body) });
+    const { stdout } = await project.cli(["run", "find.mjs", "--remote", QUEUE, "--trust"]);
+    worker.child.kill("SIGTERM");
+    await worker.exited;
+    expect(JSON.parse(stdout)).toEqual([
+      "[redacted] [redacted]",
+      expect.stringContaining("found has one of the worker's"),
+    ]);
   });
 
   test("each fault of an address is named, without its password", async ({ refusalAt, plain, tlsPort }) => {

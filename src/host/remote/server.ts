@@ -5,6 +5,7 @@ import { setTimeout } from "node:timers/promises";
 import { Redis, ReplyError } from "ioredis";
 import { attempted, messageOf, Refusal } from "../../common/errors.js";
 import { REMOTE_VARIABLE } from "../../common/processes.js";
+import { secretsIn } from "../../common/text.js";
 
 export const VERSION: string = JSON.parse(readFileSync(new URL("../package.json", import.meta.url), "utf8")).version;
 
@@ -24,6 +25,8 @@ export interface Server {
   name: string;
   /** Channels reach all of a server's databases, and a queue only one. */
   database: number;
+  /** What must not be shown of its address. */
+  secrets: string[];
   commands: Redis;
   listener: Redis;
 }
@@ -54,6 +57,12 @@ function readAddress(address = ""): URL {
   throw unreachable(
     `Set ${REMOTE_VARIABLE} to the server's address, such as rediss://user:password@host:6379.${marks}`,
   );
+}
+
+/** A password that could be a word of honest text is known only with the host that follows it. */
+function secretsOf({ password, host }: URL): string[] {
+  const forms = password ? [password, decodeURIComponent(password)] : [];
+  return [...new Set(forms.flatMap((form) => secretsIn([form])[0] ?? `:${form}@${host}`))];
 }
 
 /** A server that takes no writes, scripts or messages from us would otherwise look like one with no worker, or no work. */
@@ -87,7 +96,7 @@ export async function connect(address: string | undefined, channels: string[]): 
   });
   try {
     await Promise.race([failed, late, Promise.all([probe(commands), listener.subscribe(...channels)])]);
-    return { name, database: commands.options.db ?? 0, commands, listener };
+    return { name, database: commands.options.db ?? 0, secrets: secretsOf(url), commands, listener };
   } catch (error) {
     for (const each of [commands, listener]) muffle(each).disconnect();
     throw unreachable(`The server ${name}, from ${REMOTE_VARIABLE}, ${problemOf(error)}.`);

@@ -3,6 +3,7 @@ import { mkdtemp, realpath, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { invalidRequest, Refusal, type StopReason, storageProblem } from "../../common/errors.js";
+import { hideRemoteVariable } from "../../common/processes.js";
 import { appliedBudget, checkRequest, type LaunchRequest } from "../../model/launch.js";
 import { wasDetached } from "../../model/outcome.js";
 import { NOT_USED } from "../../model/questions.js";
@@ -107,6 +108,7 @@ async function bind(root: ScriptContext, target: Target, { sha256 }: Script, not
 
 /** `base` is where the evidence goes, if not in the project. */
 async function start(request: LaunchRequest, frontend: Frontend, base?: string): Promise<[RunHandle, Run?]> {
+  hideRemoteVariable();
   const reservation = new Reservation();
   let remote: RemoteRunner | undefined;
   try {

@@ -19,7 +19,7 @@ import { Uplink } from "./uplink.js";
 const LOOK_AGAIN_MS = 500;
 
 /** Gives the runner for a checkout. */
-export type Connect = (dir: string, order: Order) => Promise<ChildRunner> | ChildRunner;
+export type Connect = (dir: string, order: Order, secrets: Workplace["secrets"]) => Promise<ChildRunner> | ChildRunner;
 
 export interface Workplace {
   slots: Gate;
@@ -155,7 +155,7 @@ export class Job {
     this.leaks = new Leaks(checkout.dir, order, place.secrets);
     this.known = [[order.snapshot, ...(checkout.taken ? idsIn(checkout.taken).slice(1) : [])]];
     uplink.paths = [tree, checkout.dir];
-    checkout.runner ??= await place.connect(checkout.dir, order);
+    checkout.runner ??= await place.connect(checkout.dir, order, place.secrets);
     const { runner } = checkout;
     const { child, command } = uplink.inward({ child: order.child, command: order.command });
     // Git does not carry an empty folder.

@@ -8,7 +8,7 @@ import { Worker as QueueWorker } from "bullmq";
 import { Gate, Pending } from "../../../common/async.js";
 import { messageOf } from "../../../common/errors.js";
 import { STATE_DIR, sha256 } from "../../../common/files.js";
-import { idSpaceOf, signalProcess } from "../../../common/processes.js";
+import { hideRemoteVariable, idSpaceOf, signalProcess } from "../../../common/processes.js";
 import { count, duration, oneLine } from "../../../common/text.js";
 import { check } from "../../../common/validate.js";
 import type { RunningWorker, WorkerOptions } from "../../../model/worker.js";
@@ -47,8 +47,9 @@ export interface Serving extends WorkerOptions {
 }
 
 export async function serve(serving: Serving): Promise<RunningWorker> {
+  hideRemoteVariable();
   const exchange = await Exchange.open(serving.address, everyoneOn(serving.queue));
-  if (serving.secrets) exchange.secrets = serving.secrets;
+  exchange.secrets = () => [...exchange.server.secrets, ...(serving.secrets?.() ?? [])];
   return new Worker(serving, exchange, ownFolder(exchange.id));
 }
 

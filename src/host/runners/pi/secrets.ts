@@ -3,21 +3,11 @@ import { readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
 import { attempted } from "../../../common/errors.js";
-import { fieldsOf, masked } from "../../../common/text.js";
+import { fieldsOf, masked, secretsIn } from "../../../common/text.js";
 import type { Pi } from "./adapter.js";
 
 /** Bedrock's client reads these itself, so Pi has no key for it. */
 const VARIABLES = ["AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_BEARER_TOKEN_BEDROCK"];
-
-/** Anything less is a placeholder, such as `ollama` or `sk-no-key-required`, and a word that honest text has too. */
-const isSecret = (key: string) => key.length >= 20 || (key.length >= 12 && /\d/.test(key) && /[a-z]/i.test(key));
-
-/** A key that was read from a file can have spaces and line breaks, which it may lose on its way into a step's output. */
-const secretsIn = (keys: unknown[]) =>
-  keys
-    .flatMap((key) => (typeof key === "string" ? key.split("\n") : []))
-    .map((line) => line.trim())
-    .filter(isSecret);
 
 /** Gives the way to ask for them, since Pi renews a subscription's tokens as it works. */
 export async function secretsOf({ sdk }: Pi, { modelRegistry }: ExtensionContext): Promise<() => Set<string>> {
