@@ -1,6 +1,7 @@
 // The verbs that steer a live run of any process, and those that look into calls and spending. They need no Pi.
 import { text as readAll } from "node:stream/consumers";
 import { command, costs, setCommand } from "../host/run/control.js";
+import { followCall } from "../host/run/moves.js";
 import { resolveRun } from "../host/store/runs.js";
 import type { Grouping } from "../model/cost.js";
 import type { Flag } from "../model/flags.js";
@@ -8,8 +9,7 @@ import type { RunCommand } from "../protocol/control.js";
 import { callFacts, newsText, saidIn } from "../views/call.js";
 import { costText } from "../views/cost.js";
 import { project } from "./arguments.js";
-import { followCall } from "./moves.js";
-import { show } from "./print.js";
+import { show, tell } from "./print.js";
 
 interface Options {
   json?: boolean;
@@ -24,7 +24,7 @@ async function send(typed: string, sent: RunCommand, options: Options): Promise<
 
 async function showCall(typedRun: string, typedCall: string, { json, follow = false }: Options): Promise<void> {
   const folder = resolveRun(project().root, typedRun);
-  for await (const news of followCall(folder, typedCall, () => follow && process.stdout.writable)) {
+  for await (const news of followCall(folder, typedCall, { tell, waits: () => follow && process.stdout.writable })) {
     const { call, atWork } = news;
     const said = saidIn(news);
     const last = !follow || !atWork;

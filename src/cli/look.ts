@@ -2,6 +2,7 @@
 import { setTimeout } from "node:timers/promises";
 import { invalidRequest } from "../common/errors.js";
 import { findWorkflow, listWorkflows } from "../host/catalog/listing.js";
+import { type Follower, movedTo, throughMoves } from "../host/run/moves.js";
 import { cleanRun, eventsOf, FOLLOW_POLL_MS, StoredRun } from "../host/store/reader.js";
 import { listRuns, newestRuns, type RunFolder, requestStop, resolveRun } from "../host/store/runs.js";
 import { EXIT } from "../model/outcome.js";
@@ -13,7 +14,6 @@ import { SHELL } from "../views/layout.js";
 import { title } from "../views/progress.js";
 import { cleanedText, commandFor, noResultText, runsText, statusText, statusWord, stopText } from "../views/status.js";
 import { project } from "./arguments.js";
-import { movedTo } from "./moves.js";
 import { printJson, printResult, show, tell } from "./print.js";
 import { Progress } from "./progress.js";
 
@@ -28,13 +28,7 @@ interface Options {
 
 const named = (typed = "last") => resolveRun(project().root, typed);
 
-/** The run in which `folder`'s work has ended up. `watch` sees it and each one before it. */
-async function throughMoves(folder: RunFolder, watch?: (run: StoredRun) => Promise<void>): Promise<StoredRun> {
-  const run = await new StoredRun(folder).refresh();
-  await watch?.(run);
-  const next = await movedTo(run);
-  return next ? throughMoves(next, watch) : run;
-}
+const FOLLOWER: Follower = { tell, waits: () => process.stdout.writable };
 
 export function list(words: string[], options: Options): undefined {
   const query = words.join(" ");
@@ -72,7 +66,7 @@ async function events(folder: RunFolder): Promise<number> {
     for (const line of lines) printJson(line);
   }
   const run = await new StoredRun(folder).refresh();
-  const next = await movedTo(run);
+  const next = await movedTo(run, FOLLOWER);
   return next ? events(next) : (run.finished?.exitCode ?? EXIT.failed);
 }
 
@@ -82,7 +76,9 @@ export async function status(typed: string | undefined, options: Options): Promi
     const listing = newestRuns(project().root, options.all ? undefined : RUNS_LISTED.status);
     return show(options, listing, () => runsText(listing, SHELL));
   }
-  const run = await (options.follow ? throughMoves(named(typed), follow) : new StoredRun(named(typed)).refresh());
+  const run = await (options.follow
+    ? throughMoves(named(typed), FOLLOWER, follow)
+    : new StoredRun(named(typed)).refresh());
   const { summary, state, finished, problem } = run;
   const facts = {
     ...summary,
@@ -102,7 +98,7 @@ export async function status(typed: string | undefined, options: Options): Promi
 
 /** Prints and exits as `run` did. */
 export async function result(typed: string, { json }: Options): Promise<number> {
-  const { finished, summary } = await throughMoves(named(typed));
+  const { finished, summary } = await throughMoves(named(typed), FOLLOWER);
   if (!finished) throw invalidRequest(noResultText(summary, SHELL));
   if (finished.exitCode !== 0 || finished.rehearsal || finished.result === undefined)
     tell(`${firstLine(finished)}\n${closingLines(finished, commandFor(summary, SHELL))}`);

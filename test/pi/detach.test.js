@@ -86,7 +86,9 @@ test("those who follow a run or a call go with it when it moves, and the model i
     return (await Promise.all(calls)).join();`;
   let moved = false;
   const launch = { scriptPath: "w.mjs", background: true, budget: { concurrency: 2 } };
-  const script = ({ prompt, turn }) => {
+  const script = ({ prompt, turn, userTexts, toolResults }) => {
+    const [, runId] = userTexts.at(-1).match(/^result of (.+)/) ?? [];
+    if (runId && toolResults.length === 1) return { calls: [["workflow", { action: "result", runId }]] };
     if (prompt === "go") return turn === 0 ? { calls: [["workflow", launch]] } : "started";
     if (prompt === "long" && turn === 0) return { calls: [["bash", { command: "echo once" }]] };
     return prompt === "quick" || moved ? `re: ${prompt}` : undefined;
@@ -104,8 +106,9 @@ test("those who follow a run or a call go with it when it moves, and the model i
   };
   const [status] = await attached("stderr", "status", oldId, "--follow", "--json");
   const [long] = await attached("stdout", "show", oldId, "call-0001", "--follow");
+  await exchange(pi, `/workflows show ${oldId} call-0003 --follow`, told(/▌prompt/));
   moved = true;
-  const [, runId] = await exchange(pi, "/workflows detach", told(/carries on as run ([\w-]+)/));
+  const [, runId] = await exchange(pi, "/workflows detach", told(/carries on as run ([\w-]+), in/));
 
   const { code, stdout, stderr } = await status;
   expect([code, JSON.parse(stdout)]).toMatchObject([0, { runId, status: "completed" }]);
@@ -124,6 +127,13 @@ test("those who follow a run or a call go with it when it moves, and the model i
   const { content } = await until(() => pi.receipts.find(({ eventKind }) => eventKind === "workflow_background_end"));
   expect(content).toContain(`/workflows status ${oldId}`);
   expect(content).not.toContain("/workflows resume");
+
+  await until(() => told(/re: second\s+✓/)(pi.events));
+  await exchange(pi, `/workflows result ${oldId}`, told(/re: long,re: quick/));
+  const { toolResults } = await exchange(pi, `result of ${oldId}`, () =>
+    model.requests.find((request) => request.toolResults.length === 2),
+  );
+  expect(toolResults.at(-1)).toMatch(RegExp(`^workflow ${runId} · completed.*re: long,re: quick`, "s"));
   await hangUp(pi);
 });
 

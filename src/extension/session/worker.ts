@@ -17,8 +17,7 @@ export async function serveInPi(
 ): Promise<RunningWorker> {
   // A worker without a login can still run commands.
   const needs = { rehearse: false, modelOptional: true };
-  const secrets = await secretsOf(pi, ctx);
-  const connect: Connect = async (cwd, { agentTools, trusted }) => {
+  const connect: Connect = async (cwd, { agentTools, trusted }, secrets) => {
     const trust: PropertyDescriptorMap =
       trustsProject(ctx) === undefined ? {} : { isProjectTrusted: { value: () => trusted } };
     const inCheckout = Object.create(ctx, { cwd: { value: cwd }, ...trust });
@@ -34,5 +33,5 @@ export async function serveInPi(
   const runner = await connectToPi(pi, ctx, { ...needs, projectRoot: ctx.cwd, agentTools: [] }, [CHECK_TOOL]);
   if (runner.models?.().length === 0)
     log("warning: Pi has no model here, so a run that has one will be refused. Log in with pi, and start again.");
-  return serve({ ...worker, address, runner, connect, secrets, log });
+  return serve({ ...worker, address, runner, connect, secrets: await secretsOf(pi, ctx), log });
 }

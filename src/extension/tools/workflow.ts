@@ -2,7 +2,7 @@
 import { invalidRequest, Refusal } from "../../common/errors.js";
 import { findProject } from "../../common/files.js";
 import { cut, inert, nonBlank, pick } from "../../common/text.js";
-import { StoredRun } from "../../host/store/reader.js";
+import { throughMoves } from "../../host/run/moves.js";
 import { meansLast, resolveRun } from "../../host/store/runs.js";
 import type { JournalLine } from "../../model/journal.js";
 import type { FinishedRun } from "../../model/result.js";
@@ -58,27 +58,29 @@ async function start(runs: Runs, background: Background, call: ToolCall): Promis
 }
 
 /** Asking about a run that failed is not itself a failure, unless its result was wanted. */
-async function ask(runs: Runs, background: Background, { params: { action, runId: given }, ctx }: ToolCall) {
+async function ask(runs: Runs, background: Background, { params: { action, runId: given }, ctx, signal }: ToolCall) {
   const typed = nonBlank(given)?.trim();
   if (action === "stop" && !typed) throw invalidRequest("Give the runId of the run to stop.");
   // The newest run may be another session's, which a model should not stop without naming it.
   const own = action === "stop" && meansLast(typed ?? "") && ([...runs.active.keys()].at(-1) ?? "");
   if (own === "") throw new Refusal("run_not_found", "No run is active in this session.");
   const folder = resolveRun(findProject(ctx.cwd).root, own || (typed ?? "last"));
-  const { runId } = folder;
-  const active = runs.active.get(runId);
-  const stopped = action === "stop" && (await runs.stop(runId, ctx.cwd));
+  const active = runs.active.get(folder.runId);
+  const stopped = action === "stop" && (await runs.stop(folder.runId, ctx.cwd));
   if (action === "stop" && active) {
-    background.seen(runId);
+    background.seen(folder.runId);
     await active.done;
   }
-  const run = await new StoredRun(folder).refresh();
+  // A model that took a run which has moved for cancelled would start its work again.
+  const moves: string[] = [];
+  const run = await throughMoves(folder, { tell: (text) => moves.push(text), waits: () => !signal?.aborted });
+  const { runId } = run.folder;
   if (action === "result" && run.finished) {
     background.seen(runId);
     return finalReply(run.state, run.finished, [], run.summary.foreign);
   }
   const { status, workflow: workflowName, runDir } = run.summary;
-  const text = lines(`workflow ${runId} · ${status}`, !active && stopped, statusText(run, SLASH, Date.now()));
+  const text = lines(`workflow ${runId} · ${status}`, moves, !active && stopped, statusText(run, SLASH, Date.now()));
   const isError = action === "result" && status !== "running";
   return reply(text, { isError, status, workflowName, runId, runDir });
 }

@@ -1,7 +1,8 @@
 // The verbs that steer a live run of any process, and those that look into calls and spending.
 import { invalidRequest } from "../../common/errors.js";
 import { findProject } from "../../common/files.js";
-import { command, costs, setCommand, watchCall } from "../../host/run/control.js";
+import { command, costs, setCommand } from "../../host/run/control.js";
+import { followCall } from "../../host/run/moves.js";
 import { StoredRun } from "../../host/store/reader.js";
 import { type RunFolder, resolveRun } from "../../host/store/runs.js";
 import { findCall } from "../../model/call-names.js";
@@ -58,8 +59,9 @@ async function show(invocation: Invocation): Promise<Output> {
   const screen = screenFor(invocation);
   if (screen) return screen.open(callPageOf(screen, run, call));
   return inBackground(invocation, async () => {
-    for await (const news of watchCall(run, call.callId, () => follow && !runs.closing)) {
-      const text = newsText(call, saidIn(news), !follow || !news.atWork, news.atWork ? Date.now() : undefined);
+    const follower = { tell: (text: string) => receipts.tell(text), waits: () => follow && !runs.closing };
+    for await (const news of followCall(run.folder, call.callId, follower)) {
+      const text = newsText(news.call, saidIn(news), !follow || !news.atWork, news.atWork ? Date.now() : undefined);
       if (text) await receipts.tell(text);
     }
     return 0;

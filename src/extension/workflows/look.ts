@@ -4,6 +4,7 @@ import { findProject } from "../../common/files.js";
 import { cut } from "../../common/text.js";
 import { findWorkflow, listWorkflows } from "../../host/catalog/listing.js";
 import { checkTarget } from "../../host/check/file.js";
+import { throughMoves } from "../../host/run/moves.js";
 import { modeOf } from "../../host/runners/pi/adapter.js";
 import { cleanRun, eventsOf, StoredRun } from "../../host/store/reader.js";
 import { listRuns, newestRuns, type RunFolder, resolveRun } from "../../host/store/runs.js";
@@ -85,7 +86,9 @@ export async function status(invocation: Invocation): Promise<Output> {
 
 export async function result(invocation: Invocation): Promise<Output> {
   const folder = resolveRun(findProject(invocation.ctx.cwd).root, argument(invocation) || "last");
-  const { finished, summary } = await new StoredRun(folder).refresh();
+  const { runs, receipts } = invocation;
+  const follower = { tell: (text: string) => receipts.tell(text), waits: () => !runs.closing };
+  const { finished, summary } = await throughMoves(folder, follower);
   if (finished?.result === undefined) throw invalidRequest(noResultText(summary, SLASH));
   const screen = screenFor(invocation);
   if (screen) return screen.open(resultPage(screen, finished));
