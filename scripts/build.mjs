@@ -14,6 +14,19 @@ const forNode = {
   target: "node20",
 };
 
+const modules = (entryPoints) =>
+  build({
+    ...forNode,
+    entryPoints,
+    format: "esm",
+    splitting: true,
+    // Zod's settings are the process's, so a user's locale would reword our errors. Compiling schemas slows a first run.
+    define: { "globalThis.__zod_globalConfig": '{ "jitless": true }' },
+    banner: {
+      js: 'import { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url);',
+    },
+  });
+
 /** Zod hides the function of a superRefine(). Where refine() keeps its own, an async one is found before a call is paid for. */
 const showRefinements = {
   name: "show-refinements",
@@ -28,21 +41,10 @@ const showRefinements = {
 
 rmSync("dist", { recursive: true, force: true });
 const built = await Promise.all([
-  build({
-    ...forNode,
-    entryPoints: {
-      library: "src/library.ts",
-      extension: "src/extension/main.ts",
-      bridge: "src/extension/bridge.ts",
-      cli: "src/cli/main.ts",
-      helper: "src/worker/helper.ts",
-    },
-    format: "esm",
-    splitting: true,
-    banner: {
-      js: 'import { createRequire as requireFrom } from "node:module"; const require = requireFrom(import.meta.url);',
-    },
-  }),
+  // These may meet in one process, where they must share their state.
+  modules({ library: "src/library.ts", extension: "src/extension/main.ts", bridge: "src/extension/bridge.ts" }),
+  // Built with those, the CLI's verbs would cut their code into dozens of chunks, each slow to load.
+  modules({ cli: "src/cli/main.ts", helper: "src/worker/helper.ts" }),
   // piscina loads a thread's entry with require(). If that is an ES module and the thread is ended meanwhile, Node aborts.
   build({
     ...forNode,

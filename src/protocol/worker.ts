@@ -23,6 +23,8 @@ export const Signal = {
   length: 6,
 } as const;
 
+/** The code of the error with which Node ends a thread whose heap is full. */
+export const OUT_OF_MEMORY = "ERR_WORKER_OUT_OF_MEMORY";
 /** QuickJS must run out of its own stack before it runs out of the thread's. */
 export const STACK_MB = 16;
 /** The file name of the script in stack traces. */

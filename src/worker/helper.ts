@@ -5,6 +5,7 @@ import { hideRemoteVariable, threadCpuMs } from "../common/processes.js";
 import { ThreadPool } from "../common/threads.js";
 import {
   type FromHelper,
+  OUT_OF_MEMORY,
   Signal,
   STACK_MB,
   type ThreadSetup,
@@ -65,7 +66,7 @@ async function start(setup: ThreadSetup): Promise<void> {
     await pool.run(task, { transferList: [task.port, task.syncPort] as never });
     process.exit();
   } catch (error) {
-    die(codeOf(error) === "ERR_WORKER_OUT_OF_MEMORY" ? "memory" : "crashed", messageOf(error));
+    die(codeOf(error) === OUT_OF_MEMORY ? "memory" : "crashed", messageOf(error));
   }
 }
 

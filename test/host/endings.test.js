@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { runWorkflow, statusOf } from "pi-workflow-host";
-import { describe, expect, it } from "vitest";
+import { describe, expect, it, onTestFinished } from "vitest";
+import * as z from "zod";
 import { pattern, within } from "../support/layout.js";
 import { fakeRunner, journalOf, runBody, SCRIPT, storedResult, untilAborted } from "../support/library.js";
 
@@ -97,6 +98,12 @@ describe("every way out", () => {
 describe("mistakes of the library's caller", () => {
   it("refuses a launch without a runner", async () => {
     await expect(runWorkflow({ target: SCRIPT })).rejects.toThrow(/needs a runner/);
+  });
+
+  it("words a refusal the same whatever the caller's own zod is set to", async () => {
+    z.config({ customError: () => "the caller's words" });
+    onTestFinished(() => z.config({ customError: undefined }));
+    await expect(runWorkflow({ target: SCRIPT, rehearse: 3 })).rejects.toThrow(/rehearse.*expected boolean/);
   });
 
   it("fails only the call whose runner throws or returns something else", async () => {

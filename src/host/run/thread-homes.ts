@@ -7,8 +7,15 @@ import { messageOf, Refusal } from "../../common/errors.js";
 import { signalProcess } from "../../common/processes.js";
 import { keepThreads, ThreadPool, whenIdle, YOUNG_MB } from "../../common/threads.js";
 import { sandboxWasm } from "../../common/wasm.js";
-import { type FromHelper, Signal, STACK_MB, type ThreadTask, type ToHelper } from "../../protocol/worker.js";
-import { OUT_OF_MEMORY, type ThreadHome } from "./thread.js";
+import {
+  type FromHelper,
+  OUT_OF_MEMORY,
+  Signal,
+  STACK_MB,
+  type ThreadTask,
+  type ToHelper,
+} from "../../protocol/worker.js";
+import type { ThreadHome } from "./thread.js";
 
 const MAX_RUNS = 64;
 

@@ -5,15 +5,20 @@ import { codeOf, messageOf } from "../../common/errors.js";
 import { threadCpuMs } from "../../common/processes.js";
 import type { Reply } from "../../model/record.js";
 import { batchSchema, type Ending, type WorkerMessage } from "../../protocol/messages.js";
-import { type HostMessage, type Origin, Signal, type ThreadSetup, type ThreadTask } from "../../protocol/worker.js";
+import {
+  type HostMessage,
+  type Origin,
+  OUT_OF_MEMORY,
+  Signal,
+  type ThreadSetup,
+  type ThreadTask,
+} from "../../protocol/worker.js";
 
 const WATCH_MS = 50;
 /** The interrupt handler is rarely polled inside a built-in, so a script that ignores it this long is terminated. */
 const TERMINATE_AFTER_MS = 1000;
 /** A batch holds one message at the limit, or many small ones. */
 const BATCH_SLACK_CHARS = 2 ** 20;
-
-export const OUT_OF_MEMORY = "ERR_WORKER_OUT_OF_MEMORY";
 
 /** Where a script's thread runs. */
 export interface ThreadHome {
