@@ -1,4 +1,4 @@
-// In a long run a thread writes calls' files behind their replies. The logs hold all that is in them.
+// In all but a small run, a thread writes calls' files behind their replies. The logs hold all that is in them.
 import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { runStatus } from "pi-workflow-host";
 import { describe, expect, test } from "vitest";

@@ -4,8 +4,8 @@ import { mayComeBack } from "../../common/disk.js";
 import { ThreadPool, whenIdle } from "../../common/threads.js";
 import writeAll, { type NewFile, type WriteProblem, writeAgain, writeArtifact } from "./write-files.js";
 
-/** Starting the thread costs about as much as writing this many files, so a small run writes its own. */
-const WORTH_IT_AFTER = 1000;
+/** A run with fewer files than this is over before the thread has started, so it writes its own. */
+const WORTH_IT_AFTER = 100;
 /** Few enough that the thread works on one batch while the next is filled. */
 const BATCH_FILES = 36;
 /** Waking the thread costs as much as writing a file, so a batch waits for those of other children. */
