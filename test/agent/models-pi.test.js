@@ -53,4 +53,21 @@ describe(PI.name, () => {
     expect(ends.map((line) => line.executedModel)).toEqual(cases.map(([, , model]) => model));
     expect(ends[2].thinking).toBe("high");
   });
+
+  test.runIf(PI.current)("a virtual model keeps --max-cost, unless it could route to one with no price", async () => {
+    const router = `export default (pi) => pi.registerVirtualModel({ provider: "router", id: "auto", name: "Auto",
+      route: (_, ctx) => ({ model: ctx.modelRegistry.find("mock", "m"), thinkingLevel: "off" }) });`;
+    const priced = { id: "m", cost: { input: 1e5, output: 0, cacheRead: 0, cacheWrite: 0 } };
+    const run = async (...models) => {
+      const source = workflow(`for (const prompt of "abcd") await agent(prompt);`);
+      const project = await piProject({ files: { [SCRIPT]: source, "router.ts": router }, models });
+      const args = ["-e", "./router.ts", "--model", "router/auto"];
+      const done = await project.headless(`/workflows run ${SCRIPT} --max-cost 1.5`, args);
+      return { ...done, asked: project.model.requests.map(({ prompt }) => prompt) };
+    };
+    const kept = await run(priced);
+    expect([kept.asked, storedResult(kept.end).totals.usage.costTotal]).toEqual([["a", "b"], 2]);
+    const refused = await run(priced, { id: "free" });
+    expect([refused.asked, refused.receipts[0].content]).toEqual([[], expect.stringContaining("no price")]);
+  });
 });

@@ -45,6 +45,22 @@ describe(PI.name, () => {
     expect(answers).toEqual({ edited: "~" });
   });
 
+  test("a child's conversation is not copied for a provider that never sees it", async () => {
+    const watcher = `const clone = structuredClone;
+      globalThis.structuredClone = (value, options) => {
+        if (Array.isArray(value) && JSON.stringify(value).includes("<<child>>")) appendFileSync("copied", "copy");
+        return clone(value, options);
+      };`;
+    const copies = async (model) => {
+      const { cwd } = await playChildren(
+        { child: { turns: READS, options: { model } } },
+        { files: { ...files(watcher), "edits.ts": EDITING_PROVIDER }, args: [...args, "-e", "edits.ts"] },
+      );
+      return readFileSync(join(cwd, "copied"), { encoding: "utf8", flag: "a+" });
+    };
+    expect([await copies("mock/m"), await copies("edits/m")]).toEqual(["", expect.stringContaining("copy")]);
+  });
+
   test.each(WHOLE_REQUEST)(
     "what %s masks is in no request of a child, its summaries included",
     async (event, handler) => {

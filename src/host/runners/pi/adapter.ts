@@ -229,30 +229,36 @@ export function rebindCodemode(
   return { ...borrowed, tools, handlers };
 }
 
-type ProviderConfig = { streamSimple?: unknown } | undefined;
+type ProviderConfig = { api?: string; streamSimple?: unknown } | undefined;
 
-/** Whether an extension has brought code of its own that sends requests. */
-function hasCustomStream(registry: object): boolean {
+/** A model whose every request an extension routes to a real one. */
+export const isVirtual = ({ api }: Ai.Model<Ai.Api>) => api === "pi-virtual";
+
+/** Whether an extension's own code may handle this model's requests. */
+function hasCustomStream(registry: object, model: Ai.Model<Ai.Api>): boolean {
   const known = newer<{
     registeredProviders: Map<string, ProviderConfig>;
     getRegisteredProviderIds(): string[];
     getRegisteredProviderConfig(id: string): ProviderConfig;
   }>(registry);
-  const configs =
-    known.getRegisteredProviderIds?.().map((id) => known.getRegisteredProviderConfig?.(id)) ??
-    known.registeredProviders?.values();
-  // A provider with no config is all code.
-  return !configs || [...configs].some((config) => !config || config.streamSimple);
+  const providers =
+    known.getRegisteredProviderIds?.().map((id) => [id, known.getRegisteredProviderConfig?.(id)] as const) ??
+    known.registeredProviders;
+  if (!providers || isVirtual(model)) return true;
+  // A provider with no config is all code. In Pi 0.73, one's stream serves every provider of its API.
+  return [...providers].some(([id, config]) =>
+    config ? config.streamSimple && config.api === model.api : id === model.provider,
+  );
 }
 
 /** Pi makes a context for each piece of a stream even if no handler wants it, and copies the conversation for each turn. */
-export function skipUnheard({ extensionRunner }: Sdk.AgentSession, hooks: string[], registry: object): void {
+export function skipUnheard({ extensionRunner, model }: Sdk.AgentSession, hooks: string[], registry: object): void {
   const { emit } = extensionRunner;
   extensionRunner.emit = function (this: unknown, event: Parameters<typeof emit>[0]) {
     return extensionRunner.hasHandlers(event.type) ? emit.call(this, event) : Promise.resolve(undefined);
   } as typeof emit;
   // An extension's hook or provider may change in place what it is shown, and that must not be the session's own messages.
-  if (!hooks.some((name) => extensionRunner.hasHandlers(name)) && !hasCustomStream(registry))
+  if (model && !hooks.some((name) => extensionRunner.hasHandlers(name)) && !hasCustomStream(registry, model))
     extensionRunner.emitContext = async (messages) => [...messages];
 }
 

@@ -18,6 +18,7 @@ import {
   awaitMcp,
   childSettings,
   isSubscribed,
+  isVirtual,
   keepDate,
   modelOptions,
   modeOf,
@@ -117,6 +118,9 @@ export async function connectToPi(
       [...(canRun ? [usual] : []), ...modelRegistry.getAvailable()].map((model) => [idOf(model), model]),
     ));
   const modelOf = (id?: string) => (id === undefined || id === idOf(usual) ? usual : (usable().get(id) ?? usual));
+  /** A virtual model has no price of its own, and may route to any other. */
+  const hasPrice = (model: Model<Api>) =>
+    isVirtual(model) ? [...usable().values()].every((each) => isVirtual(each) || isPriced(each)) : isPriced(model);
   /** By attempt, for the children that are running. */
   const plainRequests = new Map<string, () => Promise<Fault | undefined>>();
 
@@ -265,7 +269,7 @@ export async function connectToPi(
     lend: lender(lending, (id) => (id === undefined || id === idOf(usual) ? usual : describeModel(ctx, id))),
     tools,
     models: () => [...usable().keys()],
-    isPriced: (id) => (!canRun && modelOf(id) === usual) || isPriced(modelOf(id)),
+    isPriced: (id) => (!canRun && modelOf(id) === usual) || hasPrice(modelOf(id)),
     isSubscribed: (id) => !rehearse && isSubscribed(parent, modelOf(id)),
     worktreeProblem,
     tryPlain: async (attemptId) => plainRequests.get(attemptId)?.(),
