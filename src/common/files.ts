@@ -1,11 +1,14 @@
 // Paths and text files, and the project that a folder belongs to.
 import { hash } from "node:crypto";
 import {
+  closeSync,
   existsSync,
   fstatSync,
   lstatSync,
+  openSync,
   readdirSync,
   readFileSync,
+  readSync,
   realpathSync,
   type Stats,
   statSync,
@@ -64,6 +67,19 @@ export function decodeContent(bytes: Uint8Array): string {
 export function readText(path: string): string {
   return decodeText(readFileSync(path));
 }
+
+/** Up to `maxBytes` of a file, from `start`. */
+export function readPart(path: string, maxBytes: number, start = 0): Buffer {
+  const file = openSync(path, "r");
+  try {
+    const room = Buffer.allocUnsafe(Math.min(fstatSync(file).size, maxBytes));
+    return room.subarray(0, readSync(file, room, 0, room.length, start));
+  } finally {
+    closeSync(file);
+  }
+}
+
+export const startsAsReport = (path: string) => readPart(path, REPORT_START.length).toString() === REPORT_START;
 
 /** JSON that a person wrote. The engine's own message can span lines, and counts characters. */
 export function parseTypedJson<T = unknown>(text: string): T {

@@ -1,12 +1,11 @@
 // `pi-workflows report`: a stored run as one HTML file, whose rows each have a share of their prompt and their answer.
 import { lstatSync, readFileSync, realpathSync } from "node:fs";
-import { open } from "node:fs/promises";
 import { basename, dirname, join, resolve } from "node:path";
 import { Readable } from "node:stream";
 import { type Indexed, replaceFile } from "../../common/disk.js";
 import { codeOf, invalidRequest, messageOf } from "../../common/errors.js";
 import { excerptOf } from "../../common/excerpt.js";
-import { REPORT_START } from "../../common/files.js";
+import { startsAsReport } from "../../common/files.js";
 import { inert } from "../../common/text.js";
 import type { ThreadPool } from "../../common/threads.js";
 import { artifactsOf, StoredRun } from "../../host/store/reader.js";
@@ -29,13 +28,11 @@ const WRITE_PROBLEMS: Record<string, string> = {
 };
 
 /** An empty file may go too: it is what `mktemp` leaves. */
-async function assertReplaceable(path: string): Promise<void> {
+function assertReplaceable(path: string): void {
   const found = lstatSync(path, { throwIfNoEntry: false });
   if (!found) return;
   if (!found.isFile()) throw new Error(`it is ${found.isDirectory() ? "a folder" : "a link or a device"}`);
-  const file = await open(path);
-  const { buffer } = await file.read(Buffer.alloc(REPORT_START.length)).finally(() => file.close());
-  if (found.size > 0 && buffer.toString() !== REPORT_START) throw new Error("a file that is not a report is there");
+  if (found.size > 0 && !startsAsReport(path)) throw new Error("a file that is not a report is there");
 }
 
 export async function report(id: string, options: { out?: string; json?: boolean }): Promise<void> {
@@ -48,7 +45,7 @@ export async function report(id: string, options: { out?: string; json?: boolean
   const page = { script: built("./report-page.js"), style: built("./report-style.css") };
   const content = html(page, timeline.head(await documentsOf(run)), filledRows(run, timeline));
   try {
-    await assertReplaceable(path);
+    assertReplaceable(path);
     await replaceFile(join(realpathSync.native(dirname(path)), basename(path)), content);
   } catch (error) {
     const cause = WRITE_PROBLEMS[codeOf(error) ?? ""] ?? messageOf(error);

@@ -1,9 +1,9 @@
 // Reads `export const meta` from the syntax tree. The script is never run to learn about it.
-import { closeSync, fstatSync, openSync, readSync } from "node:fs";
+import { statSync } from "node:fs";
 import { type AnyNode, Parser, type Program } from "acorn";
 import { full } from "acorn-walk";
 import { attempted } from "../../common/errors.js";
-import { readText } from "../../common/files.js";
+import { readPart, readText } from "../../common/files.js";
 import { fieldsOf, nonBlank, oneLine } from "../../common/text.js";
 import { removedName } from "../../model/dsl.js";
 import { namesRestriction } from "../../model/restrictions.js";
@@ -28,19 +28,16 @@ function atomAt(source: string, offset: number): AnyNode {
 
 /** For listings: finds `meta` near the start of a file without parsing the rest. */
 export function peekMeta(path: string): Meta {
-  const head = Buffer.alloc(PEEK_BYTES);
-  const file = openSync(path, "r");
+  const head = readPart(path, PEEK_BYTES);
   try {
-    const source = withoutTypes(head.toString("utf8", 0, readSync(file, head)), path);
+    const source = withoutTypes(head.toString(), path);
     const found = /(?:^|;|\*\/)\s*export\s+const\s+meta\s*=\s*/m.exec(source);
     const meta = metaOf(found && atomAt(source, found.index + found[0].length));
-    if (!isTyped(meta) || meta.inputSchema !== undefined || fstatSync(file).size > PARSE_BYTES) return meta;
+    if (!isTyped(meta) || meta.inputSchema !== undefined || statSync(path).size > PARSE_BYTES) return meta;
     // Its schema may be a constant, anywhere in the file.
     return attempted(() => readMeta(parseScript(withoutTypes(readText(path), path), path, {}).program)) ?? meta;
   } catch {
     return metaOf(undefined);
-  } finally {
-    closeSync(file);
   }
 }
 

@@ -1,9 +1,8 @@
 // How the checkout differs from a manifest, whoever made it so and whoever could have seen it.
-import { closeSync, openSync, readSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { yieldIfDue } from "../../common/async.js";
 import { attempted } from "../../common/errors.js";
-import { REPORT_START, statOf } from "../../common/files.js";
+import { startsAsReport, statOf } from "../../common/files.js";
 import { type Blob, descendsFrom, filesBetween, type Status } from "../../common/git-status.js";
 import { type Checkout, ignoredBy, type Look, type Snapshot } from "./checkout.js";
 import { matchesBlob, withoutMode } from "./file-hashes.js";
@@ -22,16 +21,7 @@ export interface Difference {
 
 const howOf = (was: unknown, is: unknown) => (!is ? "deleted" : was ? "changed" : "added");
 
-function isReport(path: string): boolean {
-  const start = Buffer.alloc(REPORT_START.length);
-  attempted(() => {
-    if (!statOf(path)?.isFile()) return;
-    const file = openSync(path, "r");
-    attempted(() => readSync(file, start));
-    closeSync(file);
-  });
-  return start.toString() === REPORT_START;
-}
+const isReport = (path: string) => statOf(path)?.isFile() && attempted(() => startsAsReport(path));
 
 /** The files that were clean in one repository, and its `HEAD`. Also gives the files that commits have changed. */
 async function inRepository(

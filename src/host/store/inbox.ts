@@ -1,10 +1,11 @@
 // A run's inbox: commands from other processes, one a line. Like all evidence, only its owner can write to it.
 import { randomUUID } from "node:crypto";
-import { closeSync, openSync, readSync, statSync } from "node:fs";
+import { statSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod";
 import { appendFile, assertReal } from "../../common/disk.js";
 import { attempted } from "../../common/errors.js";
+import { readPart } from "../../common/files.js";
 import { commandSchema, type RunCommand } from "../../protocol/control.js";
 import { pathOf, type RunFolder } from "./layout.js";
 import { liveOwner } from "./owner.js";
@@ -44,16 +45,10 @@ class Letters {
     // It was removed, and made anew.
     if (size < this.position) this.position = 0;
     if (size === this.position) return "";
-    const file = openSync(assertReal(this.path), "r");
-    try {
-      const room = Buffer.allocUnsafe(size - this.position);
-      const bytes = room.subarray(0, readSync(file, room, 0, room.length, this.position));
-      const whole = bytes.lastIndexOf("\n") + 1;
-      this.position += whole;
-      return bytes.toString("utf8", 0, whole);
-    } finally {
-      closeSync(file);
-    }
+    const bytes = readPart(assertReal(this.path), size - this.position, this.position);
+    const whole = bytes.lastIndexOf("\n") + 1;
+    this.position += whole;
+    return bytes.toString("utf8", 0, whole);
   }
 }
 

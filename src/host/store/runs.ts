@@ -1,7 +1,7 @@
 // The store's front for finding runs, and for what a list says of each. The cost is that of the runs shown, not of all that are stored.
-import { closeSync, fstatSync, openSync, readSync } from "node:fs";
 import { assertReal } from "../../common/disk.js";
 import { attempted, codeOf, invalidRequest, Refusal } from "../../common/errors.js";
+import { readPart } from "../../common/files.js";
 import { fieldsOf, folded, nonBlank, oneLine, pick } from "../../common/text.js";
 import { statusOf, wasDetached } from "../../model/outcome.js";
 import { type RunSummary, readableResult } from "../../model/result.js";
@@ -57,20 +57,11 @@ export function resolveRun(projectRoot: string, typed: string): RunFolder {
 
 /** `undefined` if the file is missing; empty if it cannot be read. `cut` makes JSON of the start of a longer file. */
 function peek(path: string, cut: (head: string, whole: boolean) => string): Record<string, unknown> | undefined {
-  let file: number;
   try {
-    file = openSync(assertReal(path), "r");
+    const head = readPart(assertReal(path), HEAD_BYTES + 1);
+    return fieldsOf(JSON.parse(cut(head.toString(), head.length <= HEAD_BYTES)));
   } catch (error) {
     return codeOf(error) === "ENOENT" ? undefined : {};
-  }
-  try {
-    const { size } = fstatSync(file);
-    const head = Buffer.allocUnsafe(Math.min(size, HEAD_BYTES));
-    return fieldsOf(JSON.parse(cut(head.toString("utf8", 0, readSync(file, head)), size <= HEAD_BYTES)));
-  } catch {
-    return {};
-  } finally {
-    closeSync(file);
   }
 }
 
