@@ -89,6 +89,22 @@ export class AppendLog {
 
 const CHUNK_BYTES = 262_144;
 
+/** A file from `start` to its end. Each chunk is overwritten by the next. */
+export async function* chunksOf(path: string, start: number): AsyncGenerator<Buffer> {
+  const file = await open(assertReal(path));
+  try {
+    const buffer = Buffer.allocUnsafe(CHUNK_BYTES);
+    for (let position = start; ; ) {
+      const { bytesRead } = await file.read(buffer, 0, CHUNK_BYTES, position);
+      if (bytesRead === 0) return;
+      position += bytesRead;
+      yield buffer.subarray(0, bytesRead);
+    }
+  } finally {
+    await file.close();
+  }
+}
+
 /** Reads a growing file a slice at a time. A last line without its newline is torn or unfinished, and is held back. */
 export class Tail {
   private partial = "";
@@ -101,20 +117,12 @@ export class Tail {
 
   /** The whole lines written since the last read. */
   async *read(): AsyncGenerator<string[]> {
-    const file = await open(assertReal(this.path));
-    try {
-      const buffer = Buffer.allocUnsafe(CHUNK_BYTES);
-      for (;;) {
-        const { bytesRead } = await file.read(buffer, 0, CHUNK_BYTES, this.position);
-        if (bytesRead === 0) return;
-        this.position += bytesRead;
-        const lines = this.decoder.write(buffer.subarray(0, bytesRead)).split("\n");
-        lines[0] = this.partial + lines[0];
-        this.partial = lines.pop() ?? "";
-        if (lines.length > 0) yield lines;
-      }
-    } finally {
-      await file.close();
+    for await (const chunk of chunksOf(this.path, this.position)) {
+      this.position += chunk.length;
+      const lines = this.decoder.write(chunk).split("\n");
+      lines[0] = this.partial + lines[0];
+      this.partial = lines.pop() ?? "";
+      if (lines.length > 0) yield lines;
     }
   }
 }

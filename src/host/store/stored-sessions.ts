@@ -1,7 +1,6 @@
 // Reads conversations back from the logs of sessions of a family's runs. Each log is passed over once, to learn where each
 // attempt's lines are; after that, a conversation costs only its own bytes.
 import { closeSync, openSync, readSync } from "node:fs";
-import { open } from "node:fs/promises";
 import { Gate, yieldIfDue } from "../../common/async.js";
 import { assertReal } from "../../common/disk.js";
 import { ifPresent } from "../../common/files.js";
@@ -11,7 +10,7 @@ import { type Exchange, isTurn, type Submission } from "../../protocol/runner.js
 import type { CallFacts } from "./call-files.js";
 import { findFolder } from "./ids.js";
 import { launchesOf, newestFirst, pathOf, type RunFolder } from "./layout.js";
-import { Tail } from "./log.js";
+import { chunksOf, Tail } from "./log.js";
 import { type Base, ENTRY, ID, isHeader, type Mark, verified } from "./session-lines.js";
 
 /** An attempt's conversation, with all that it builds on. */
@@ -37,7 +36,6 @@ export interface StoredSession {
   resumable: boolean;
 }
 
-const CHUNK_BYTES = 262_144;
 /** Enough of a line to hold its attempt's id. */
 const HEAD_BYTES = 128;
 const NEWLINE = 10;
@@ -80,25 +78,17 @@ class LogIndex {
   }
 
   private async catchUp(): Promise<void> {
-    const file = await open(assertReal(this.path));
-    try {
-      const buffer = Buffer.allocUnsafe(CHUNK_BYTES);
-      let head = "";
-      for (let position = this.indexed; ; ) {
-        const { bytesRead } = await file.read(buffer, 0, CHUNK_BYTES, position);
-        if (bytesRead === 0) return;
-        const chunk = buffer.subarray(0, bytesRead);
-        for (let from = 0; from < bytesRead; ) {
-          const end = chunk.indexOf(NEWLINE, from) + 1;
-          head += chunk.toString("latin1", from, Math.min(from + HEAD_BYTES - head.length, end || bytesRead));
-          if (end === 0) break;
-          this.add(head, position + end);
-          [head, from] = ["", end];
-        }
-        position += bytesRead;
+    let head = "";
+    let position = this.indexed;
+    for await (const chunk of chunksOf(this.path, position)) {
+      for (let from = 0; from < chunk.length; ) {
+        const end = chunk.indexOf(NEWLINE, from) + 1;
+        head += chunk.toString("latin1", from, Math.min(from + HEAD_BYTES - head.length, end || chunk.length));
+        if (end === 0) break;
+        this.add(head, position + end);
+        [head, from] = ["", end];
       }
-    } finally {
-      await file.close();
+      position += chunk.length;
     }
   }
 
