@@ -7,12 +7,12 @@ import type { CheckMode } from "../model/diagnostics.js";
 import { EXIT } from "../model/outcome.js";
 import { diagnosticsWithSource } from "../views/diagnostics.js";
 import { project } from "./arguments.js";
-import { printJson } from "./print.js";
+import { printJson, show } from "./print.js";
 
 export function create(name: string, { json, ts }: { json?: boolean; ts?: boolean }): void {
   const path = writeStarter(project().root, name, ts);
-  if (json) return printJson({ name, path });
-  console.log(inert(path));
+  show({ json }, { name, path }, () => path);
+  if (json) return;
   console.error(
     `Next: pi-workflows check ${name}, then pi-workflows run ${name} --rehearse${ts ? " --arg topic=README.md" : ""}`,
   );
@@ -20,8 +20,7 @@ export function create(name: string, { json, ts }: { json?: boolean; ts?: boolea
 
 export function types({ json }: { json?: boolean }): void {
   const path = writeTypes(project().root);
-  if (json) printJson({ path });
-  else console.log(inert(path));
+  show({ json }, { path }, () => path);
 }
 
 /** Checks every target, also after one that cannot be read. Resolves to the exit code. */

@@ -6,7 +6,7 @@ import { resolveRun } from "../host/store/runs.js";
 import type { Grouping } from "../model/cost.js";
 import type { Flag } from "../model/flags.js";
 import type { RunCommand } from "../protocol/control.js";
-import { callFacts, newsText, saidIn } from "../views/call.js";
+import { callFacts, shownOf } from "../views/call.js";
 import { costText } from "../views/cost.js";
 import { project } from "./arguments.js";
 import { show, tell } from "./print.js";
@@ -25,11 +25,8 @@ async function send(typed: string, sent: RunCommand, options: Options): Promise<
 async function showCall(typedRun: string, typedCall: string, { json, follow = false }: Options): Promise<void> {
   const folder = resolveRun(project().root, typedRun);
   for await (const news of followCall(folder, typedCall, { tell, waits: () => follow && process.stdout.writable })) {
-    const { call, atWork } = news;
-    const said = saidIn(news);
-    const last = !follow || !atWork;
-    if (last || said.length > 0)
-      show({ json }, { ...callFacts(call), said }, () => newsText(call, said, last, atWork ? Date.now() : undefined));
+    const { said, text } = shownOf(news, follow, Date.now());
+    if (text) show({ json }, { ...callFacts(news.call), said }, () => text);
   }
 }
 

@@ -1,11 +1,11 @@
 import { createInterface } from "node:readline";
 import { count, oneLine } from "../common/text.js";
 import { planPrune, removeFamilies } from "../host/store/reader.js";
-import { milliseconds } from "../model/flags.js";
+import { milliseconds, numberIn } from "../model/flags.js";
 import { EXIT } from "../model/outcome.js";
 import { lines, section } from "../views/layout.js";
 import { runRows } from "../views/status.js";
-import { numberIn, project } from "./arguments.js";
+import { project } from "./arguments.js";
 import { print, printJson, tell } from "./print.js";
 
 /** Anything but a yes is a no, Ctrl-C and Ctrl-D included. */

@@ -3,10 +3,9 @@ import { invalidRequest } from "../common/errors.js";
 import { REMOTE_VARIABLE } from "../common/processes.js";
 import { check } from "../common/validate.js";
 import { runThroughPi, type Watcher } from "../host/run/through-pi.js";
-import { milliseconds, wholeNumber } from "../model/flags.js";
+import { milliseconds, numberIn, wholeNumber } from "../model/flags.js";
 import { EXIT } from "../model/outcome.js";
 import { workerOptionsSchema } from "../model/worker.js";
-import { numberIn } from "./arguments.js";
 import { printJson, tell } from "./print.js";
 
 type Options = Partial<Record<"queue" | "slots" | "setup" | "name" | "keep", string>> & {

@@ -36,6 +36,15 @@ export function milliseconds(value: string): number {
   return total;
 }
 
+/** `read` throws a plain error that says what is wrong with the value. */
+export function numberIn(flag: string, typed: string, read: (typed: string) => number): number {
+  try {
+    return read(typed);
+  } catch (error) {
+    throw invalidRequest(`${flag} ${typed}: ${messageOf(error)}.`);
+  }
+}
+
 function amount(value: string): number | "none" {
   if (value === "none") return value;
   const number = /^\$?(\d+(\.\d*)?|\.\d+)$/.test(value) ? Number(value.replace("$", "")) : 0;

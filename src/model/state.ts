@@ -70,6 +70,14 @@ export interface SoFar {
   streaming: readonly Streamed[];
 }
 
+/** More of a call: entries of its Pi session, as JSON, or the `output` of a step that has no session. */
+export interface CallNews {
+  call: CallState;
+  entries: string[];
+  output?: string;
+  atWork: boolean;
+}
+
 /** Steps that only prepare others. */
 const UNLISTED = ["workspace", "subworkflow", "subworkflowEnd"];
 const MAX_WARNINGS = 20;

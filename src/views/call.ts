@@ -1,7 +1,7 @@
 // Calls as plain text, for those who name one in a command.
 import { cut, inert, oneLine } from "../common/text.js";
 import { spending } from "../model/outcome.js";
-import type { CallState } from "../model/state.js";
+import type { CallNews, CallState } from "../model/state.js";
 import { dotted, lines } from "./layout.js";
 import { callParts } from "./progress.js";
 import { type Said, saidOn } from "./transcript.js";
@@ -31,11 +31,9 @@ export function callFacts({ stage: _stage, group: _group, ...facts }: CallState)
   return facts;
 }
 
-export function saidIn({ entries, output }: { entries: string[]; output?: string }): Said[] {
-  return output === undefined ? entries.flatMap(saidOn) : [{ kind: "output", text: output }];
-}
-
-/** What `show` prints of a piece of news. The `last` piece ends with the call's own line. */
-export function newsText(call: CallState, said: Said[], last: boolean, now?: number): string {
-  return lines(said.map(saidText), last && callLine(call, now));
+/** What `show` prints of a piece of news, if anything. The last piece ends with the call's own line. */
+export function shownOf({ call, entries, output, atWork }: CallNews, follow: boolean, now: number) {
+  const said: Said[] = output === undefined ? entries.flatMap(saidOn) : [{ kind: "output", text: output }];
+  const last = !follow || !atWork;
+  return { said, text: lines(said.map(saidText), last && callLine(call, atWork ? now : undefined)) };
 }

@@ -6,7 +6,6 @@ import { type Indexed, replaceFile } from "../../common/disk.js";
 import { codeOf, invalidRequest, messageOf } from "../../common/errors.js";
 import { excerptOf } from "../../common/excerpt.js";
 import { startsAsReport } from "../../common/files.js";
-import { inert } from "../../common/text.js";
 import type { ThreadPool } from "../../common/threads.js";
 import { artifactsOf, StoredRun } from "../../host/store/reader.js";
 import { type RunFolder, resolveRun } from "../../host/store/runs.js";
@@ -15,7 +14,7 @@ import type { Row } from "../../views/report/data.js";
 import { html } from "../../views/report/html.js";
 import { Timeline } from "../../views/report/timeline.js";
 import { project } from "../arguments.js";
-import { printJson } from "../print.js";
+import { show } from "../print.js";
 import { documentsOf } from "./documents.js";
 import readExcerpts, { notShown, type Wanted } from "./excerpts.js";
 
@@ -51,8 +50,7 @@ export async function report(id: string, options: { out?: string; json?: boolean
     const cause = WRITE_PROBLEMS[codeOf(error) ?? ""] ?? messageOf(error);
     throw invalidRequest(`The report cannot be written to ${path}: ${cause}. Give --out another file.`);
   }
-  if (options.json) printJson({ runId: run.folder.runId, path });
-  else console.log(inert(path));
+  show(options, { runId: run.folder.runId, path }, () => path);
 }
 
 /** Shared by all prompts, tool calls and answers. Failures, which are what people read, have a share of their own. */

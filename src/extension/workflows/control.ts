@@ -8,7 +8,7 @@ import { type RunFolder, resolveRun } from "../../host/store/runs.js";
 import { findCall } from "../../model/call-names.js";
 import { GROUPINGS } from "../../model/cost.js";
 import { BUDGET_FLAGS, type Flag } from "../../model/flags.js";
-import { newsText, saidIn } from "../../views/call.js";
+import { shownOf } from "../../views/call.js";
 import { costText } from "../../views/cost.js";
 import { type Choices, type Invocation, inBackground, type Output, type Verb } from "../slash/dispatch.js";
 import { nextToken, readWords, tokensOf } from "../slash/words.js";
@@ -61,7 +61,7 @@ async function show(invocation: Invocation): Promise<Output> {
   return inBackground(invocation, async () => {
     const follower = { tell: (text: string) => receipts.tell(text), waits: () => follow && !runs.closing };
     for await (const news of followCall(run.folder, call.callId, follower)) {
-      const text = newsText(news.call, saidIn(news), !follow || !news.atWork, news.atWork ? Date.now() : undefined);
+      const { text } = shownOf(news, follow, Date.now());
       if (text) await receipts.tell(text);
     }
     return 0;
