@@ -16,6 +16,7 @@ import { buildRequest, FLAG_NAMES, type Flag, RUN_FLAGS, requireValue } from "..
 import { questionsOf } from "../../model/handoff.js";
 import type { LaunchRequest } from "../../model/launch.js";
 import { EXIT, wasDetached } from "../../model/outcome.js";
+import { refuseAnswer } from "../../model/questions.js";
 import { resumePlanText } from "../../views/status.js";
 import { startDetached } from "../session/detach.js";
 import { samePi } from "../session/same-pi.js";
@@ -163,7 +164,7 @@ export async function continueRequest(invocation: Invocation, onTarget: (target:
   const project = findProject(ctx.cwd);
   if (target === undefined && typed.length === 0 && ctx.hasUI) {
     const oldest = (await openHandoffs(project.root))[0]?.originRunId ?? runsThatAsk(project.root).at(-1)?.runId;
-    if (!oldest) throw new Refusal("continue_refused", "No run is waiting for an answer.");
+    if (!oldest) throw refuseAnswer("No run is waiting for an answer.");
     return continueRequest({ ...invocation, rest: `${oldest} ${rest}` }, onTarget);
   }
   if (target === undefined || input !== undefined) {
@@ -194,7 +195,7 @@ export async function continueRequest(invocation: Invocation, onTarget: (target:
     try {
       // The origin's result is not read again: it can be large.
       const taken = handoffTaken(folder);
-      if (taken) gone.abort(new Refusal("continue_refused", taken));
+      if (taken) gone.abort(refuseAnswer(taken));
     } catch (error) {
       gone.abort(error);
     }
@@ -215,10 +216,7 @@ export async function continueRequest(invocation: Invocation, onTarget: (target:
   gone.signal.throwIfAborted();
   // Closing the session dismisses the dialog, which is not the operator declining.
   if (runs.closed.aborted || (quitting && responses.some(({ status }) => status === "declined"))) {
-    throw new Refusal(
-      "continue_refused",
-      `The questions stay open. Answer them with: /workflows continue ${folder.runId}`,
-    );
+    throw refuseAnswer(`The questions stay open. Answer them with: /workflows continue ${folder.runId}`);
   }
   return { ...options, ...continuationOf(handoff, responses) };
 }

@@ -1,10 +1,10 @@
 // Putting a handoff's questions to a person, and making the next launch of their answers.
-import { Problem, Refusal } from "../../common/errors.js";
+import { Problem } from "../../common/errors.js";
 import { findProject } from "../../common/files.js";
 import { folded } from "../../common/text.js";
 import { type Question, questionsOf } from "../../model/handoff.js";
 import type { LaunchRequest } from "../../model/launch.js";
-import { startOfDetail } from "../../model/questions.js";
+import { refuseAnswer, startOfDetail } from "../../model/questions.js";
 import type { Handoff } from "../../model/result.js";
 import type { Response } from "../../protocol/control.js";
 import { openHandoff, verifyInput } from "../store/reader.js";
@@ -17,7 +17,7 @@ export function detailedQuestions(projectRoot: string, handoff: Handoff): Promis
       const ref = handoff.questions[n]?.detailArtifactRef;
       if (!ref) return question;
       const { text } = await verifyInput(projectRoot, ref, true).catch((error) => {
-        throw new Refusal("continue_refused", Problem.told("The question cannot be shown", error));
+        throw refuseAnswer(Problem.told("The question cannot be shown", error));
       });
       return { ...question, question: `${question.question}\n\n${startOfDetail(text)}` };
     }),
@@ -34,7 +34,7 @@ export function typedResponses(questions: Question[], answers: string[]): Respon
     ({ id, options, question }) =>
       `\n  --answer ${several ? `${id}=` : ""}<${options.join(" | ") || "text"}>  ${question}`,
   );
-  const refuse = (problem: string) => new Refusal("continue_refused", `${problem} The run asks:${listed.join("")}`);
+  const refuse = (problem: string) => refuseAnswer(`${problem} The run asks:${listed.join("")}`);
   if (answers.length !== questions.length) throw refuse("Give one answer for each question.");
   return questions.map(({ id, question, options, closed }) => {
     const typed = (

@@ -5,6 +5,7 @@ import { sortedJson } from "../../common/json.js";
 import type { Question } from "../../model/handoff.js";
 import type { JournalLine } from "../../model/journal.js";
 import { type LaunchRequest, withGiven } from "../../model/launch.js";
+import { refuseAnswer } from "../../model/questions.js";
 import type { RunHeader } from "../../model/result.js";
 import { isEmpty } from "../../model/tool-arguments.js";
 import { NO_QUEUE } from "../../model/worker.js";
@@ -114,7 +115,7 @@ async function complete(given: LaunchRequest, project: Project) {
   const { originRunId, artifactRefs = [] } = request.continuation ?? {};
   const cannotContinue = (error: unknown): never => {
     if (error instanceof Refusal) throw error;
-    throw new Refusal("continue_refused", Problem.told(`Run ${originRunId} cannot be continued`, error));
+    throw refuseAnswer(Problem.told(`Run ${originRunId} cannot be continued`, error));
   };
   const origin =
     originRunId === undefined ? undefined : await openOrigin(project.root, originRunId).catch(cannotContinue);

@@ -8,6 +8,7 @@ import { fieldsOf } from "../../common/text.js";
 import { HANDOFF_VERSION, handoffSchema } from "../../model/handoff.js";
 import type { JournalLine } from "../../model/journal.js";
 import { type GivenBudget, givenBudgetSchema } from "../../model/launch.js";
+import { refuseAnswer } from "../../model/questions.js";
 import type { Handoff } from "../../model/result.js";
 import { findFolder } from "./ids.js";
 import { awaitStop } from "./inbox.js";
@@ -195,7 +196,7 @@ function handoffOf(folder: RunFolder): Handoff | undefined {
   const whole =
     version === HANDOFF_VERSION && originRunId === folder.runId && fieldsOf(scriptIdentity).scriptSha256 !== undefined;
   if (whole && handoffSchema.loose().safeParse(stored).success) return stored;
-  throw new Refusal("continue_refused", `The handoff of run ${folder.runId} is damaged. Start a fresh run.`);
+  throw refuseAnswer(`The handoff of run ${folder.runId} is damaged. Start a fresh run.`);
 }
 
 /** The run that claimed a handoff, while it counts. One that failed or was stopped reopens the handoff. */
@@ -233,19 +234,18 @@ export function claimHandoff(origin: RunFolder, by: RunFolder): void {
   if (holder?.resolved && holder.familyId === by.familyId) return;
   claim(makePart(origin, "claims"), by.runId, (runId) => {
     const taken = holderOf(origin, runId)?.taken;
-    if (taken) throw new Refusal("continue_refused", taken);
+    if (taken) throw refuseAnswer(taken);
   });
 }
 
 export function openHandoff(folder: RunFolder): Handoff {
   const handoff = handoffOf(folder);
   if (!handoff)
-    throw new Refusal(
-      "continue_refused",
+    throw refuseAnswer(
       `Run ${folder.runId} is ${readRun(folder).status.replace("_", " ")}, and has no question to answer.`,
     );
   const taken = handoffTaken(folder);
-  if (taken) throw new Refusal("continue_refused", taken);
+  if (taken) throw refuseAnswer(taken);
   return handoff;
 }
 
@@ -253,5 +253,5 @@ export function openHandoff(folder: RunFolder): Handoff {
 export function assertUnchanged(origin: RunFolder, { scriptIdentity }: Handoff, scriptSha256: string): void {
   if (scriptSha256 === scriptIdentity.scriptSha256) return;
   const fix = `Put back ${copyPath(origin, scriptIdentity.scriptSha256)}, or start a fresh run.`;
-  throw new Refusal("continue_refused", `The script has changed since run ${origin.runId} asked its question. ${fix}`);
+  throw refuseAnswer(`The script has changed since run ${origin.runId} asked its question. ${fix}`);
 }
