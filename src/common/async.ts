@@ -13,10 +13,6 @@ export class Gate {
 
   constructor(private places: number) {}
 
-  get limit(): number {
-    return this.places;
-  }
-
   set limit(places: number) {
     this.places = places;
     while (this.held < this.places) {

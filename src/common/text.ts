@@ -70,6 +70,13 @@ export function listed(names: string[]): string {
   return names.slice(0, 10).join(", ") + (names.length > 10 ? ` and ${names.length - 10} more` : "");
 }
 
+/** A block of Markdown that nothing in `text` can end. */
+export function fenced(text: string, language = ""): string {
+  const longest = (text.match(/`+/g) ?? []).reduce((most, { length }) => Math.max(most, length), 2);
+  const fence = "`".repeat(longest + 1);
+  return `${fence}${language}\n${text}${text.endsWith("\n") ? "" : "\n"}${fence}`;
+}
+
 /** For comparing what people type, whatever its letter case or Unicode form. */
 export function folded(text: string): string {
   return text.normalize().toLowerCase();

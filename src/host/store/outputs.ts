@@ -4,7 +4,7 @@ import { basename, extname, join, relative } from "node:path";
 import { paced } from "../../common/async.js";
 import { createFile, replaceFile, SLICE_CHARS, slices } from "../../common/disk.js";
 import { ifPresent } from "../../common/files.js";
-import { count, duration, folded, nonBlank, oneLine } from "../../common/text.js";
+import { count, duration, fenced, folded, nonBlank, oneLine } from "../../common/text.js";
 import type { BudgetAxis } from "../../model/launch.js";
 import { dollars, headline, spent } from "../../model/outcome.js";
 import type { RunResult } from "../../model/result.js";
@@ -41,10 +41,7 @@ export async function writeFamilyReadme(folder: RunFolder, workflow: string, wor
 }
 
 function asDocument({ name }: Artifact, text: string): string {
-  if (extname(name).toLowerCase() !== ".json") return text;
-  const longest = (text.match(/`+/g) ?? []).reduce((most, run) => Math.max(most, run.length), 2);
-  const fence = "`".repeat(longest + 1);
-  return `${fence}json\n${text.trimEnd()}\n${fence}\n`;
+  return extname(name).toLowerCase() === ".json" ? `${fenced(text.trimEnd(), "json")}\n` : text;
 }
 
 export interface Outputs {

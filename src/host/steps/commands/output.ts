@@ -1,5 +1,6 @@
 // A command's output: its start and end for the script and for people, and the whole as evidence.
 import { Excerpt, excerptOf } from "../../../common/excerpt.js";
+import { fenced } from "../../../common/text.js";
 import type { CommandResult } from "../../../model/commands.js";
 import { STREAMS, type Stream } from "../../../protocol/runner.js";
 import type { CallName, Evidence, OutputFile } from "../../store/writer.js";
@@ -41,12 +42,6 @@ export class Output {
     const texts = { stdout: String(excerpts.stdout), stderr: String(excerpts.stderr) };
     return [texts, { stdout: files.stdout?.path, stderr: files.stderr?.path }];
   }
-}
-
-function fenced(text: string, language = ""): string {
-  const longest = (text.match(/`+/g) ?? []).reduce((most, { length }) => Math.max(most, length), 2);
-  const fence = "`".repeat(longest + 1);
-  return `${fence}${language}\n${text}${text.endsWith("\n") ? "" : "\n"}${fence}`;
 }
 
 /** What a person reads of a command. `ending` is a sentence on how it ended. */
