@@ -129,7 +129,7 @@ export interface AgentOptions extends Limits {
   model?: string;
   modelRole?: string;
   requireModelRole?: boolean;
-  thinking?: "off" | "minimal" | "low" | "medium" | "high" | "xhigh";
+  thinking?: "off" | "minimal" | "low" | "medium" | "high" | "xhigh" | "max";
   maxToolCalls?: number;
   tools?: readonly string[];
   disallowedTools?: readonly string[];

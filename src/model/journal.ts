@@ -93,6 +93,8 @@ const childEnded = {
   turns: number,
   toolCalls: number,
   executedModel: text,
+  /** Under a virtual model: what each real one cost. */
+  usageByModel: z.record(z.string(), usageSchema).optional(),
   thinking: text,
   modelRoleFallback: text,
   /** The answer was accepted only after a refusal, or in its plain reading. */

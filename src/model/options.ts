@@ -3,7 +3,7 @@ import * as z from "zod";
 import { artifactName, filledText, json, label, positiveInt, text } from "../common/validate.js";
 import { BadRestriction, RESTRICTING_OPTIONS, type Restrictions, readRestrictions } from "./restrictions.js";
 
-export const THINKING_LEVELS = ["off", "minimal", "low", "medium", "high", "xhigh"] as const;
+export const THINKING_LEVELS = ["off", "minimal", "low", "medium", "high", "xhigh", "max"] as const;
 export type Thinking = (typeof THINKING_LEVELS)[number];
 
 const flag = z.boolean("must be true or false");

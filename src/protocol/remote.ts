@@ -133,8 +133,8 @@ export const orderSchema = z.object({
 export type Order = z.infer<typeof orderSchema>;
 
 const eventSchema = z.discriminatedUnion("type", [
-  z.object({ type: z.literal("turn"), usage: usageSchema, tools: texts }),
-  z.object({ type: z.literal("spend"), usage: usageSchema }),
+  z.object({ type: z.literal("turn"), usage: usageSchema, tools: texts, routedTo: text.optional() }),
+  z.object({ type: z.literal("spend"), usage: usageSchema, routedTo: text.optional() }),
   z.object({ type: z.literal("entry"), entry: object }),
   z.object({
     type: z.literal("streaming"),
@@ -154,6 +154,7 @@ const toolSchema = z.object({
 });
 
 const faultSchema = z.object({
+  routedTo: text.optional(),
   message: text,
   status: z.number().optional(),
   retryAfterMs: z.number().optional(),

@@ -111,10 +111,10 @@ export interface ToolUse {
 }
 
 export type ChildEvent =
-  /** A model turn has ended; `tools` are the ones that it called. */
-  | { type: "turn"; usage: Usage; tools: string[] }
+  /** A model turn has ended; `tools` are the ones that it called. `routedTo` is the model that a virtual one chose for it. */
+  | { type: "turn"; usage: Usage; tools: string[]; routedTo?: string }
   /** Something other than a turn was paid for: a request that broke, or a plain request. */
-  | { type: "spend"; usage: Usage }
+  | { type: "spend"; usage: Usage; routedTo?: string }
   /** The next entry of the child's Pi session, its header first. The transcript is made of these. */
   | { type: "entry"; entry: object }
   /** More of one part of the message that is arriving, for those who watch. */
@@ -141,6 +141,8 @@ export interface Fault {
   retryable?: boolean;
   /** The runner takes it for an overflow of the context, which it deals with itself. */
   overflowed?: boolean;
+  /** The model that a virtual one chose for it. */
+  routedTo?: string;
 }
 
 export interface Submission {

@@ -54,20 +54,24 @@ describe(PI.name, () => {
     expect(ends[2].thinking).toBe("high");
   });
 
-  test.runIf(PI.current)("a virtual model keeps --max-cost, unless it could route to one with no price", async () => {
-    const router = `export default (pi) => pi.registerVirtualModel({ provider: "router", id: "auto", name: "Auto",
-      route: (_, ctx) => ({ model: ctx.modelRegistry.find("mock", "m"), thinkingLevel: "off" }) });`;
-    const priced = { id: "m", cost: { input: 1e5, output: 0, cacheRead: 0, cacheWrite: 0 } };
-    const run = async (...models) => {
-      const source = workflow(`for (const prompt of "abcd") await agent(prompt);`);
-      const project = await piProject({ files: { [SCRIPT]: source, "router.ts": router }, models });
-      const args = ["-e", "./router.ts", "--model", "router/auto"];
-      const done = await project.headless(`/workflows run ${SCRIPT} --max-cost 1.5`, args);
-      return { ...done, asked: project.model.requests.map(({ prompt }) => prompt) };
-    };
-    const kept = await run(priced);
-    expect([kept.asked, storedResult(kept.end).totals.usage.costTotal]).toEqual([["a", "b"], 2]);
-    const refused = await run(priced, { id: "free" });
-    expect([refused.asked, refused.receipts[0].content]).toEqual([[], expect.stringContaining("no price")]);
+  test.runIf(PI.current)("a plan that has a key, as Pi's footer knows, does not reach the ceiling", async () => {
+    const project = await piProject({
+      files: { [SCRIPT]: workflow(`for (const each of "abcd") await agent(each); return 1;`) },
+    });
+    const models = [{ id: "m", cost: { input: 1e6, output: 0, cacheRead: 0, cacheWrite: 0 } }];
+    const plan = { baseUrl: project.model.url, api: "openai-completions", apiKey: "mock", models };
+    writeFiles(project.home, { ".pi/agent/models.json": { providers: { "kimi-coding": plan } } });
+    const { end } = await project.headless(`/workflows run ${SCRIPT}`, ["--model", "kimi-coding/m"]);
+    expect(storedResult(end)).toMatchObject({ ok: true, totals: { usage: { costTotal: 40 } } });
+  });
+
+  test("the level max is Pi's own, or else the highest that it has", async () => {
+    const project = await piProject({
+      files: { [SCRIPT]: workflow(each([[{ thinking: "max" }], [{ model: "mock/m:max" }]])) },
+      models: [{ id: "m", reasoning: true, thinkingLevelMap: { xhigh: "xhigh", ...(PI.current && { max: "max" }) } }],
+      script: ({ body }) => body.reasoning_effort,
+    });
+    const { end } = await project.headless(`/workflows run ${SCRIPT}`);
+    expect(storedResult(end).result).toEqual(Array(2).fill(PI.current ? "max" : "xhigh"));
   });
 });

@@ -36,11 +36,20 @@ const EDITING_PROVIDER = `import * as ai from "@mariozechner/pi-ai";
     },
   });`;
 
+/** Registers the same stream with no provider to show for it. */
+const AS_API = `const asApi = (pi) => (name, { streamSimple, ...config }) => {
+  ai.registerApiProvider({ api: config.api, stream: streamSimple, streamSimple });
+  pi.registerProvider(name, config);
+};`;
+
 describe(PI.name, () => {
-  test("an extension's provider that edits a request in place leaves the child's conversation alone", async () => {
+  test.each([
+    ["a provider", EDITING_PROVIDER],
+    ["an API", EDITING_PROVIDER.replace("pi.registerProvider(", "asApi(pi)(") + AS_API],
+  ])("%s of an extension's that edits a request in place leaves the child's conversation alone", async (_, source) => {
     const { answers } = await playChildren(
       { edited: { prompt: "go", turns: [], options: { model: "edits/m" } } },
-      { files: { "edits.ts": EDITING_PROVIDER }, args: args.with(1, "edits.ts") },
+      { files: { "edits.ts": source }, args: args.with(1, "edits.ts") },
     );
     expect(answers).toEqual({ edited: "~" });
   });

@@ -3,7 +3,8 @@ import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
 import { Refusal } from "../../common/errors.js";
 import { listed } from "../../common/text.js";
 import { awaitMcp, type Pi, parentSession, trustsProject } from "../../host/runners/pi/adapter.js";
-import { idOf, NO_PROVIDER } from "../../host/runners/pi/runner.js";
+import { NO_PROVIDER } from "../../host/runners/pi/runner.js";
+import { idOf } from "../../host/runners/pi/turn.js";
 import type { Inherited } from "../../protocol/bridge.js";
 
 /** Pi's options that decide what a child has. */

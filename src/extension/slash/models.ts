@@ -1,7 +1,7 @@
 // Pi's models, as a person names or picks them.
 import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
 import { oneLine } from "../../common/text.js";
-import { idOf } from "../../host/runners/pi/runner.js";
+import { idOf } from "../../host/runners/pi/turn.js";
 import { route } from "../../host/steps/agent/models.js";
 import type { ChildRunner } from "../../protocol/runner.js";
 

@@ -26,7 +26,8 @@ interface Rules {
   askForMore?(shortage: Shortage, withdrawn: AbortSignal, then: (declined: boolean) => void): Promise<void>;
 }
 
-const UNPRICED = "A model's price is unknown, so --max-cost cannot be kept. Use --max-tokens instead.";
+const noPrice = (model: string) =>
+  `Pi knows no price for ${model}, so --max-cost cannot be kept. Use --max-tokens, or give the model a cost in models.json.`;
 
 export class Budgets {
   stop: BudgetStop | undefined;
@@ -35,7 +36,8 @@ export class Budgets {
   private question: { shortage: Shortage; withdraw: AbortController } | undefined;
   private readonly counted: Used;
   private ceilingUsd: number | undefined;
-  private unpriced = false;
+  /** The first model that was paid an unknown price. */
+  private unpriced: string | undefined;
   private cancelAlarm = () => {};
   private readonly reserved = new Map<string, number>();
 
@@ -53,17 +55,17 @@ export class Budgets {
     return { ...this.counted, runtimeMs: this.counted.runtimeMs + Math.round(this.clock.elapsedMs) };
   }
 
-  spend({ totalTokens, costTotal }: Usage, billed: boolean): void {
+  spend({ totalTokens, costTotal }: Usage, billed: boolean, model = "a model that the run has used"): void {
     this.counted.totalTokens += totalTokens;
     this.counted.costUsd += costTotal ?? 0;
     if (billed) this.counted.billedUsd += costTotal ?? 0;
-    this.unpriced ||= costTotal === undefined;
+    if (costTotal === undefined) this.unpriced ??= model;
   }
 
   /** A person's change. Throws a `Refusal` if it cannot be kept. */
   set(given: GivenBudget): void {
     if (this.stop) throw invalidRequest(`The run is already stopping. ${this.stop.error.message}`);
-    if (typeof given.costUsd === "number" && this.unpriced) throw invalidRequest(UNPRICED);
+    if (typeof given.costUsd === "number" && this.unpriced) throw invalidRequest(noPrice(this.unpriced));
     Object.assign(this.budget, withGiven(this.budget, given));
     if (given.costUsd) this.ceilingUsd = undefined;
     if (given.runtimeMs) this.setAlarm();
@@ -76,7 +78,7 @@ export class Budgets {
     const { ceilingUsd = Number.POSITIVE_INFINITY } = this;
     const shortage = this.shortage("totalTokens") ?? this.shortage("costUsd");
     if (shortage) this.reach(shortage);
-    else if (this.budget.costUsd !== undefined && this.unpriced) this.halt("costUsd", UNPRICED);
+    else if (this.budget.costUsd !== undefined && this.unpriced) this.halt("costUsd", noPrice(this.unpriced));
     else if (this.counted.billedUsd > ceilingUsd) {
       const fix = "Every answer is kept: resume it with a --max-cost of your own, or with --max-cost none.";
       const message = `The run passed ${dollars(ceilingUsd)}, the ceiling of a run that nobody attends. ${fix}`;
@@ -160,5 +162,5 @@ export class Budgets {
 /** A limit on cost means nothing for a model whose turns all read as free. */
 export function unpricedProblem(runner: ChildRunner, budget: GivenBudget, model = runner.model): string | undefined {
   if (typeof budget.costUsd !== "number" || runner.isPriced?.(model) !== false) return undefined;
-  return `Pi knows no price for ${model}, so --max-cost cannot be kept. Use --max-tokens, or give the model a cost in models.json.`;
+  return noPrice(String(model));
 }

@@ -272,7 +272,9 @@ export class Recovery {
     const { holds, waitForQuotaMs = 0, limits, runId } = this.rules;
     const kind = classify(fault);
     const { problem, fix, lasts, ofModel } = OUTAGES[kind] ?? UNEXPLAINED;
-    const reason = `the provider ${provider.name} ${problem}${ofModel ? ` ${model.name}` : ""} (${quote(fault)})`;
+    const { routedTo } = fault;
+    const named = routedTo?.split("/", 1) ?? provider.name;
+    const reason = `the provider ${named} ${problem}${ofModel ? ` ${routedTo ?? model.name}` : ""} (${quote(fault)})`;
     const halt = () => {
       (ofModel ? model : provider).givenUp = true;
       // An error that was plainly about its request stays that call's own, unless the plain request got it too.

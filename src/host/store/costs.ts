@@ -43,8 +43,11 @@ function lastLines(journal: Buffer, word: Buffer): Map<string, JournalLine> {
   return lines;
 }
 
-/** The usage of each attempt that spent something after `sinceMs`, with its row's name. */
-function paidIn(folder: RunFolder, by: Grouping, sinceMs: number): [name: string, usage: JournalLine["usage"]][] {
+/** One attempt's usage, by the name of its row. It is in several only if a virtual model sent its turns to several. */
+type Paid = Record<string, JournalLine["usage"]>;
+
+/** Each attempt that spent something after `sinceMs`. */
+function paidIn(folder: RunFolder, by: Grouping, sinceMs: number): Paid[] {
   const path = assertReal(pathOf(folder, "journal"));
   if (sinceMs > 0 && statSync(path).mtimeMs < sinceMs) return [];
   const journal = readFileSync(path);
@@ -61,7 +64,7 @@ function paidIn(folder: RunFolder, by: Grouping, sinceMs: number): [name: string
   };
   return [...lastLines(journal, USAGE)]
     .filter(([, { usage, replayed, ts }]) => usage && !replayed && Date.parse(ts) >= sinceMs)
-    .map(([callId, line]) => [nameOf(callId, line), line.usage]);
+    .map(([callId, line]) => (by === "model" && line.usageByModel) || { [nameOf(callId, line)]: line.usage });
 }
 
 /** With `withinMs`, only the attempts that spent something that recently. */
@@ -74,14 +77,15 @@ export async function costsOf(projectRoot: string, by: Grouping, withinMs?: numb
     const paid = attempted(() => paidIn(folder, by, sinceMs));
     if (!paid) unreadable.push(folder.runId);
     const touched = new Set<Spend>();
-    for (const [name, usage] of paid ?? []) {
+    total.calls += paid?.length ?? 0;
+    for (const [name, usage] of paid?.flatMap((each) => Object.entries(each)) ?? []) {
       const row = rows.get(name) ?? { name, ...NOTHING };
       rows.set(name, row);
+      row.calls++;
       const tokens = Number(usage?.totalTokens) || 0;
       const cached = Number(usage?.cachedTokens);
       for (const sum of [row, total]) {
         touched.add(sum);
-        sum.calls++;
         sum.totalTokens += tokens;
         if (cached) sum.cachedTokens = (sum.cachedTokens ?? 0) + cached;
         if (typeof usage?.costTotal === "number") sum.costUsd += usage.costTotal;

@@ -1,13 +1,14 @@
-// Where the APIs of Pi 0.73 and Pi 1.x differ, and every private part of Pi that we use.
+// Where the APIs of Pi 0.73 and Pi 1.x differ, and the private parts of Pi that we use.
 // What would fail silently if Pi changed is checked here, or tried out by probe.ts.
 // It detects features, never versions. Pi's modules arrive from the shim: importing them would load a second copy.
 import { setTimeout } from "node:timers/promises";
-import type { AgentMessage, StreamFn } from "@mariozechner/pi-agent-core";
+import type { AgentMessage, StreamFn, ThinkingLevel } from "@mariozechner/pi-agent-core";
 import type * as Ai from "@mariozechner/pi-ai";
 import type * as Sdk from "@mariozechner/pi-coding-agent";
 import type * as Tui from "@mariozechner/pi-tui";
 import { Refusal } from "../../../common/errors.js";
 import { fieldsOf } from "../../../common/text.js";
+import type { Thinking } from "../../../model/options.js";
 
 /** A little more than 0.73 waits before it goes on. */
 const RESUME_AFTER_COMPACTION_MS = 150;
@@ -22,7 +23,7 @@ export interface Pi {
 export type Mode = "tui" | "rpc" | "json" | "print";
 
 /** Reads members that the types of 0.73 do not declare. */
-function newer<T>(value: object): Partial<T> {
+export function newer<T>(value: object): Partial<T> {
   return value;
 }
 
@@ -72,12 +73,33 @@ export function modelOptions(parent: Sdk.AgentSession, rehearse: boolean): Sdk.C
   return { modelRegistry: withLogin(parent.modelRegistry), authStorage: parent.modelRegistry.authStorage };
 }
 
-/** 1.x knows that some logins by OAuth are billed by use. */
+/** Whether Pi's footer would say "(sub)". 1.x knows that some logins by OAuth are billed by use, and of one plan with a key. */
 export function isSubscribed(parent: Sdk.AgentSession, model: Ai.Model<Ai.Api>): boolean {
   const { modelRuntime } = newer<{ modelRuntime: { isUsingSubscription?(provider: string): boolean } }>(parent);
   if (!modelRuntime) return parent.modelRegistry.isUsingOAuth(model);
-  return modelRuntime.isUsingSubscription?.(model.provider) ?? false;
+  return model.provider === "kimi-coding" || (modelRuntime.isUsingSubscription?.(model.provider) ?? false);
 }
+
+/** The level to ask this Pi for. 0.73 has no `max`, and would take it for `off`. */
+export function levelIn({ ai }: Pi, level: Thinking): ThinkingLevel {
+  if (level !== "max") return level;
+  const deepest = { reasoning: true, thinkingLevelMap: { max: level } };
+  return Reflect.apply(ai.clampThinkingLevel, ai, [deepest, level]) === level ? (level as ThinkingLevel) : "xhigh";
+}
+
+/** What the flags of the parent's Pi say about the system prompt, as options of a loader. */
+export function promptFlags({ resourceLoader }: Sdk.AgentSession) {
+  const { noSkills, noContextFiles, systemPromptSource, appendSystemPromptSource } = newer<{
+    noSkills: boolean;
+    noContextFiles: boolean;
+    systemPromptSource: string;
+    appendSystemPromptSource: string[];
+  }>(resourceLoader);
+  return { noSkills, noContextFiles, systemPrompt: systemPromptSource, appendSystemPrompt: appendSystemPromptSource };
+}
+
+/** A tool that the model must call itself. 1.x would also offer it to `codemode`, or only to that. */
+export const MODEL_ONLY: object = { exposure: "model-only" };
 
 /** `undefined` in 0.73, which trusts every project. */
 export function trustsProject(ctx: Sdk.ExtensionContext): boolean | undefined {
@@ -231,8 +253,9 @@ export function rebindCodemode(
 
 type ProviderConfig = { api?: string; streamSimple?: unknown } | undefined;
 
-/** A model whose every request an extension routes to a real one. */
-export const isVirtual = ({ api }: Ai.Model<Ai.Api>) => api === "pi-virtual";
+/** Any other API is an extension's, which it may have registered without a provider. */
+const PIS_OWN_APIS =
+  /^(openai-(completions|(codex-)?responses)|azure-openai-responses|anthropic-messages|google-(generative-ai|vertex)|mistral-conversations|bedrock-converse-stream)$/;
 
 /** Whether an extension's own code may handle this model's requests. */
 function hasCustomStream(registry: object, model: Ai.Model<Ai.Api>): boolean {
@@ -244,7 +267,7 @@ function hasCustomStream(registry: object, model: Ai.Model<Ai.Api>): boolean {
   const providers =
     known.getRegisteredProviderIds?.().map((id) => [id, known.getRegisteredProviderConfig?.(id)] as const) ??
     known.registeredProviders;
-  if (!providers || isVirtual(model)) return true;
+  if (!providers || !PIS_OWN_APIS.test(model.api)) return true;
   // A provider with no config is all code. In Pi 0.73, one's stream serves every provider of its API.
   return [...providers].some(([id, config]) =>
     config ? config.streamSimple && config.api === model.api : id === model.provider,

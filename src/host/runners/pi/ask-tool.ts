@@ -3,6 +3,7 @@ import type { ToolDefinition } from "@mariozechner/pi-coding-agent";
 import { nonBlank } from "../../../common/text.js";
 import { asMeant, closed } from "../../../model/tool-arguments.js";
 import { ASK_TOOL, type ChildHost } from "../../../protocol/runner.js";
+import { MODEL_ONLY } from "./adapter.js";
 
 interface Params {
   questions: { id?: string; question: string; options?: { label: string }[]; recommended?: number }[];
@@ -20,6 +21,7 @@ const PARAMETERS = closed({ questions: { type: "array", items: closed(QUESTION, 
 
 export function askTool(host: ChildHost): ToolDefinition {
   return {
+    ...MODEL_ONLY,
     name: ASK_TOOL,
     label: "Ask",
     description:

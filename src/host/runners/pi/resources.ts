@@ -1,8 +1,8 @@
 // What a child has of its parent: extensions with their tools and hooks, and what the system prompt is made from.
-// Nothing is loaded again, so a child has exactly what the parent trusted.
+// No extension is loaded again, so a child has exactly what the parent trusted.
 import { join, relative } from "node:path";
 import { fileURLToPath } from "node:url";
-import type { AgentSession, Extension, ResourceLoader } from "@mariozechner/pi-coding-agent";
+import type { AgentSession, Extension, ResourceLoader, Skill } from "@mariozechner/pi-coding-agent";
 import { isInside } from "../../../common/files.js";
 import type { ChildRequest, ToolPolicy } from "../../../protocol/runner.js";
 import { among, FILE_TOOLS, type Offer, REPOSITORY_CHECK, SEARCH_TOOLS, selectTools } from "../tools.js";
@@ -12,6 +12,8 @@ import { callableTools, declaredReadOnly, type Pi, rebindCodemode } from "./adap
 const NEVER_OFFERED = ["workflow", "fusion", "tool_search"];
 /** Our own handlers concern only the parent. */
 const OWN_ENTRY = fileURLToPath(new URL("../index.ts", import.meta.url));
+/** Our own skills are about a tool that no child has. */
+const OWN_SKILLS = fileURLToPath(new URL("../skills", import.meta.url));
 export const GATES = ["tool_call", "tool_result"];
 /** The events whose handlers can change or stop what a provider is sent, and the two that show them its reply. */
 export const REQUEST_HOOKS = [
@@ -131,6 +133,13 @@ export class ParentExtensions {
       .filter((extension) => extension.tools.size + extension.handlers.size > 0);
     return { tools, extensions, warnings };
   }
+}
+
+/** The skills `found` on disk now, and those that the parent has from a flag or an extension. A worker's `cwd` is another project. */
+export function childSkills(parent: AgentSession, cwd: string, found: Skill[]): Skill[] {
+  const parents = parent.sessionManager.getCwd() === cwd ? parent.resourceLoader.getSkills().skills : [];
+  const added = parents.filter(({ name }) => !found.some((skill) => skill.name === name));
+  return [...found, ...added].filter(({ filePath }) => !isInside(OWN_SKILLS, filePath));
 }
 
 export function viewOf(

@@ -5,7 +5,7 @@ import type { AssistantMessage, ToolCall } from "@mariozechner/pi-ai";
 import type { AgentSession, ToolDefinition } from "@mariozechner/pi-coding-agent";
 import { holdsTooDeep, TOO_DEEP } from "../../../model/tool-arguments.js";
 import { type ChildHost, RETURN_TOOL, type Shape, type Verdict } from "../../../protocol/runner.js";
-import { mapTools, wrapStream } from "./adapter.js";
+import { MODEL_ONLY, mapTools, wrapStream } from "./adapter.js";
 import type { Steering } from "./steering.js";
 import { argumentsErrorOf } from "./stream-check.js";
 import { textOf } from "./transcript.js";
@@ -45,6 +45,7 @@ export class ReturnTool {
   }
 
   readonly definition = {
+    ...MODEL_ONLY,
     name: RETURN_TOOL,
     label: "Return",
     description: DESCRIPTION,

@@ -18,13 +18,14 @@ import {
   awaitMcp,
   childSettings,
   isSubscribed,
-  isVirtual,
   keepDate,
+  levelIn,
   modelOptions,
   modeOf,
   overridesFollowChild,
   type Pi,
   parentSession,
+  promptFlags,
   setUi,
   skipUnheard,
   trustsProject,
@@ -33,6 +34,7 @@ import {
 import { askTool } from "./ask-tool.js";
 import { Bash } from "./bash.js";
 import { CacheKeys } from "./cache-keys.js";
+import { addCodemodeWorker } from "./codemode-workers.js";
 import { Conversation } from "./conversation.js";
 import { queuedUi } from "./dialogs.js";
 import { forceLastTry } from "./force-tool.js";
@@ -42,7 +44,7 @@ import { withoutStrayKeys } from "./operator.js";
 import { probe, probeExtension } from "./probe.js";
 import { REHEARSAL_MODEL, rehearsalStream } from "./rehearsal.js";
 import { repositoryCheck } from "./repository-check.js";
-import { ParentExtensions, REQUEST_HOOKS, viewOf } from "./resources.js";
+import { childSkills, ParentExtensions, REQUEST_HOOKS, viewOf } from "./resources.js";
 import { ReturnTool } from "./return-tool.js";
 import { scriptTools } from "./script-tools.js";
 import { Steering } from "./steering.js";
@@ -50,12 +52,11 @@ import { keepTools, openSession, rewind, shareId } from "./stored.js";
 import { supervise } from "./supervise.js";
 import { ToolCalls } from "./tool-calls.js";
 import { entrySender, HtmlScratch } from "./transcript.js";
-import { isPriced } from "./turn.js";
+import { idOf, isPriced } from "./turn.js";
+import { isVirtual, lastThinking } from "./virtual.js";
 
 /** Of the model that Pi has when it has none. */
 export const NO_PROVIDER = "unknown";
-
-export const idOf = ({ provider, id }: Model<Api>) => `${provider}/${id}`;
 
 /** A model that only workers have is known here by its name alone. */
 export function describeModel({ modelRegistry }: ExtensionContext, name: string): Model<Api> {
@@ -92,6 +93,8 @@ export async function connectToPi(
     cwd: ctx.cwd,
     agentDir,
     settingsManager: settings,
+    ...promptFlags(parent),
+    skillsOverride: (found) => ({ ...found, skills: childSkills(parent, ctx.cwd, found.skills) }),
     noExtensions: true,
     extensionFactories: [probeExtension],
     noPromptTemplates: true,
@@ -118,9 +121,6 @@ export async function connectToPi(
       [...(canRun ? [usual] : []), ...modelRegistry.getAvailable()].map((model) => [idOf(model), model]),
     ));
   const modelOf = (id?: string) => (id === undefined || id === idOf(usual) ? usual : (usable().get(id) ?? usual));
-  /** A virtual model has no price of its own, and may route to any other. */
-  const hasPrice = (model: Model<Api>) =>
-    isVirtual(model) ? [...usable().values()].every((each) => isVirtual(each) || isPriced(each)) : isPriced(model);
   /** By attempt, for the children that are running. */
   const plainRequests = new Map<string, () => Promise<Fault | undefined>>();
 
@@ -150,7 +150,7 @@ export async function connectToPi(
         ...toolset.extensions.map((each) => onBehalf.borrow(each)),
         ...standIns(request.hooks, host, (): AgentSession => session),
       ]),
-      thinkingLevel: request.thinking ?? usualThinking,
+      thinkingLevel: levelIn(pi, request.thinking ?? usualThinking),
       tools: [...toolset.tools, ...grantedNames],
       customTools: [...readingTools, checkTool((): AgentSession => session, request, host), ...granted],
     });
@@ -158,6 +158,7 @@ export async function connectToPi(
     signal.addEventListener("abort", abort);
     const leaveId = shareId(sessionManager);
     const leaveKey = cacheKeys.hold(session, request);
+    const leaveWorker = toolset.tools.includes("codemode") ? addCodemodeWorker() : undefined;
     try {
       skipUnheard(session, REQUEST_HOOKS, modelRegistry);
       extensions.declareTools(session);
@@ -203,7 +204,7 @@ export async function connectToPi(
         sessionId: session.sessionId,
         html,
         model: session.model && idOf(session.model),
-        thinking: session.thinkingLevel,
+        thinking: lastThinking(session),
         tools,
         warnings: warnings.length > 0 ? warnings : undefined,
       };
@@ -213,6 +214,7 @@ export async function connectToPi(
       onBehalf.detach();
       leaveId();
       leaveKey();
+      leaveWorker?.();
       session.dispose();
       await scratch?.remove();
     }
@@ -269,7 +271,8 @@ export async function connectToPi(
     lend: lender(lending, (id) => (id === undefined || id === idOf(usual) ? usual : describeModel(ctx, id))),
     tools,
     models: () => [...usable().keys()],
-    isPriced: (id) => (!canRun && modelOf(id) === usual) || hasPrice(modelOf(id)),
+    // A virtual model's price is known turn by turn.
+    isPriced: (id) => (!canRun && modelOf(id) === usual) || isVirtual(modelOf(id)) || isPriced(modelOf(id)),
     isSubscribed: (id) => !rehearse && isSubscribed(parent, modelOf(id)),
     worktreeProblem,
     tryPlain: async (attemptId) => plainRequests.get(attemptId)?.(),

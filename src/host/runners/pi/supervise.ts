@@ -23,6 +23,7 @@ import { argumentsErrorOf } from "./stream-check.js";
 import type { ToolCalls } from "./tool-calls.js";
 import { streamedPart } from "./transcript.js";
 import { STOPPED, Turns, usageOf } from "./turn.js";
+import { isVirtual, rerouted } from "./virtual.js";
 
 const watched = new WeakSet<AgentTool>();
 
@@ -73,7 +74,8 @@ export function supervise(
     await sendEntries();
     await host.beforeTurn(session.isCompacting);
   };
-  const turns = new Turns({ pi, host, signal, idleMs: request.idleMs, beforeTurn, steering });
+  const reroute = isVirtual(session.model) ? rerouted.bind(undefined, pi, session) : undefined;
+  const turns = new Turns({ pi, host, signal, idleMs: request.idleMs, beforeTurn, steering, reroute });
   wrapStream(session, (inner) => {
     const stream = turns.supervised(hookingSummaries(session, inner));
     routeCompaction(pi, session, stream);

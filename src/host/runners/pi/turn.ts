@@ -27,10 +27,14 @@ interface Supervision {
   idleMs: number;
   beforeTurn(): Promise<void>;
   steering: Steering;
+  /** Absent unless the session's model is virtual. Gives a request that has failed, as its router would send it again. */
+  reroute?(request: Request, failed: AssistantMessage): Promise<Request>;
 }
 
 export const STOPPED = "The call was stopped.";
 const PLAIN_SYSTEM_PROMPT = "This is a test of the connection.";
+
+export const idOf = ({ provider, id }: Model<Api>) => `${provider}/${id}`;
 
 /** Pi writes zero for a price that it does not know. */
 export function isPriced(model: Model<Api>): boolean {
@@ -95,33 +99,41 @@ export class Turns {
     const plain: Request = [model, plainContext(context), { ...usual, signal: options?.signal }];
     const { message, fault } = await request(current.inner, plain, around);
     const usage = usageOf(message.usage, model);
-    if (usage.totalTokens > 0) around.host.emit({ type: "spend", usage });
-    return fault;
+    if (usage.totalTokens > 0) around.host.emit({ type: "spend", usage, routedTo: this.routedTo(model) });
+    return fault && { ...fault, routedTo: this.routedTo(model) };
+  }
+
+  private routedTo(model: Model<Api>): string | undefined {
+    return this.around.reroute && idOf(model);
   }
 
   private async turn(inner: StreamFn, args: Request, out: AssistantMessageEventStream): Promise<AssistantMessage> {
     const { around } = this;
     const { pi, host, signal } = around;
-    const [model, , options] = args;
+    const [, , options] = args;
     let started = false;
     const forward = (event: AssistantMessageEvent) => {
       // An earlier try may have opened the message already.
       if (event.type !== "start" || !started) out.push(event);
       started = true;
     };
-    this.current = { inner, args };
     await around.beforeTurn();
     for (let sent = args; !signal.aborted; ) {
       sent = await around.steering.addTo(sent);
+      this.current = { inner, args: sent };
+      const [model] = sent;
+      const routedTo = this.routedTo(model);
       const { message, fault } = await request(inner, sent, around, forward);
       const usage = usageOf(message.usage, model);
       const tools = message.content.flatMap((part) =>
         part.type === "toolCall" && part.name !== RETURN_TOOL ? [part.name] : [],
       );
-      if (!fault) host.emit({ type: "turn", usage, tools });
-      else if (usage.totalTokens > 0) host.emit({ type: "spend", usage });
-      if (!fault || signal.aborted || options?.signal?.aborted || !(await host.onFault(fault))) return message;
+      if (!fault) host.emit({ type: "turn", usage, tools, routedTo });
+      else if (usage.totalTokens > 0) host.emit({ type: "spend", usage, routedTo });
+      if (!fault || signal.aborted || options?.signal?.aborted || !(await host.onFault({ ...fault, routedTo })))
+        return message;
+      if (around.reroute && !signal.aborted) sent = await around.reroute(sent, message);
     }
-    return failed(pi, model, "aborted", STOPPED);
+    return failed(pi, args[0], "aborted", STOPPED);
   }
 }

@@ -112,6 +112,7 @@ export async function runChild(starts: Starts): Promise<ChildEnd> {
     worker: child.worker,
     durationMs,
     usage: attempt.usage,
+    usageByModel: child.usageByModel && Object.fromEntries(child.usageByModel),
     turns: child.turns,
     toolCalls: child.toolCalls,
     executedModel,

@@ -45,6 +45,8 @@ export class Child implements ChildHost, Recovering {
   turns = 0;
   toolCalls = 0;
   worker: string | undefined;
+  /** Only under a virtual model, whose own entry is what tools spent. */
+  usageByModel: Map<string, Usage> | undefined;
   private asks = 0;
   /** The verdict on the last turn of the attempt that it goes on from, until it takes another. */
   private judged: Verdict | undefined;
@@ -218,7 +220,11 @@ export class Child implements ChildHost, Recovering {
     else {
       const usage = addUsage(attempt.usage ?? NO_USAGE, event.usage);
       attempt.usage = usage;
-      context.budgets.spend(event.usage, byTool || !this.setup.runner.isSubscribed?.(this.setup.model));
+      const { runner, model = runner.model } = this.setup;
+      const paid = event.routedTo ?? model;
+      context.budgets.spend(event.usage, byTool || !runner.isSubscribed?.(paid), event.routedTo);
+      if (event.routedTo) this.usageByModel ??= new Map();
+      if (paid) this.usageByModel?.set(paid, addUsage(this.usageByModel.get(paid) ?? NO_USAGE, event.usage));
       if (event.type === "spend") return;
       this.recovery.answered();
       // The last turn is in `agent_end`.
