@@ -2,7 +2,7 @@ import { appendFileSync } from "node:fs";
 import { join } from "node:path";
 import { runWorkflow } from "pi-workflow-host";
 import { expect, test } from "vitest";
-import { git, repository } from "../support/git.js";
+import { commitAll, git, repository } from "../support/git.js";
 import { scratch } from "../support/scratch.js";
 
 const ODD = "b $(exit 1) 'c'.txt";
@@ -42,17 +42,21 @@ test.each([
   ["Add a line; files: *.txt", "There is no test command"],
   ['{ "instruction": "Add", "files": "*.txt", "test": ["npm", "test"] }', "There is no test command"],
   ["Add a line; files: *.none; test: true", "There is no file"],
+  ["Add a line; files: a.txt, b.txt; test: true", "No file matches b.txt."],
 ])("%j starts no child", async (input, problem) => {
   const { summary, exitCode, labels } = await migrate(project(), { input });
   expect([summary, exitCode, labels]).toEqual([expect.stringContaining(problem), 1, []]);
 });
 
-test("a file that is not committed starts no child", async () => {
+test("a file that is not committed starts no child, until it is", async () => {
   const cwd = project();
   appendFileSync(join(cwd, "new.md"), "old\n");
-  const { result, labels } = await migrate(cwd, { input: "Add a line; files: *.md; test: true" });
+  const { result, labels, runId } = await migrate(cwd, { input: "Add a line; files: *.md; test: true" });
   expect(result.notLanded).toEqual([{ file: "new.md", reason: expect.stringContaining("that is committed") }]);
   expect(labels).toEqual(["change", "review"]);
+  commitAll(cwd);
+  const resumed = await migrate(cwd, { resumeFromRunId: runId });
+  expect([resumed.result.notLanded, resumed.labels]).toEqual([[], ["change", "review"]]);
 });
 
 test("a change that the review rejects is fixed, and one that it keeps rejecting does not land", async () => {

@@ -6,7 +6,7 @@ import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { cli } from "../support/cli.js";
 import { git, repository } from "../support/git.js";
 import { pathIn } from "../support/layout.js";
-import { journalOf } from "../support/library.js";
+import { journalOf, SCRIPT } from "../support/library.js";
 import { scratch, writeFiles } from "../support/scratch.js";
 import { has, inTrees, read, shell, shellRunner, treesOf, withSubmodule } from "./support.js";
 
@@ -93,6 +93,13 @@ describe("a conflict", () => {
     expect(ends[1]).toMatchObject({ subject: "out", setback: "1 conflict", durationMs: expect.any(Number) });
   });
 
+  test("is named from the working folder", async () => {
+    const body = `${clash("echo a | tee in.txt ../out.txt", "echo b | tee in.txt ../out.txt")} return said[0];`;
+    const cwd = join(repository({ "app/in.txt": "one", "out.txt": "one" }), "app");
+    const { result } = await inTrees(body, { cwd, target: `app/${SCRIPT}` });
+    expect(result).toEqual({ merged: false, conflicts: ["in.txt", "../out.txt"] });
+  });
+
   test("holds where its markers are moved to another file", async () => {
     const body = `${clash("echo a > a.txt", "echo b > a.txt")} await run(b, "mv a.txt z.txt"); return merge(b, ${INTO});`;
     expect((await inTrees(body)).result).toEqual({ merged: false, conflicts: ["z.txt"] });
@@ -133,7 +140,7 @@ test.each([
   ["Main", 'the branch "Main" is checked out in', (cwd) => git(cwd, "config", "core.ignoreCase", "true")],
   ["a..b", "not a valid name"],
   ["--force", "not a valid name"],
-  ["main/under", "cannot create"],
+  ["main/under", "cannot have a branch"],
   [
     "out",
     "gpg failed to sign",
@@ -267,4 +274,14 @@ describe("a resume", () => {
     ]);
     expect(journalOf(run, "step_end").at(-1)).toMatchObject({ step: "merge", replayed: false });
   });
+});
+
+test.each([
+  ["out", "out/mine"],
+  ["out/mine", "out"],
+])("no child starts for a branch that git cannot have beside %s", async (existing, into) => {
+  const cwd = repository();
+  git(cwd, "branch", existing);
+  const run = await inTrees(`await run(await workspace("t", "HEAD", { into: "${into}" }), "true");`, { cwd });
+  expect([run.error, run.totals.fresh]).toEqual([has(`cannot have a branch "${into}" beside "${existing}"`), 0]);
 });

@@ -40,7 +40,11 @@ export default async function (
   input,
 ) {
   const { instruction, test, files: patterns = [], branch = branchFor(instruction ?? "") } = readInput(input);
-  const wanted = Array.isArray(patterns) ? patterns : patterns.split(/\s+/).filter(Boolean);
+  const wanted = Array.isArray(patterns) ? patterns : patterns.split(/,?\s+/).filter(Boolean);
+  // A slip in one pattern would otherwise pass for a finished migration.
+  for (const pattern of wanted.length > 1 ? wanted : [])
+    if (!pattern.startsWith("!") && (await glob(pattern)).length === 0)
+      return { ok: false, summary: `No file matches ${pattern}. Correct it, or leave it out.` };
   const files = [...new Set([...items(), ...(wanted.length > 0 ? await glob(wanted) : [])])];
   const missing = !instruction ? "instruction" : !test?.trim?.() ? "test command" : files.length === 0 && "file";
   if (missing) return { ok: false, summary: `There is no ${missing}. ${USAGE}` };

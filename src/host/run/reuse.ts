@@ -6,7 +6,7 @@ import { ANY_EFFECT } from "../../model/effects.js";
 import type { LaunchRequest } from "../../model/launch.js";
 import { type Asked, mayHaveWritten, RERUN, type RecordedAnswer } from "../../model/record.js";
 import { addRepeat, NO_REPEATS, type Repeats } from "../../model/result.js";
-import { leftAlone } from "../../model/worktree.js";
+import { leftAlone, type Worktree } from "../../model/worktree.js";
 import type { Origin, RecordedEvent } from "../../protocol/worker.js";
 import type { Resumed } from "../context/launch.js";
 import type { ScriptContext } from "../context/script.js";
@@ -53,6 +53,7 @@ export class Reuse {
   private readonly redonePlaces: Set<string | undefined>;
   private requests: Set<string> | undefined;
   private usableRequests: Set<string> | undefined;
+  private treesWithCalls: Worktree[] | undefined;
   private oldEdits: OldEdits | undefined;
 
   constructor(
@@ -207,10 +208,10 @@ export class Reuse {
     if (this.record.answers.has(key)) this.ranAgain.add(key);
   }
 
-  /** How many answers the source has of its own, failures included. */
+  /** How many calls the source has answers to of its own, failures included. */
   get recorded(): number {
-    const { answers, spares } = this.record;
-    return [...answers.keys()].filter((key) => !spares.has(key)).length;
+    const { answers, spares, asked } = this.record;
+    return [...answers.keys()].filter((key) => !spares.has(key) && this.kindOf(asked.get(key))?.calls).length;
   }
 
   /** A step that has been edited is known by its label, or by its place. */
@@ -249,12 +250,22 @@ export class Reuse {
     const handle = nonBlank(fieldsOf(args).workspaceHandle);
     // The tree and the conversation are parts of the request, which would otherwise read as edited.
     const tree = handle ? script.worktrees.find(handle) : undefined;
-    const isKnown = [...worktrees.values()].some((each) => each.tree.id === tree?.id && each.tree.name === tree.name);
-    if (handle && !isKnown) return RERUN.newWorktree;
+    const isKnown =
+      !handle || [...worktrees.values()].some((each) => each.tree.id === tree?.id && each.tree.name === tree.name);
+    if (!isKnown) return this.hadCallsIn(tree?.label) ? RERUN.newWorktree : RERUN.edited;
     const answer = answers.get(key);
     const obstacle = answer ? this.obstacle(answer) : asked.has(key) && this.whyUnanswered(unfinished.has(key), key);
     if (obstacle || this.wasAsked(request)) return obstacle || RERUN.follows;
     return follows?.startsWith(script.runId) ? RERUN.follows : RERUN.edited;
+  }
+
+  private hadCallsIn(label: string | undefined): boolean {
+    const { answers, asked } = this.record;
+    this.treesWithCalls ??= [...answers].flatMap(
+      ([key, { worktree }]) => (this.kindOf(asked.get(key))?.calls && worktree) || [],
+    );
+    // A tree of format 1 has neither name nor label.
+    return this.treesWithCalls.some((each) => each.label === label || each.name === undefined);
   }
 
   private whyUnanswered(began: boolean, key: string): string {

@@ -1,4 +1,5 @@
 // diff() and merge(): the work in a shared tree, as a patch and on a branch.
+import { join, relative } from "node:path";
 import * as z from "zod";
 import { DslError, messageOf } from "../../common/errors.js";
 import { count, fieldsOf } from "../../common/text.js";
@@ -7,6 +8,7 @@ import type { Effects } from "../../model/effects.js";
 import type { RunContext } from "../context/run.js";
 import { patchOf } from "../trees/patch.js";
 import type { SharedTree } from "../trees/shared.js";
+import { placeIn } from "./folders.js";
 import type { Attempt, Ended, Kind, Step } from "./kind.js";
 
 /** No model could read a longer patch, and the script's memory has to hold it. */
@@ -32,6 +34,8 @@ async function perform(method: string, attempt: Attempt, effects: Effects, work:
   attempt.decide();
   const startedAt = performance.now();
   const ended = await work().catch((error) => {
+    // What waits for a merge that was refused has seen no change, and need not run again with it.
+    attempt.step.effects = {};
     throw DslError.of(method)(messageOf(error).replace(/\.$/, ""));
   });
   return { ...ended, line: { ...ended.line, durationMs: Math.round(performance.now() - startedAt) } };
@@ -73,7 +77,11 @@ export function mergeKind({ launch }: RunContext): Kind {
           ? { commit: undefined, conflicts: await tree.withdraw(worktrees.branches, asked) }
           : await tree.merge(step, worktrees.branches, asked);
         launch.remote?.workedHere();
-        const value = commit ? { merged: true, commit } : { merged: false, conflicts };
+        const { root, cwd } = placeIn(launch.project, tree.facts);
+        const fromWorkingFolder = (path: string) => relative(cwd, join(root, path));
+        const value = commit
+          ? { merged: true, commit }
+          : { merged: false, conflicts: conflicts.map(fromWorkingFolder) };
         return { reply: { value }, text: into, line: lineOf(conflicts) };
       };
       // It writes, so what waits for it runs again if it does; but to no file of the main checkout.

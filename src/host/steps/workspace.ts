@@ -23,6 +23,21 @@ function handedOver({ origin, project }: Launch): Workspace[] {
   });
 }
 
+/** The names of the trees in which a resume runs every step again, and that have put nothing on a branch. */
+function startingOver({ source, request }: Launch): Set<string | undefined> {
+  // The record does not say in which tree a step was that a crash cut short.
+  if (!source || source.record.unfinished.size > 0) return new Set();
+  const { answers, asked } = source.record;
+  const [again, kept] = [new Set<string | undefined>(), new Set<string | undefined>()];
+  for (const [key, { worktree, origin = "", reply, failed, stopped, canGoOn }] of answers) {
+    const isFinalFailure = (failed || reply.error) && !stopped && !canGoOn && !request.keepFailures;
+    const onlyDescribes = ["diff", "merge"].includes(asked.get(key)?.kind ?? "");
+    if (!worktree || (onlyDescribes && !worktree.merged)) continue;
+    (!worktree.merged && (isFinalFailure || source.redone.has(origin)) ? again : kept).add(worktree.name);
+  }
+  return new Set([...again].filter((name) => name && !kept.has(name)));
+}
+
 export function workspaceKind({ launch, record }: RunContext): Kind {
   const { source, project } = launch;
   const lines = [...handedOver(launch), ...(source?.record.worktrees.values() ?? [])];
@@ -30,6 +45,7 @@ export function workspaceKind({ launch, record }: RunContext): Kind {
   const trees = lines.map(({ tree }) => tree);
   const namesByKey = new Map(lines.flatMap(({ workspace, key }) => (key ? [[key, workspace]] : [])));
   const taken = new Set<string>();
+  const startsOver = startingOver(launch);
   // This run may end before it has asked for them.
   for (const line of recorded.values()) record.add(line);
 
@@ -45,8 +61,9 @@ export function workspaceKind({ launch, record }: RunContext): Kind {
 
   async function stillServes({ script, after, late }: Step, ref: string, line: Workspace): Promise<boolean> {
     if (source && isGone(project.root, line.tree, source.missing)) return false;
-    if (line.handedOver || !late || (after !== undefined && after === line.after)) return true;
     // Behind other writers than before, such as a merge that ran again, the ref may be meant to name their commit.
+    const isBehindOthers = late && (after === undefined || after !== line.after);
+    if (line.handedOver || !(isBehindOthers || startsOver.has(line.tree.name))) return true;
     return (await script.worktrees.resolve(ref)) === line.tree.baseCommit;
   }
 

@@ -10,7 +10,7 @@ import { git } from "../../common/git.js";
 import { hasProcessIn } from "../../common/processes.js";
 import { erase, forcibly } from "./erase.js";
 import { CopyHistory } from "./history.js";
-import { markReady } from "./ignored.js";
+import { markReady, readyAt } from "./ignored.js";
 import {
   addToNote,
   entriesOf,
@@ -25,7 +25,7 @@ import {
   UNFINISHED,
 } from "./place.js";
 import { changesBetween, linkIn, plumb, setRef } from "./plumbing.js";
-import { hookOf, provide, runHook } from "./provide.js";
+import { hasNewer, hookOf, provide, runHook } from "./provide.js";
 import { fillSubmodules } from "./restore.js";
 import { type Taken, take } from "./take.js";
 
@@ -133,6 +133,12 @@ export class Folders {
     if (!note.lean || this.making.lean) return;
     const taken = await take(dir, this.root, note);
     await this.furnish(dir, note, taken.submodules, taken, refName);
+  }
+
+  /** Whether a new folder would have packages or included files that `dir` lacks, as after the user has installed some. */
+  async isOutdated(dir: string, submodules: string[]): Promise<boolean> {
+    const { base, lean = this.making.lean } = readNote(dir);
+    return base !== undefined && !lean && !this.making.source && hasNewer(this.root, dir, submodules, readyAt(dir));
   }
 
   private hook(): Promise<string | undefined> {

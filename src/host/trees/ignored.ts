@@ -56,6 +56,8 @@ export async function markReady(dir: string): Promise<void> {
   await setTimeout(TICK_MS);
 }
 
+export const readyAt = (dir: string) => statOf(join(gitDirIn(dir), READY))?.mtimeMs ?? 0;
+
 /** `paths` are all that have changed in a provided part, or else the top of a part. */
 async function scan(dir: string, path: string, provided: boolean, paths: string[]): Promise<Scan> {
   const found: Scan = { path, provided, digest: "", bytes: 0, stamps: [], held: { files: [], folders: [] } };
@@ -181,6 +183,12 @@ export class IgnoredFiles {
   uncopied(id: string | undefined): string[] {
     const canBeRemade = (path: string) => isPackages(path) || existsSync(join(this.dir, path, "CACHEDIR.TAG"));
     return [...(this.partsOf(id)?.values() ?? [])].flatMap(({ path, held }) => (held || canBeRemade(path) ? [] : path));
+  }
+
+  /** Whether a new folder could get all of the copy `id`. */
+  holdsAll(id: string | undefined): boolean {
+    const parts = this.partsOf(id);
+    return parts !== undefined && [...parts.values()].every(({ held }) => held);
   }
 
   /** The parts of the copy `from` that the copy `to` does not have alike. */

@@ -9,7 +9,7 @@ import { commonDirOf, descendsFrom } from "../../common/git-status.js";
 import { onRegister } from "./folders.js";
 import { Committer, commitWork, isSet, join, supersede } from "./merge.js";
 import { gitDirIn, REFS } from "./place.js";
-import { commitAlike, lookUpAll, plumb, setRef } from "./plumbing.js";
+import { commitAlike, linesOf, lookUpAll, plumb, setRef } from "./plumbing.js";
 import { treeOf } from "./snapshot.js";
 
 /** How often another process may move the branch first. */
@@ -34,6 +34,7 @@ export interface Landed {
 
 /** A tree's last merge into a branch. It is written before the branch moves, and holds only if the branch has `commit`. */
 interface Receipt {
+  into: string;
   snapshot: string;
   work: string;
   commit: string;
@@ -43,12 +44,22 @@ interface Receipt {
   previous?: string;
 }
 
-const receiptRef = ({ refName, into }: Landing) => `${REFS.steps}/${refName}/into-${sha256(into).slice(0, 12)}`;
+/** What a tree holds, and which of its merges stand. */
+export type Holding = Omit<Landing, "into" | "message">;
+type Aimed = Omit<Landing, "message">;
 
-/** Refuses a name that no branch can have. Gives whether the disk ignores case, so that "Main" is the file of "main". */
+const receiptsOf = ({ refName }: Holding) => `${REFS.steps}/${refName}/into-`;
+const receiptRef = (landing: Aimed) => receiptsOf(landing) + sha256(landing.into).slice(0, 12);
+
+/** Refuses a name that no branch here can have. Gives whether the disk ignores case, so that "Main" is the file of "main". */
 async function checkName(root: string, into: string): Promise<boolean> {
   const valid = await git(root, "check-ref-format", "--branch", into).catch(() => undefined);
   if (valid !== into || into.startsWith("refs/")) throw new Error(`"${into}" is not a valid name for a branch`);
+  const [top] = into.split("/");
+  const kin = await plumb(root, ["for-each-ref", "--format=%(refname:lstrip=2)", `refs/heads/${top}`]);
+  const clash = linesOf(kin).find((name) => into.startsWith(`${name}/`) || name.startsWith(`${into}/`));
+  if (clash)
+    throw new Error(`git cannot have a branch "${into}" beside "${clash}". Merge into another, or rename that`);
   return isSet(root, "core.ignoreCase");
 }
 
@@ -95,10 +106,22 @@ export class Branches {
 
   /** Lands `snapshot` only if that replaces a merge that no longer stands. Gives the conflicts. */
   async withdraw(landing: Landing): Promise<string[]> {
+    return (await this.hasUndone(landing)) ? (await this.land(landing)).conflicts : [];
+  }
+
+  /** The branches that still have a merge of the tree's that no longer stands. */
+  async withUndone(holding: Holding): Promise<string[]> {
+    const noted = await plumb(this.root, ["for-each-ref", "--format=%(contents:subject)", `${receiptsOf(holding)}*`]);
+    const branches: string[] = [];
+    for (const { into } of linesOf(noted).map((json): Receipt => JSON.parse(json)))
+      if (await this.hasUndone({ ...holding, into })) branches.push(into);
+    return branches;
+  }
+
+  private async hasUndone(landing: Aimed): Promise<boolean> {
     const { tip, noted } = await this.refsOf(landing);
     const [, last] = tip ? await this.receiptIn(tip, noted) : [];
-    if (!last || landing.standing.has(last.work) || last.snapshot === landing.snapshot) return [];
-    return (await this.land(landing)).conflicts;
+    return last !== undefined && !landing.standing.has(last.work) && last.snapshot !== landing.snapshot;
   }
 
   land(landing: Landing): Promise<Landed> {
@@ -121,7 +144,7 @@ export class Branches {
   }
 
   /** Where the branch is, and the tree's last receipt for it. */
-  private async refsOf(landing: Landing): Promise<{ tip?: string; noted?: string }> {
+  private async refsOf(landing: Aimed): Promise<{ tip?: string; noted?: string }> {
     const [noted, tip] = await lookUpAll(this.root, [receiptRef(landing), `refs/heads/${landing.into}`]);
     return { tip: this.rehearsed.get(landing.into) ?? tip, noted };
   }
@@ -171,7 +194,7 @@ export class Branches {
     const { id: commit, conflicts, common } = await join(root, work, tip, by);
     if (conflicts.length > 0) return { snapshot: commit, conflicts };
     const shared = common === last?.work ? last.shared : common;
-    const receipt: Receipt = { snapshot, work, commit, shared, previous };
+    const receipt: Receipt = { into: landing.into, snapshot, work, commit, shared, previous };
     const note = await commitAlike(root, await treeOf(root, commit), [commit, previous], JSON.stringify(receipt));
     await setRef(root, receiptRef(landing), note);
     return { snapshot: work, commit, moved: commit, conflicts };

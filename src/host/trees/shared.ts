@@ -5,7 +5,7 @@ import { hasProcessIn } from "../../common/processes.js";
 import { pick } from "../../common/text.js";
 import type { Effects } from "../../model/effects.js";
 import { leftAlone, type Worktree } from "../../model/worktree.js";
-import type { Branches, Landed, Landing } from "./land.js";
+import type { Branches, Holding, Landed, Landing } from "./land.js";
 import { hasOnlyStaged, unresolved } from "./merge.js";
 import { addToNote, readNote } from "./place.js";
 import { assertNoneSweptIn } from "./provide.js";
@@ -251,11 +251,22 @@ export class SharedTree extends Tree {
     });
   }
 
-  /** Takes off a branch what the merges that a resume has undone put there. Gives the paths where that conflicts. */
-  withdraw(branches: Branches, asked: Pick<Landing, "into" | "message">): Promise<string[]> {
+  /** The tree as its last merge that stands left it. */
+  private get lastMerged(): Holding {
     const { refName, standing } = this;
     const base = this.facts.baseCommit;
-    return branches.withdraw({ ...asked, refName, base, standing, snapshot: [...standing].findLast(Boolean) ?? base });
+    return { refName, base, standing, snapshot: [...standing].findLast(Boolean) ?? base };
+  }
+
+  /** Takes off a branch what the merges that a resume has undone put there. Gives the paths where that conflicts. */
+  withdraw(branches: Branches, asked: Pick<Landing, "into" | "message">): Promise<string[]> {
+    return branches.withdraw({ ...asked, ...this.lastMerged });
+  }
+
+  async warnOfUndone(branches: Branches): Promise<void> {
+    const fix = "Revert it there, or have the script call merge() with withdraw: true.";
+    for (const into of await branches.withUndone(this.lastMerged))
+      this.warn(`The branch ${into} still has a merge of ${this.facts.id} that this resume has undone. ${fix}`);
   }
 
   /** At its script's end. Unless that has finished or is `asking`, a resume may still want the folder as it is. */
