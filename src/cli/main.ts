@@ -1,10 +1,11 @@
 #!/usr/bin/env node
 import { readFileSync } from "node:fs";
-import { Command, CommanderError } from "commander";
+import { CommanderError } from "commander";
 import { codeOf, invalidRequest, Refusal } from "../common/errors.js";
 import { hideRemoteVariable } from "../common/processes.js";
 import { inert } from "../common/text.js";
 import { EXIT } from "../model/outcome.js";
+import { StrictCommand } from "./command.js";
 import { printJson } from "./print.js";
 import { addHelp, addVerbs } from "./verbs.js";
 
@@ -18,7 +19,7 @@ process.stdout.on("error", (error) => {
   process.exitCode = EXIT.failed;
 });
 
-const program = new Command("pi-workflows")
+const program = new StrictCommand("pi-workflows")
   .description("Run workflows that fan work out to Pi child agents.")
   .configureOutput({ outputError: (text, write) => write(inert(text)) })
   .version(JSON.parse(readFileSync(new URL("../package.json", import.meta.url), "utf8")).version)

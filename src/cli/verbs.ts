@@ -2,16 +2,11 @@
 import { type Command, Option } from "commander";
 import { GROUPINGS } from "../model/cost.js";
 import { CHECK_MODES } from "../model/diagnostics.js";
-import { BUDGET_FLAGS, type Flag, RUN_FLAGS } from "../model/flags.js";
+import { BUDGET_FLAGS, FLAGS_OF, type Flag, type LaunchVerb } from "../model/flags.js";
 
 const RUN_ID = "its id, the end of its id, or last";
 const CALL = "its id, its label, or label@key";
 const TARGET = "a saved name, or a script's path from the project root";
-
-const RESUME_ONLY = ["--plan", "--redo", "--keep-answers", "--keep-failures"];
-/** A resume or a continuation takes these from the earlier run. */
-const FIRST_LAUNCH_ONLY = ["--resume", "--rehearse", "--run-name", "--workspace-dir"];
-const INPUTS = ["--input-file", "--items-file", "--input-json", "--arg"];
 
 /** Takes the verb's arguments, then its options. It gives an exit code, or nothing for 0. */
 type Handler = (...args: never[]) => unknown;
@@ -37,14 +32,11 @@ export function addVerbs(program: Command): void {
         if (typeof code === "number") process.exitCode ||= code;
       });
 
-  const launching = (name: "run" | "resume" | "continue", description: string, except: string[]) => {
+  const launching = (name: LaunchVerb, description: string) => {
     const command = verb(name, description, async () => (await import("./run.js")).VERBS[name])
       .option("--model <model>", "the model for children, as pi takes it")
       .option("--detach", "print the run's id and return; the run goes on by itself");
-    return withFlags(
-      command,
-      RUN_FLAGS.filter(({ name }) => !except.includes(name)),
-    );
+    return withFlags(command, FLAGS_OF[name]);
   };
 
   const looking = (name: "stop" | "list" | "info" | "status" | "result" | "clean", description: string) =>
@@ -53,15 +45,15 @@ export function addVerbs(program: Command): void {
   const authoring = () => import("./authoring.js");
   const collect = (text: string, all: string[] = []) => [...all, text];
 
-  launching("run", "run a workflow through your own pi", [])
+  launching("run", "run a workflow through your own pi")
     .argument("[workflow]", TARGET)
     .argument("[input...]", "the script's input, or - to read it from standard input");
 
-  launching("resume", "go on with a run, reusing its answers", FIRST_LAUNCH_ONLY)
+  launching("resume", "go on with a run, reusing its answers")
     .argument("<run>", RUN_ID)
     .argument("[input...]", "a new input, or - to read it from standard input");
 
-  launching("continue", "answer a run's questions, live or ended", [...FIRST_LAUNCH_ONLY, ...RESUME_ONLY, ...INPUTS])
+  launching("continue", "answer a run's questions, live or ended")
     .argument("<run>", RUN_ID)
     .option("--answer <text>", "the answer; for several questions, repeat it as id=answer", collect);
 

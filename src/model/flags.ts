@@ -8,12 +8,16 @@ import { decodeContent, parseExactJson, parseTypedJson } from "../common/files.j
 import { oneLine } from "../common/text.js";
 import type { BudgetAxis, LaunchRequest } from "./launch.js";
 
-export interface Flag {
+/** How an option of any verb is typed. */
+export interface Spelling {
   name: string;
   /** What its value is called, if it takes one. */
   value?: string;
-  help: string;
   missing?: RefusalCode;
+}
+
+export interface Flag extends Spelling {
+  help: string;
   /** Each use adds to a list. Of any other flag, only the last use is read. */
   repeatable?: boolean;
   /** In a slash command, its value is the rest of the line. */
@@ -182,12 +186,27 @@ export const RUN_FLAGS: Flag[] = [
 /** Those that `set` takes. */
 export const BUDGET_FLAGS = RUN_FLAGS.filter(({ axis }) => axis);
 
-export const FLAG_NAMES = RUN_FLAGS.map(({ name }) => name);
+const except = (flags: Flag[], ...names: string[]) => flags.filter(({ name }) => !names.includes(name));
 
-/** An option's name is never a value: `--run-name --rehearse` must not start a paid run. */
-export function requireValue({ name, value, missing = "invalid_request" }: Flag, given: string): void {
-  if (value && ["", "--", ...FLAG_NAMES].includes(given))
-    throw new Refusal(missing, `${name} needs a value: ${name} <${value}>.`);
+/** A resume or a continuation takes these from the earlier run. */
+const LATER_FLAGS = except(RUN_FLAGS, "--resume", "--rehearse", "--run-name", "--workspace-dir");
+const RESUME_ONLY = ["--plan", "--redo", "--keep-answers", "--keep-failures"];
+const INPUTS = ["--input-file", "--items-file", "--input-json", "--args-file", "--arg"];
+
+/** The flags of each verb that launches a run. */
+export const FLAGS_OF = {
+  run: RUN_FLAGS,
+  resume: LATER_FLAGS,
+  continue: except(LATER_FLAGS, ...RESUME_ONLY, ...INPUTS),
+};
+
+export type LaunchVerb = keyof typeof FLAGS_OF;
+
+/** None of the verb's `options` is ever a value: `--run-name --rehearse` must not start a paid run. */
+export function requireValue(flag: Spelling, given: string, options: Spelling[]): void {
+  const isGiven = ({ name, value }: Spelling) => given === name || (value && given.startsWith(`${name}=`));
+  if (flag.value && (given === "" || given === "--" || options.some(isGiven)))
+    throw new Refusal(flag.missing ?? "invalid_request", `${flag.name} needs a value: ${flag.name} <${flag.value}>.`);
 }
 
 /** `stdin` is the file called `-`. */
@@ -199,7 +218,7 @@ export function buildRequest(
   stdin?: Uint8Array,
 ): LaunchRequest {
   let request: LaunchRequest = { target };
-  for (const [flag, value] of given) requireValue(flag, value);
+  for (const [flag, value] of given) requireValue(flag, value, RUN_FLAGS);
   const counts = (flag: Flag, at: number) => flag.repeatable || given.findLastIndex(([other]) => other === flag) === at;
   for (const [flag, value] of given.filter(([flag], at) => counts(flag, at))) {
     const piped = flag.value === "file" && value === "-" && stdin;

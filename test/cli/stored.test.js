@@ -1,9 +1,9 @@
 import { execFileSync } from "node:child_process";
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { runWorkflow } from "pi-workflow-host";
 import { expect, test } from "vitest";
-import { CLI, cli, cliJson, cliOnTerminal, execute } from "../support/cli.js";
+import { CLI, cli, cliJson, cliLoop, cliOnTerminal, execute } from "../support/cli.js";
 import { repository } from "../support/git.js";
 import { host } from "../support/hanging-host.js";
 import { fakeRunner, runBody, untilAborted, verifiedArtifacts, workflow } from "../support/library.js";
@@ -28,6 +28,46 @@ test("help teaches with examples and exit codes, and the version is the package'
   expect(runHelp.stdout).toMatch(/--detach[\s\S]*git diff \|[\s\S]*Exit codes/);
   expect(version.stdout.trim()).toBe(JSON.parse(readFileSync(join(PACKAGE_ROOT, "package.json"), "utf8")).version);
   expect(misplaced.code).toBe(2);
+});
+
+test("no verb takes one of its options as another's value", async () => {
+  const cwd = scratch();
+  const run = cliLoop();
+  const helpOf = async (...verb) => (await run(cwd, [...verb, "--help"])).stdout;
+  const valued = [];
+  for (const [, verb] of (await helpOf()).matchAll(/^ {2}(?!help|pi-)([a-z]+) /gm))
+    for (const [, option] of (await helpOf(verb)).matchAll(/^ {2}(--[\w-]+) </gm))
+      valued.push([verb, option, "--json"]);
+  expect(valued.length).toBeGreaterThan(50);
+  for (const args of [
+    ...valued,
+    ["run", "fan-out", "--model", "--rehearse"],
+    ["run", "fan-out", "--notify", "--max-cost=5"],
+    ["run", "fan-out", "--workspace-dir", "--help"],
+    ["resume", "last", "--notify", "--rehearse"],
+    ["continue", "last", "--answer", "--detach"],
+    ["worker", "--queue", "--once"],
+    ["prune", "--older-than", "-y"],
+  ]) {
+    const refusal = { code: 2, stderr: expect.stringContaining(`${args.at(-2)} needs a value`) };
+    expect.soft(await run(cwd, args), args.join(" ")).toMatchObject(refusal);
+  }
+  expect(JSON.parse((await run(cwd, ["run", "--json", "--resume"])).stdout).code).toBe("missing_resume_id");
+  expect(readdirSync(cwd)).toEqual([]);
+  await run.close();
+});
+
+test("other text that starts with dashes is a value, and so is anything after = or --", async () => {
+  const cwd = scratch();
+  await runBody("return 1;", { cwd });
+  for (const out of [["--out", "--rehearse"], ["--out", "--json page"], ["--out=--json"]])
+    expect((await cli(cwd, "report", ...out)).code).toBe(0);
+  expect(readdirSync(cwd)).toEqual(expect.arrayContaining(["--rehearse", "--json page", "--json"]));
+  expect((await cli(cwd, "check", "--", "--mode", "--json")).stderr).not.toContain("needs a value");
+});
+
+test("continue takes no new input", async () => {
+  expect((await cli(scratch(), "continue", "--help")).stdout).not.toMatch(/--(input|items|arg)/);
 });
 
 test("list and info show the catalog, a broken workflow with its problem, and a command that is safe to paste", async () => {

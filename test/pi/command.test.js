@@ -87,6 +87,8 @@ describe(PI.name, () => {
         ["--rehearse ask.mjs --resume", "missing_resume_id", /needs a value/],
         ["--resume abcd", "run_not_found", /abcd/, ""],
         ["ask.mjs --run-name --rehearse", "missing_run_name", /needs a value/],
+        ["ask.mjs --workspace-dir --detach", "missing_workspace_dir", /needs a value/],
+        ["ask.mjs --notify --max-cost=5", "invalid_request", /needs a value/],
         ['ask.mjs --workspace-dir ""', "missing_workspace_dir", /needs a value/],
         ["ask.mjs --workspace-dir -- x", "missing_workspace_dir", /needs a value/],
         ["ask.mjs --output-dir x", "launch_policy_refused", /--workspace-dir/],

@@ -52,7 +52,12 @@ describe(`in ${PI.name}`, () => {
     calls.push({ continuation, input: "by tool" }, { resumeFromRunId: toolSteps.runId });
     const commands = [
       [`continue ${one.runId}`, expect.stringContaining("--answer <text>  Why?")],
-      [`continue ${one.runId} --answer keep\n--answer "this" `, 'keep\n--answer "this"'],
+      [`continue ${one.runId} --answer --detach`, expect.stringContaining("--answer needs a value")],
+      ...["--args-file a.json", "--items-file a.txt", "--arg a=1", "--plan", "--rehearse"].map((option) => [
+        `continue ${one.runId} ${option} --answer x`,
+        expect.stringContaining("but not of continue"),
+      ]),
+      [`continue ${one.runId} --answer --keep\n--answer "this" `, '--keep\n--answer "this"'],
       [`continue ${one.runId} --answer again`, expect.stringContaining("already continued")],
       [`continue ${two.runId} --answer region=north`, expect.stringContaining("--answer region=<north | south>")],
       [`continue ${two.runId} --answer region=east --answer note=x`, expect.stringContaining("not one of the options")],
@@ -60,6 +65,7 @@ describe(`in ${PI.name}`, () => {
       [`continue ${two.runId} --answer note=a = b --answer region="North"`, both("north", "a = b")],
       [`continue ${steps.runId} --answer x`, expect.stringContaining("no question to answer")],
       ["resume", expect.stringContaining("Name the run")],
+      [`resume ${steps.runId} --resume ${flagged.runId}`, expect.stringContaining("but not of resume")],
       [`resume --plan ${steps.runId}`],
       [`resume ${steps.runId}`, ["kept", "fresh"]],
       [`resume ${steps.runId} --redo call-0009`, expect.stringContaining("matches no step")],

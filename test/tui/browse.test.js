@@ -213,6 +213,10 @@ const flows = (stage) => ({
     await complete(" dep", /→ audit\/deps +\[P\]/, "/workflows run audit/deps");
     await complete(" --reh", /→ --rehearse/, "/workflows run audit/deps --rehearse");
     await tty.press("C-u");
+    await tty.type("/workflows continue last --a");
+    expect(await tty.sees("--allow-drift")).not.toContain("--arg");
+    await tty.after("Tab", editing("/workflows continue last --answer"));
+    await tty.press("C-u");
     const stop = new AbortController();
     const runner = fakeRunner(untilAborted);
     const running = runBody(`await agent("x");`, { cwd, runner, signal: stop.signal });

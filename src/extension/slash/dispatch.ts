@@ -3,6 +3,7 @@ import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
 import { invalidRequest, messageOf, Refusal } from "../../common/errors.js";
 import { suggest } from "../../common/suggest.js";
 import { oneLine } from "../../common/text.js";
+import type { Flag } from "../../model/flags.js";
 import { EXIT } from "../../model/outcome.js";
 import { Receipts } from "../session/receipts.js";
 import { isHeadless, type Runs } from "../session/runs.js";
@@ -34,7 +35,7 @@ export interface Verb {
   description: string;
   /** What its first argument can be. */
   choices?: Choices;
-  flags?: Choice[];
+  flags?: Flag[];
   /** The menu lets the user `pick` a choice and acts on it, or only `prefill`s the editor. Other text is the argument. */
   fromMenu?: string;
   /** Throws to refuse. */

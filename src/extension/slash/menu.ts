@@ -39,8 +39,10 @@ export async function complete(command: Command, cwd: string, line: string): Pro
   const word = words.pop() ?? "";
   const [typed, ...given] = words.filter(Boolean);
   const { choices, flags = [] } = command.verbs.find(({ verb }) => verb === typed) ?? {};
-  const isFlag = /^--./.test(word) && !given.includes("--");
-  const offered = !typed ? verbsOf(command) : isFlag ? flags : given.length === 0 ? await choices?.(cwd) : undefined;
+  const textStarts = ["--", ...flags.filter(({ takesRest }) => takesRest).map(({ name }) => name)];
+  const isFlag = /^--./.test(word) && !given.some((each) => textStarts.includes(each));
+  const options = flags.map(({ name, help }) => ({ value: name, description: help }));
+  const offered = !typed ? verbsOf(command) : isFlag ? options : given.length === 0 ? await choices?.(cwd) : undefined;
   // With a list open, Enter would pick from it instead of running what is already complete.
   if (!offered || offered.some(({ value }) => value === word) || /^#?[0-9a-f]{4}$/.test(word)) return null;
   const wanted = word.replace(/^#/, "").toLowerCase();

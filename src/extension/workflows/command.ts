@@ -50,8 +50,6 @@ const askingIds = (cwd: string): Choice[] =>
     description: oneLine(`${workflow} · ${waitingOn ?? summary}`, 120),
   }));
 
-const flags = LAUNCH_FLAGS.map(({ name, help }) => ({ value: name, description: help }));
-
 export const WORKFLOWS: Command = {
   name: "workflows",
   bare: (invocation) => menu(WORKFLOWS, invocation),
@@ -61,7 +59,7 @@ export const WORKFLOWS: Command = {
       usage: "<name|path> [options] [--] [input]",
       description: "Run a workflow",
       choices: workflowNames,
-      flags,
+      flags: LAUNCH_FLAGS.run,
       fromMenu: "prefill",
       handler: launching(runRequest),
     },
@@ -95,15 +93,16 @@ export const WORKFLOWS: Command = {
       usage: "<run> [options] [--] [new input]",
       description: "Go on with a run, reusing its answers",
       choices: runIds(({ status, foreign, refused }) => status !== "running" && !foreign && !refused),
-      flags,
+      flags: LAUNCH_FLAGS.resume,
       fromMenu: "prefill",
       handler: launching(resumeRequest),
     },
     {
       verb: "continue",
-      usage: "<run> [--answer <text>]",
+      usage: "<run> [options] [--answer <text>]",
       description: "Answer a run's questions, live or ended",
       choices: async (cwd) => [...(await handoffIds(cwd)), ...askingIds(cwd)],
+      flags: LAUNCH_FLAGS.continue,
       fromMenu: "pick",
       handler: launching(continueRequest),
     },
@@ -157,6 +156,6 @@ export const WORKFLOWS: Command = {
   notes: [
     "",
     "Options of run:",
-    ...table(LAUNCH_FLAGS.map(({ name, value, help }) => [`  ${name}${value ? ` <${value}>` : ""}`, help])),
+    ...table(LAUNCH_FLAGS.run.map(({ name, value, help }) => [`  ${name}${value ? ` <${value}>` : ""}`, help])),
   ],
 };

@@ -88,7 +88,7 @@ export function controlVerbs(liveRuns: Choices, allRuns: Choices): Verb[] {
     live("unpause", "", "Let a paused run go on", onRun("unpause")),
     {
       ...live("set", "[--concurrency <n>] [--max-cost <usd>] …", "Change a live run's limits", set),
-      flags: BUDGET_FLAGS.map(({ name, help }) => ({ value: name, description: help })),
+      flags: BUDGET_FLAGS,
     },
     live("retry", "<call>", "Start a running call again", onCall("retry")),
     live("skip", "<call>", "Give up a call", onCall("skip")),

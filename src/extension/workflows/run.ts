@@ -12,7 +12,7 @@ import { operatorAt } from "../../host/runners/pi/operator.js";
 import { assertUnchanged, handoffTaken, openHandoff, openHandoffs } from "../../host/store/reader.js";
 import { resolveRun } from "../../host/store/runs.js";
 import { removedName } from "../../model/dsl.js";
-import { buildRequest, FLAG_NAMES, type Flag, RUN_FLAGS, requireValue } from "../../model/flags.js";
+import { buildRequest, FLAGS_OF, type Flag, type LaunchVerb, requireValue } from "../../model/flags.js";
 import { questionsOf } from "../../model/handoff.js";
 import type { LaunchRequest } from "../../model/launch.js";
 import { EXIT, wasDetached } from "../../model/outcome.js";
@@ -30,11 +30,24 @@ type Reader = (invocation: Invocation, onTarget: (target: string) => void) => Re
 
 /** It says where the run is to be, which is no part of a launch request. */
 const DETACH: Flag = { name: "--detach", help: "run in a process of its own, which outlives Pi", read: () => ({}) };
-export const LAUNCH_FLAGS = [...RUN_FLAGS, DETACH];
+/** `continueRequest` takes the answers off the line before the other options are read. */
+const ANSWER_FLAG: Flag = {
+  name: "--answer",
+  value: "text",
+  help: "the answer; for several questions, repeat it as id=answer",
+  takesRest: true,
+  read: () => ({}),
+};
 
-export const runRequest: Reader = ({ rest, ctx }, onTarget) => parseRun(rest, ctx.cwd, onTarget);
+export const LAUNCH_FLAGS: Record<LaunchVerb, Flag[]> = {
+  run: [...FLAGS_OF.run, DETACH],
+  resume: [...FLAGS_OF.resume, DETACH],
+  continue: [ANSWER_FLAG, ...FLAGS_OF.continue, DETACH],
+};
+
+export const runRequest: Reader = ({ rest, ctx }, onTarget) => parseRun("run", rest, ctx.cwd, onTarget);
 export const resumeRequest: Reader = ({ rest, ctx }, onTarget) => {
-  const { target, ...options } = parseRun(rest, ctx.cwd, onTarget);
+  const { target, ...options } = parseRun("resume", rest, ctx.cwd, onTarget);
   if (target === undefined) throw invalidRequest("Name the run: /workflows resume <run|last> [options] [new input].");
   return { ...options, resumeFromRunId: target };
 };
@@ -88,19 +101,23 @@ async function runToEnd(invocation: Invocation, read: Reader): Promise<number> {
   return finished.exitCode;
 }
 
-function flagNamed(name: string): Flag {
-  const flag = LAUNCH_FLAGS.find((known) => known.name === name);
+function flagNamed(verb: LaunchVerb, name: string): Flag {
+  const isNamed = (known: Flag) => known.name === name;
+  const flag = LAUNCH_FLAGS[verb].find(isNamed);
   if (flag) return flag;
+  if (FLAGS_OF.run.some(isNamed)) throw invalidRequest(`${name} is an option of run, but not of ${verb}.`);
   const removed = removedName("launch", [name]);
   if (removed) throw new Refusal("launch_policy_refused", removed);
   const [stem = ""] = name.split("=");
-  const hint = FLAG_NAMES.includes(stem) ? ` Write "${name.replace("=", " ")}".` : suggest(stem, FLAG_NAMES);
+  const names = LAUNCH_FLAGS[verb].map((known) => known.name);
+  const hint = names.includes(stem) ? ` Write "${name.replace("=", " ")}".` : suggest(stem, names);
   throw invalidRequest(`Unknown option ${name}.${hint} Input that starts with dashes goes after " -- ".`);
 }
 
+/** It looks for all of `run`'s: someone who ends a resume with `--rehearse` does not mean to pay. */
 function lateFlag(text: string): Flag | undefined {
   const [last, beforeLast] = text.slice(-400).split(/\s+/).reverse();
-  return LAUNCH_FLAGS.find(({ name, value }) => name === (value ? beforeLast : last));
+  return LAUNCH_FLAGS.run.find(({ name, value }) => name === (value ? beforeLast : last));
 }
 
 /** Taken as input, a `--rehearse` or a budget at the end of the line would start a paid, unbounded run. */
@@ -126,7 +143,7 @@ function valueAfter(flag: Flag, rest: string): ReturnType<typeof nextToken> {
 }
 
 /** `onTarget` hears the target as soon as it is read, so that a later refusal can name it. */
-function parseRun(line: string, cwd: string, onTarget: (target: string) => void): Typed {
+function parseRun(verb: LaunchVerb, line: string, cwd: string, onTarget: (target: string) => void): Typed {
   let target: string | undefined;
   let rest = line;
   const flags: [Flag, string][] = [];
@@ -146,9 +163,9 @@ function parseRun(line: string, cwd: string, onTarget: (target: string) => void)
       onTarget(target);
       continue;
     }
-    const flag = flagNamed(word.token);
+    const flag = flagNamed(verb, word.token);
     const value = valueAfter(flag, rest);
-    requireValue(flag, value.token);
+    requireValue(flag, value.token, LAUNCH_FLAGS[verb]);
     flags.push([flag, value.token]);
     rest = value.rest;
   }
@@ -160,7 +177,7 @@ const RECHECK_MS = 500;
 export async function continueRequest(invocation: Invocation, onTarget: (target: string) => void): Promise<Read> {
   const { runs, ctx, rest } = invocation;
   const [head = "", ...typed] = rest.split(ANSWER);
-  const { target, input, ...options } = parseRun(head, ctx.cwd, onTarget);
+  const { target, input, ...options } = parseRun("continue", head, ctx.cwd, onTarget);
   const project = findProject(ctx.cwd);
   if (target === undefined && typed.length === 0 && ctx.hasUI) {
     const oldest = (await openHandoffs(project.root))[0]?.originRunId ?? runsThatAsk(project.root).at(-1)?.runId;
@@ -171,8 +188,10 @@ export async function continueRequest(invocation: Invocation, onTarget: (target:
     throw invalidRequest("Name the run, then the answer: /workflows continue <run> --answer <text>.");
   }
   const folder = resolveRun(project.root, target);
-  // The answer to a single question is the rest of the line, whatever it holds.
+  // The answer to a single question is the rest of the line, whatever follows its first word.
   const whole = typed.length > 0 ? rest.slice(head.length).replace(ANSWER, "") : undefined;
+  const firstWord = whole?.match(/\S+/)?.[0];
+  if (firstWord) requireValue(ANSWER_FLAG, firstWord, LAUNCH_FLAGS.continue);
   const dialogs = ctx.hasUI ? { operator: operatorAt(runs.pi, ctx.ui), closed: runs.closed } : undefined;
   const { detach, ...request } = options;
   const answered = await answerOpen(folder, { answers: typed, whole, request, dialogs, detach });
