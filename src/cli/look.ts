@@ -2,8 +2,8 @@
 import { setTimeout } from "node:timers/promises";
 import { invalidRequest } from "../common/errors.js";
 import { findWorkflow, listWorkflows } from "../host/catalog/listing.js";
-import { type Follower, movedTo, throughMoves } from "../host/run/moves.js";
-import { cleanRun, eventsOf, FOLLOW_POLL_MS, StoredRun } from "../host/store/reader.js";
+import { type Follower, followEvents, throughMoves } from "../host/run/moves.js";
+import { cleanRun, FOLLOW_POLL_MS, StoredRun } from "../host/store/reader.js";
 import { listRuns, newestRuns, type RunFolder, requestStop, resolveRun } from "../host/store/runs.js";
 import { EXIT } from "../model/outcome.js";
 import { answerable } from "../model/questions.js";
@@ -61,13 +61,10 @@ async function follow(run: StoredRun): Promise<void> {
 }
 
 async function events(folder: RunFolder): Promise<number> {
-  for await (const lines of eventsOf(folder)) {
-    if (!process.stdout.writable) return 0;
+  const { finished } = await followEvents(folder, FOLLOWER, (lines) => {
     for (const line of lines) printJson(line);
-  }
-  const run = await new StoredRun(folder).refresh();
-  const next = await movedTo(run, FOLLOWER);
-  return next ? events(next) : (run.finished?.exitCode ?? EXIT.failed);
+  });
+  return FOLLOWER.waits() ? (finished?.exitCode ?? EXIT.failed) : 0;
 }
 
 export async function status(typed: string | undefined, options: Options): Promise<number | undefined> {

@@ -107,6 +107,7 @@ test("those who follow a run or a call go with it when it moves, and the model i
   const [status] = await attached("stderr", "status", oldId, "--follow", "--json");
   const [long] = await attached("stdout", "show", oldId, "call-0001", "--follow");
   await exchange(pi, `/workflows show ${oldId} call-0003 --follow`, told(/▌prompt/));
+  await exchange(pi, `/workflows status ${oldId} --events`, told(/"kind":"agent_start"/));
   moved = true;
   const [, runId] = await exchange(pi, "/workflows detach", told(/carries on as run ([\w-]+), in/));
 
@@ -123,6 +124,10 @@ test("those who follow a run or a call go with it when it moves, and the model i
   const events = await cli(cwd, "status", oldId, "--events");
   const ends = events.stdout.split("\n").filter((line) => line.includes('"run_end"'));
   expect([events.code, ...ends.map((line) => JSON.parse(line).runId)]).toEqual([0, oldId, runId]);
+  const lastLine = events.stdout.trim().split("\n").at(-1);
+  await until(() => pi.events.some(({ method, message }) => method === "notify" && message.includes(lastLine)));
+  const { receipts } = await project.headless(`/workflows status ${oldId} --events`);
+  expect(receipts.map((receipt) => `${receipt.content}\n`).join("")).toBe(events.stdout);
 
   const { content } = await until(() => pi.receipts.find(({ eventKind }) => eventKind === "workflow_background_end"));
   expect(content).toContain(`/workflows status ${oldId}`);

@@ -3,6 +3,7 @@ import type { ExtensionContext } from "@mariozechner/pi-coding-agent";
 import { invalidRequest, messageOf, Refusal } from "../../common/errors.js";
 import { suggest } from "../../common/suggest.js";
 import { oneLine } from "../../common/text.js";
+import type { Follower } from "../../host/run/moves.js";
 import type { Flag } from "../../model/flags.js";
 import { EXIT } from "../../model/outcome.js";
 import { Receipts } from "../session/receipts.js";
@@ -65,6 +66,11 @@ export function inBackground({ runs, ctx }: Invocation, work: () => Promise<numb
   if (isHeadless(ctx)) return exitCode;
   exitCode.catch((error) => console.error(error));
   return undefined;
+}
+
+/** The session, as one who follows a run. */
+export function followerOf({ runs, receipts }: Invocation): Follower {
+  return { tell: (text) => receipts.tell(text), waits: () => !runs.closing };
 }
 
 function handle(command: Command, typed: string, invocation: Invocation): Promise<Output> | Output {

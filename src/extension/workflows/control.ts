@@ -10,7 +10,7 @@ import { GROUPINGS } from "../../model/cost.js";
 import { BUDGET_FLAGS, type Flag } from "../../model/flags.js";
 import { shownOf } from "../../views/call.js";
 import { costText } from "../../views/cost.js";
-import { type Choices, type Invocation, inBackground, type Output, type Verb } from "../slash/dispatch.js";
+import { type Choices, followerOf, type Invocation, inBackground, type Output, type Verb } from "../slash/dispatch.js";
 import { nextToken, readWords, tokensOf } from "../slash/words.js";
 import { callPageOf } from "../tui/run-pages.js";
 import { screenFor } from "./look.js";
@@ -51,7 +51,7 @@ function steer(invocation: Invocation): Promise<string> {
 }
 
 async function show(invocation: Invocation): Promise<Output> {
-  const { runs, receipts } = invocation;
+  const { receipts } = invocation;
   const { words, options } = readWords(invocation.rest, { follow: "switch" });
   const follow = "follow" in options;
   const run = await new StoredRun(runOf(invocation, words, CALL)).refresh();
@@ -59,7 +59,8 @@ async function show(invocation: Invocation): Promise<Output> {
   const screen = screenFor(invocation);
   if (screen) return screen.open(callPageOf(screen, run, call));
   return inBackground(invocation, async () => {
-    const follower = { tell: (text: string) => receipts.tell(text), waits: () => follow && !runs.closing };
+    const session = followerOf(invocation);
+    const follower = { ...session, waits: () => follow && session.waits() };
     for await (const news of followCall(run.folder, call.callId, follower)) {
       const { text } = shownOf(news, follow, Date.now());
       if (text) await receipts.tell(text);

@@ -4,9 +4,9 @@ import { findProject } from "../../common/files.js";
 import { cut } from "../../common/text.js";
 import { findWorkflow, listWorkflows } from "../../host/catalog/listing.js";
 import { checkTarget } from "../../host/check/file.js";
-import { throughMoves } from "../../host/run/moves.js";
+import { followEvents, throughMoves } from "../../host/run/moves.js";
 import { modeOf } from "../../host/runners/pi/adapter.js";
-import { cleanRun, eventsOf, StoredRun } from "../../host/store/reader.js";
+import { cleanRun, StoredRun } from "../../host/store/reader.js";
 import { listRuns, newestRuns, type RunFolder, resolveRun } from "../../host/store/runs.js";
 import { CHECK_MODES } from "../../model/diagnostics.js";
 import { EXIT } from "../../model/outcome.js";
@@ -15,7 +15,7 @@ import { diagnosticsText } from "../../views/diagnostics.js";
 import { firstLine } from "../../views/digest.js";
 import { SLASH } from "../../views/layout.js";
 import { cleanedText, noResultText, resultFile, resultText, runsText, statusText } from "../../views/status.js";
-import { type Invocation, inBackground, type Output } from "../slash/dispatch.js";
+import { followerOf, type Invocation, inBackground, type Output } from "../slash/dispatch.js";
 import { nextToken, readWords } from "../slash/words.js";
 import { catalogPage } from "../tui/catalog-page.js";
 import { plainPage } from "../tui/pages.js";
@@ -57,9 +57,11 @@ export async function clean(invocation: Invocation): Promise<Output> {
 }
 
 function events(invocation: Invocation, folder: RunFolder): Promise<number> | undefined {
+  const { tell, waits } = followerOf(invocation);
+  // Headless, word of a move would land among the lines of JSON.
+  const follower = { tell: (text: string) => invocation.ctx.hasUI && tell(text), waits };
   return inBackground(invocation, async () => {
-    for await (const lines of eventsOf(folder, invocation.runs.closed))
-      await invocation.receipts.tell(lines.map((line) => JSON.stringify(line)).join("\n"));
+    await followEvents(folder, follower, (lines) => tell(lines.map((line) => JSON.stringify(line)).join("\n")));
     return 0;
   });
 }
@@ -86,9 +88,7 @@ export async function status(invocation: Invocation): Promise<Output> {
 
 export async function result(invocation: Invocation): Promise<Output> {
   const folder = resolveRun(findProject(invocation.ctx.cwd).root, argument(invocation) || "last");
-  const { runs, receipts } = invocation;
-  const follower = { tell: (text: string) => receipts.tell(text), waits: () => !runs.closing };
-  const { finished, summary } = await throughMoves(folder, follower);
+  const { finished, summary } = await throughMoves(folder, followerOf(invocation));
   if (finished?.result === undefined) throw invalidRequest(noResultText(summary, SLASH));
   const screen = screenFor(invocation);
   if (screen) return screen.open(resultPage(screen, finished));

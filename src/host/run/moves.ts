@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { isOpen } from "../../model/call-names.js";
 import { wasDetached } from "../../model/outcome.js";
 import type { CallState } from "../../model/state.js";
-import { FOLLOW_POLL_MS, StoredRun, successorOf } from "../store/reader.js";
+import { eventsOf, FOLLOW_POLL_MS, StoredRun, successorOf } from "../store/reader.js";
 import { type RunFolder, stopRequested } from "../store/runs.js";
 import { watchCall } from "./control.js";
 
@@ -18,10 +18,7 @@ export interface Follower {
 }
 
 /** Where a run that has ended has moved to. While the move is under way, it waits. */
-export async function movedTo(
-  { folder, finished, state }: StoredRun,
-  follower: Follower,
-): Promise<RunFolder | undefined> {
+async function movedTo({ folder, finished, state }: StoredRun, follower: Follower): Promise<RunFolder | undefined> {
   if (!wasDetached(finished?.disposition) || folder.isSubworkflow) return undefined;
   for (; ; await sleep(FOLLOW_POLL_MS)) {
     const next = successorOf(folder);
@@ -40,6 +37,18 @@ export async function throughMoves(
   await watch?.(run);
   const next = await movedTo(run, follower);
   return next ? throughMoves(next, follower, watch) : run;
+}
+
+/** Hands `print` the journal of a run and of each that carries it on. Gives the last of them. */
+export function followEvents(
+  folder: RunFolder,
+  follower: Follower,
+  print: (lines: object[]) => unknown,
+): Promise<StoredRun> {
+  return throughMoves(folder, follower, async (run) => {
+    for await (const lines of eventsOf(run.folder, () => follower.waits())) await print(lines);
+    await run.refresh();
+  });
 }
 
 /** A run, with what its journal says of the calls that a move passes on. */

@@ -60,9 +60,9 @@ export { sendCommand } from "./send.js";
 export const FOLLOW_POLL_MS = 100;
 
 /** The journal from its first line until the run has ended, some lines at a time. A line that is not JSON is left out. */
-export async function* eventsOf(folder: RunFolder, signal?: AbortSignal): AsyncGenerator<object[]> {
+export async function* eventsOf(folder: RunFolder, follows: () => boolean): AsyncGenerator<object[]> {
   const journal = new Tail(pathOf(folder, "journal"));
-  while (!signal?.aborted) {
+  while (follows()) {
     // Before the journal is read, which is whole once the run has ended.
     const live = summaryOf(folder).status === "running";
     for await (const lines of journal.read()) yield lines.flatMap((line) => attempted(() => JSON.parse(line)) ?? []);
