@@ -167,7 +167,10 @@ const flows = (stage) => ({
   },
 
   async "History shows a run's own snapshot, unless it was changed"(tty, { cwd }) {
-    const { scriptIdentity } = await runBody("return 'as it was';", { cwd });
+    const { runId, scriptIdentity } = await runBody("return 'as it was';", { cwd });
+    await tty.command(`/workflows list ${runId}`);
+    await tty.sees("[History 1]");
+    await leave(tty);
     writeFileSync(join(cwd, "test.workflow.mjs"), "// edited since");
     await tty.command("/workflows list test.work");
     await tty.sees("[History 1]", "[R]");

@@ -3,7 +3,7 @@ import type { Project } from "../../common/files.js";
 import { oneLine } from "../../common/text.js";
 import { listWorkflows } from "../../host/catalog/listing.js";
 import { StoredRun } from "../../host/store/reader.js";
-import { listedSummary, RunFolder } from "../../host/store/runs.js";
+import { listedSummary, matchesQuery, RunFolder } from "../../host/store/runs.js";
 import type { Listed } from "../../model/workflow.js";
 import { BADGES, describe, indented } from "../../views/catalog.js";
 import { listPage, sideways } from "./pages.js";
@@ -25,8 +25,7 @@ export function catalogPage(screen: Screen, project: Project, query: string): Pa
   const read = () => {
     history.refresh();
     const workflows = listWorkflows(project, query);
-    const ran = (folder: RunFolder) =>
-      !query || listedSummary(folder).workflow.toLowerCase().includes(query.toLowerCase());
+    const ran = (folder: RunFolder) => !query || matchesQuery(listedSummary(folder), query);
     contents = TABS.map(({ source }) =>
       source ? workflows.filter((each) => each.source === source) : history.items().filter(ran),
     );

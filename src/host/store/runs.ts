@@ -116,6 +116,10 @@ export function listedSummary(folder: RunFolder, { ended } = indexOfRuns(folder.
   return run;
 }
 
+export function matchesQuery({ workflow, runId }: RunSummary, query: string): boolean {
+  return folded(`${workflow} ${runId}`).includes(folded(query));
+}
+
 /** A query looks at no more than `SEARCHED` runs. */
 const SEARCHED = 500;
 
@@ -125,7 +129,7 @@ export function listRuns(projectRoot: string, limit: number, query = ""): RunSum
   let seen = 0;
   for (const folder of recentRuns(projectRoot)) {
     const run = listedSummary(folder, index);
-    if (!query || folded(`${run.workflow} ${run.runId}`).includes(folded(query))) found.push(run);
+    if (!query || matchesQuery(run, query)) found.push(run);
     if (found.length >= limit || (query !== "" && ++seen >= SEARCHED)) break;
   }
   return found;
