@@ -1,9 +1,11 @@
 import { readFileSync } from "node:fs";
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { shared } from "../support/enclosure.js";
+import { git, initRepository } from "../support/git.js";
 import { pathIn, RUNS, WORKSPACES } from "../support/layout.js";
-import { storedResult, workflow } from "../support/library.js";
+import { runBody, storedResult, workflow } from "../support/library.js";
 import { PI, piProject } from "../support/pi.js";
+import { inTrees } from "../trees/support.js";
 
 const LOUD = "\x1b]0;title\x07\x1b[2J\x9b31m\u202e";
 const STEERING = /(?![\n\t])[\p{Cc}\u202e]/u;
@@ -161,6 +163,46 @@ describe(PI.name, () => {
     expect(end).toMatchObject({ ...paths, lineCount: end.content.split("\n").length });
     expect(readFileSync(end.resultTextPath, "utf8")).toContain("re: hello");
     expect(storedResult(told[1].last).result).toMatchObject({ ok: true, topic: "runtime smoke test" });
+  });
+
+  test("result, check and clean say what the CLI says, and exit as it does", async () => {
+    const files = { ...FILES, ".gitignore": "cache\n", "typo.mjs": workflow("return inptu;") };
+    const project = await piProject({ files, script });
+    const cwd = initRepository(project.cwd);
+    const ended = await runs(project, [["throws.mjs"], ["loses.mjs"]]);
+    const body = `await agent("echo work | tee cache b.txt", { workspaceMode: "temporary-worktree" });`;
+    // Worktrees are kept under the home folder.
+    vi.stubEnv("HOME", project.home);
+    const { runId } = await inTrees(body, { cwd }).finally(() => vi.unstubAllEnvs());
+    // Git cannot make a ref below one that exists, so the work cannot be kept.
+    git(cwd, "update-ref", "refs/pi-workflows/kept", "HEAD");
+    const rows = [
+      [`result ${ended[0].last.runId}`, 1, /no good/],
+      [`result ${ended[1].last.runId}`, 4, /went on/],
+      ["check absent.mjs typo.mjs", 2, /(?=.*absent\.mjs)(?=.*"inptu" is not defined)/s],
+      [`clean ${runId}`, 1, /Not removed/],
+    ];
+    const told = await each(
+      project,
+      rows.map(([line]) => `/workflows ${line}`),
+    );
+    for (const [n, [line, code, words]] of rows.entries()) {
+      const expected = [code, expect.stringMatching(words)];
+      const shell = await project.cli(line.split(" "));
+      expect.soft([shell.code, shell.stdout + shell.stderr], `pi-workflows ${line}`).toEqual(expected);
+      expect.soft([told[n].code, told[n].receipts.map(({ content }) => content).join()], line).toEqual(expected);
+    }
+  });
+
+  test("a query may be quoted, and last is this session's run however it is written", async () => {
+    const project = await piProject({ files: FILES });
+    await runBody("return 1;", { cwd: project.cwd });
+    const [list, ...stops] = await each(
+      project,
+      ['list "fan-out"', 'stop "last"', "stop #last"].map((line) => `/workflows ${line}`),
+    );
+    expect.soft(list.last.content).toMatch(/fan-out +\[PKG\]/);
+    for (const { last } of stops) expect.soft(last.content).toBe("No run is active in this session.");
   });
 
   test("without a model a run is refused, a rehearsal works, and an unwritable disk is named", async () => {

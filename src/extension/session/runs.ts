@@ -133,11 +133,11 @@ export class Runs {
   async stop(typed: string, cwd: string): Promise<string> {
     // A stop right behind its run must not find nothing. Otherwise it acts at once, ahead of a resume behind it.
     if (this.launches.size > 0) await Promise.allSettled(this.launches);
-    const last = typed === "" || meansLast(typed);
     const suffix = typed
       .replace(/^"(.+)"$/, "$1")
       .replace(/^#(?=.)/, "")
       .toLowerCase();
+    const last = typed === "" || meansLast(suffix);
     const ids = [...this.active.keys()];
     const found = last ? ids.slice(-1) : ids.filter((id) => id.endsWith(suffix));
     const [runId] = found;

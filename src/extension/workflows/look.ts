@@ -1,20 +1,30 @@
 // The verbs that only look. Most open a screen in the TUI, and give plain text anywhere else.
-import { invalidRequest } from "../../common/errors.js";
+import { invalidRequest, Refusal } from "../../common/errors.js";
 import { findProject } from "../../common/files.js";
 import { cut } from "../../common/text.js";
 import { findWorkflow, listWorkflows } from "../../host/catalog/listing.js";
-import { checkTarget } from "../../host/check/file.js";
+import { checkTargets } from "../../host/check/file.js";
+import { unquoted } from "../../host/run/handoff.js";
 import { followEvents, throughMoves } from "../../host/run/moves.js";
 import { modeOf } from "../../host/runners/pi/adapter.js";
 import { cleanRun, StoredRun } from "../../host/store/reader.js";
 import { listRuns, newestRuns, type RunFolder, resolveRun } from "../../host/store/runs.js";
 import { CHECK_MODES } from "../../model/diagnostics.js";
 import { EXIT } from "../../model/outcome.js";
+import type { FinishedRun } from "../../model/result.js";
 import { infoText, listText, overview } from "../../views/catalog.js";
 import { diagnosticsText } from "../../views/diagnostics.js";
-import { firstLine } from "../../views/digest.js";
+import { closingLines, firstLine } from "../../views/digest.js";
 import { SLASH } from "../../views/layout.js";
-import { cleanedText, noResultText, resultFile, resultText, runsText, statusText } from "../../views/status.js";
+import {
+  cleanedText,
+  commandFor,
+  noResultText,
+  resultFile,
+  resultText,
+  runsText,
+  statusText,
+} from "../../views/status.js";
 import { followerOf, type Invocation, inBackground, type Output } from "../slash/dispatch.js";
 import { nextToken, readWords } from "../slash/words.js";
 import { catalogPage } from "../tui/catalog-page.js";
@@ -37,7 +47,7 @@ function argument({ rest }: Invocation): string {
 
 export function list(invocation: Invocation): Output {
   const project = findProject(invocation.ctx.cwd);
-  const query = invocation.rest.trim();
+  const query = unquoted(invocation.rest.trim());
   const screen = screenFor(invocation);
   if (screen) return screen.open(catalogPage(screen, project, query));
   return listText(listWorkflows(project, query), listRuns(project.root, RUNS_LISTED, query), query);
@@ -53,7 +63,10 @@ export function info(invocation: Invocation): Output {
 export async function clean(invocation: Invocation): Promise<Output> {
   const typed = argument(invocation);
   if (!typed) throw invalidRequest("Name the run whose worktrees are to go, or last.");
-  return cleanedText(await cleanRun(resolveRun(findProject(invocation.ctx.cwd).root, typed)));
+  const cleaned = await cleanRun(resolveRun(findProject(invocation.ctx.cwd).root, typed));
+  const failed = cleaned.failed.length > 0;
+  await invocation.receipts.tell(cleanedText(cleaned), failed ? "warning" : "info");
+  return failed ? EXIT.failed : 0;
 }
 
 function events(invocation: Invocation, folder: RunFolder): Promise<number> | undefined {
@@ -89,22 +102,31 @@ export async function status(invocation: Invocation): Promise<Output> {
 export async function result(invocation: Invocation): Promise<Output> {
   const folder = resolveRun(findProject(invocation.ctx.cwd).root, argument(invocation) || "last");
   const { finished, summary } = await throughMoves(folder, followerOf(invocation));
-  if (finished?.result === undefined) throw invalidRequest(noResultText(summary, SLASH));
-  const screen = screenFor(invocation);
+  if (!finished) throw invalidRequest(noResultText(summary, SLASH));
+  const hasResult = finished.result !== undefined;
+  const screen = hasResult && screenFor(invocation);
   if (screen) return screen.open(resultPage(screen, finished));
+  const body = hasResult ? startOfResult(finished) : closingLines(finished, commandFor(summary, SLASH));
+  await invocation.receipts.tell(`${firstLine(finished)}\n${body}`);
+  return finished.exitCode;
+}
+
+function startOfResult(finished: FinishedRun): string {
   const text = resultText(finished.result);
   const shown = cut(text, RESULT.chars).split("\n", RESULT.lines).join("\n");
-  return [firstLine(finished), shown, `${shown === text ? "Saved in" : "The rest is in"} ${resultFile(finished)}`].join(
-    "\n",
-  );
+  return `${shown}\n${shown === text ? "Saved in" : "The rest is in"} ${resultFile(finished)}`;
 }
 
 export async function check({ ctx, receipts, rest }: Invocation): Promise<number> {
   const { words: targets, options } = readWords(rest, { mode: CHECK_MODES });
   if (targets.length === 0) throw new Error("Give names or paths, as in /workflows check review --mode compatibility.");
-  const project = findProject(ctx.cwd);
-  const reports = await Promise.all(targets.map((target) => checkTarget(project, target, options.mode)));
-  const failed = reports.some(({ errorCount }) => errorCount > 0);
-  await receipts.tell(reports.map(diagnosticsText).join("\n"), failed ? "warning" : "info");
-  return failed ? EXIT.failed : 0;
+  const reports: string[] = [];
+  const refusals: Refusal[] = [];
+  const exitCode = await checkTargets(findProject(ctx.cwd), targets, options.mode, {
+    report: (report) => reports.push(diagnosticsText(report)),
+    refusal: (refusal) => refusals.push(refusal),
+  });
+  if (reports.length > 0) await receipts.tell(reports.join("\n"), exitCode ? "warning" : "info");
+  if (refusals[0]) throw new Refusal(refusals[0].code, refusals.map(({ message }) => message).join("\n"));
+  return exitCode;
 }

@@ -5,6 +5,7 @@ import { messageOf, Refusal } from "../../common/errors.js";
 import { displayPath, type Project } from "../../common/files.js";
 import { compute } from "../../common/threads.js";
 import type { CheckMode, CheckReport } from "../../model/diagnostics.js";
+import { EXIT } from "../../model/outcome.js";
 import type { Target } from "../../model/workflow.js";
 import { locationOf, resolveTarget } from "../catalog/resolve.js";
 import type { Location } from "../script/modules.js";
@@ -42,7 +43,28 @@ export async function checkFile(projectRoot: string, path: string, mode?: CheckM
 }
 
 /** Checks what a person typed: a file if there is one at that path, else a saved name. */
-export function checkTarget(project: Project, ref: string, mode?: CheckMode): Promise<CheckReport> {
+function checkTarget(project: Project, ref: string, mode?: CheckMode): Promise<CheckReport> {
   const path = resolve(project.root, ref);
   return checkIn(project, ref, existsSync(path) && statSync(path).isFile() ? "scriptPath" : undefined, mode);
+}
+
+/** Checks every target, also after one that cannot be read. Resolves to the exit code. */
+export async function checkTargets(
+  project: Project,
+  refs: string[],
+  mode: CheckMode | undefined,
+  on: { report(report: CheckReport): unknown; refusal(refusal: Refusal, ref: string): unknown },
+): Promise<number> {
+  let exitCode = 0;
+  for (const ref of refs) {
+    try {
+      const report = await checkTarget(project, ref, mode);
+      if (report.errorCount > 0) exitCode ||= EXIT.failed;
+      on.report(report);
+    } catch (error) {
+      exitCode = EXIT.refused;
+      on.refusal(Refusal.from(error), ref);
+    }
+  }
+  return exitCode;
 }

@@ -38,12 +38,12 @@ export function* recentRuns(projectRoot: string): Generator<RunFolder, undefined
   yield* newestFirst(second);
 }
 
-export const meansLast = (typed: string) => /^(last|latest)$/i.test(typed);
+export const meansLast = (typed: string) => /^#?(last|latest)$/i.test(typed);
 
 /** Takes a whole id, its end (`4be1` or `#4be1`), or `last`. */
 export function resolveRun(projectRoot: string, typed: string): RunFolder {
   const id = typed.replace(/^#/, "");
-  const last = meansLast(id);
+  const last = meansLast(typed);
   const exact = last ? recentRuns(projectRoot).next().value : findFolder(projectRoot, id);
   if (exact) return exact;
   const matches = last || id === "" ? [] : allRunIds(projectRoot).filter((each) => each.endsWith(id.toLowerCase()));
