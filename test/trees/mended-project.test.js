@@ -16,10 +16,22 @@ test("a tree whose every step runs again starts from its ref as it is now", asyn
   commit(earlier.cwd, { "a.txt": "two" });
   const kept = await inTrees(body, { earlier });
   expect([kept.result, kept.totals.fresh]).toEqual(["one", 0]);
-  expect((await inTrees(body, { earlier: kept, redo: ["look"] })).result).toBe("two");
+  const redone = await inTrees(body, { earlier: kept, redo: ["look"] });
+  expect([redone.result, redone.warnings]).toEqual(["two", [has("starts over, since HEAD has moved")]]);
 });
 
-test("so does one whose only step failed, but not one with a step to reuse", async () => {
+test.each([
+  ["HEAD", ["switch", "--quiet", "--create", "experiment"]],
+  ["main", ["branch", "--move", "renamed"]],
+])("but not from %s after git %j", async (ref, args) => {
+  const body = `return run(await workspace("t", "${ref}"), "cat a.txt", "look");`;
+  const earlier = await inTrees(body, { cwd: repository({ "a.txt": "one" }) });
+  git(earlier.cwd, ...args);
+  commit(earlier.cwd, { "a.txt": "two" });
+  expect((await inTrees(body, { earlier, redo: ["look"] })).result).toBe("one");
+});
+
+test("a tree starts over if its only step failed, but not one with a step to reuse", async () => {
   const body = `const [bare, used] = [await workspace("bare"), await workspace("used")];
     await run(used, "touch work");
     return parallel([bare, used].map((tree) => () => run(tree, "cat new.txt").catch(() => "missing")));`;
@@ -29,18 +41,33 @@ test("so does one whose only step failed, but not one with a step to reuse", asy
   expect([earlier.result, run.result, run.totals.replayed]).toEqual([["missing", "missing"], ["found", "missing"], 1]);
 });
 
+async function withPackages(command) {
+  const cwd = repository({ ".gitignore": ".env\n.other\nnode_modules", ".worktreeinclude": ".env" });
+  writeFiles(cwd, { ".env": "one", ".other": "other", "node_modules/x/index.js": "x" });
+  const start = `const tree = await workspace("t"); await run(tree, "printf work > work; mkdir empty; ${command}");`;
+  const earlier = await inTrees(start, { cwd });
+  const look = (paths, options) =>
+    inTrees(`${start} return run(tree, "test -d empty; cat work ${paths}", "look");`, { earlier, ...options });
+  return { cwd, look };
+}
+
 test.each([
   ["a file to include", { ".worktreeinclude": ".env\n.other" }, ".other", "other"],
   ["a change to one", { ".env": "two" }, ".env", "two"],
   ["a package", { "node_modules/@new/y/index.js": "y" }, "node_modules/@new/y/index.js", "y"],
-])("a tree gets %s before a fresh step, and keeps its work", async (_title, files, path, content) => {
-  const cwd = repository({ ".gitignore": ".env\n.other\nnode_modules\nbuilt", ".worktreeinclude": ".env" });
-  writeFiles(cwd, { ".env": "one", ".other": "other", "node_modules/x/index.js": "x" });
-  const start = `const tree = await workspace("t"); await run(tree, "printf work | tee work built");`;
-  const earlier = await inTrees(start, { cwd });
+])("a tree gets %s before a fresh step, in every resume, and keeps its work", async (_title, files, path, content) => {
+  const { cwd, look } = await withPackages("mkdir node_modules/.vite; touch node_modules/.vite/results");
   writeFiles(cwd, files);
-  const run = await inTrees(`${start} return run(tree, "cat work built ${path}");`, { earlier });
-  expect([run.result, run.totals.fresh]).toEqual([`workwork${content}`, 1]);
+  const run = await look(path);
+  expect([run.result, run.totals.fresh, run.warnings]).toEqual([`work${content}`, 1, undefined]);
+  expect((await look(path, { earlier: run, redo: ["look"] })).result).toBe(`work${content}`);
+});
+
+test("packages that a reused step has changed stay as it left them, with a warning", async () => {
+  const { cwd, look } = await withPackages("printf patched > node_modules/x/index.js");
+  writeFiles(cwd, { "node_modules/x/lib.js": "new", ".env": "two" });
+  const run = await look(".env node_modules/x/*");
+  expect([run.result, run.warnings]).toEqual(["worktwopatched", [has("lacks your newer node_modules")]]);
 });
 
 test("a merge that is refused again makes no later call run again", async () => {
@@ -61,6 +88,13 @@ test("a merge that a resume has undone draws a warning, until it is withdrawn", 
   expect(dropped.warnings).toContainEqual(has("The branch out still has a merge of 1-t"));
   const withdrawn = await inTrees(`${start} await merge(tree, { into: "out", withdraw: true });`, { earlier: dropped });
   expect([withdrawn.warnings, git(earlier.cwd, "diff", "main", "out")]).toEqual([undefined, ""]);
+});
+
+test("it draws one too where other work has gone to another branch", async () => {
+  const body = (into) =>
+    `const tree = await workspace("t"); await run(tree, "touch ${into}"); await merge(tree, { into: "${into}" });`;
+  const run = await inTrees(body("second"), { earlier: await inTrees(body("first")) });
+  expect(run.warnings).toContainEqual(has("The branch first still has a merge"));
 });
 
 test("the calls of a tree that is new to the script do not count as run again", async () => {

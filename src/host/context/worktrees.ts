@@ -181,10 +181,8 @@ export class Worktrees {
     const trees = [...this.shared.values()].map(({ tree }) => tree);
     await Promise.all(trees.map((tree) => tree.close(finished, status === "awaiting_operator")));
     if (!this.parent) await this.folders.close();
-    // A tree whose work is all merged has replaced whatever it had merged before.
-    const mayHaveUndone =
-      finished && this.launch.source ? trees.filter(({ facts }) => facts.snapshot !== facts.merged) : [];
-    for (const tree of mayHaveUndone) await tree.warnOfUndone(this.branches);
+    for (const tree of finished && this.launch.source ? trees : [])
+      await tree.warnOfUndone(this.branches).catch(() => "a warning is not worth a finished run");
     for (const { facts, ignoredFiles } of trees) {
       await this.savePatch(facts);
       if (facts.removed && facts.copy && ignoredFiles.copied(facts.copy).length > 0)

@@ -1,15 +1,19 @@
 // workspace(): a worktree that steps share. A resume or a continuation gives it the tree that it had.
+import { join } from "node:path";
 import * as z from "zod";
-import { DslError, messageOf } from "../../common/errors.js";
+import { attempted, DslError, messageOf } from "../../common/errors.js";
+import { readText } from "../../common/files.js";
 import { filledText } from "../../common/validate.js";
 import type { Workspace } from "../../model/record.js";
 import type { Launch } from "../context/launch.js";
 import type { RunContext } from "../context/run.js";
-import { isOnDisk } from "../trees/place.js";
+import { gitDirIn, isOnDisk } from "../trees/place.js";
 import { isGone } from "../trees/stored.js";
 import { type Kind, type Step, simpleKind } from "./kind.js";
 
 const argsSchema = z.object({ label: filledText, ref: filledText.default("HEAD"), into: filledText.optional() });
+
+const FROM_HEAD = /^(HEAD\b|@)/;
 
 /** The trees in which a continuation's origin has worked, each as its last step left it. */
 function handedOver({ origin, project }: Launch): Workspace[] {
@@ -46,6 +50,7 @@ export function workspaceKind({ launch, record }: RunContext): Kind {
   const namesByKey = new Map(lines.flatMap(({ workspace, key }) => (key ? [[key, workspace]] : [])));
   const taken = new Set<string>();
   const startsOver = startingOver(launch);
+  const checkedOut = () => attempted(() => readText(join(gitDirIn(project.root), "HEAD")).trim());
   // This run may end before it has asked for them.
   for (const line of recorded.values()) record.add(line);
 
@@ -63,8 +68,17 @@ export function workspaceKind({ launch, record }: RunContext): Kind {
     if (source && isGone(project.root, line.tree, source.missing)) return false;
     // Behind other writers than before, such as a merge that ran again, the ref may be meant to name their commit.
     const isBehindOthers = late && (after === undefined || after !== line.after);
-    if (line.handedOver || !(isBehindOthers || startsOver.has(line.tree.name))) return true;
-    return (await script.worktrees.resolve(ref)) === line.tree.baseCommit;
+    if (line.handedOver) return true;
+    const { id, name, baseCommit, path } = line.tree;
+    if (isBehindOthers) return (await script.worktrees.resolve(ref)) === baseCommit;
+    // Once the user has switched, HEAD names other work, which a merge would bring along.
+    if (!startsOver.has(name) || (FROM_HEAD.test(ref) && line.checkedOut !== checkedOut())) return true;
+    const commit = await script.worktrees.resolve(ref).catch(() => baseCommit);
+    if (commit === baseCommit) return true;
+    const moved = `${ref} has moved from ${baseCommit.slice(0, 8)} to ${commit.slice(0, 8)}`;
+    const old = isOnDisk(project.root, line.tree) ? ` Its earlier folder is ${join(project.root, path)}.` : "";
+    script.warn(`The worktree ${id} starts over, since ${moved} and none of its steps is reused.${old}`);
+    return false;
   }
 
   const kind = simpleKind("workspace", argsSchema, async (wanted, { step }) => {
@@ -77,7 +91,14 @@ export function workspaceKind({ launch, record }: RunContext): Kind {
       const { handedOver, key } = earlier ?? {};
       // Only when it is first asked for: a resume of the continuation starts from the same snapshot.
       if (handedOver && key === undefined && !launch.request.plan) await tree.adopt();
-      record.add({ workspace, tree: tree.facts, key: step.key || undefined, after: step.after, handedOver });
+      record.add({
+        workspace,
+        tree: tree.facts,
+        key: step.key || undefined,
+        after: step.after,
+        handedOver,
+        checkedOut: earlier ? earlier.checkedOut : checkedOut(),
+      });
       return handle;
     } catch (error) {
       throw DslError.of("workspace")(messageOf(error));

@@ -10,7 +10,7 @@ import { git } from "../../common/git.js";
 import { hasProcessIn } from "../../common/processes.js";
 import { erase, forcibly } from "./erase.js";
 import { CopyHistory } from "./history.js";
-import { markReady, readyAt } from "./ignored.js";
+import { markReady } from "./ignored.js";
 import {
   addToNote,
   entriesOf,
@@ -25,9 +25,10 @@ import {
   UNFINISHED,
 } from "./place.js";
 import { changesBetween, linkIn, plumb, setRef } from "./plumbing.js";
-import { hasNewer, hookOf, provide, runHook } from "./provide.js";
+import { hookOf, provide, runHook } from "./provide.js";
 import { fillSubmodules } from "./restore.js";
 import { type Taken, take } from "./take.js";
+import { topUp } from "./top-up.js";
 
 /** `merge-tree --write-tree` came with it. */
 const LEAST_GIT = [2, 38] as const;
@@ -135,10 +136,10 @@ export class Folders {
     await this.furnish(dir, note, taken.submodules, taken, refName);
   }
 
-  /** Whether a new folder would have packages or included files that `dir` lacks, as after the user has installed some. */
-  async isOutdated(dir: string, submodules: string[]): Promise<boolean> {
-    const { base, lean = this.making.lean } = readNote(dir);
-    return base !== undefined && !lean && !this.making.source && hasNewer(this.root, dir, submodules, readyAt(dir));
+  /** For a folder that an earlier run made. Gives what `topUp` has left alone. */
+  async topUp(dir: string, submodules: string[]): Promise<string[]> {
+    const isOurs = readNote(dir).base !== undefined && !this.making.lean;
+    return isOurs ? topUp(this.root, dir, submodules, (await this.hook()) !== undefined) : [];
   }
 
   private hook(): Promise<string | undefined> {

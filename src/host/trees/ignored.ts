@@ -185,12 +185,6 @@ export class IgnoredFiles {
     return [...(this.partsOf(id)?.values() ?? [])].flatMap(({ path, held }) => (held || canBeRemade(path) ? [] : path));
   }
 
-  /** Whether a new folder could get all of the copy `id`. */
-  holdsAll(id: string | undefined): boolean {
-    const parts = this.partsOf(id);
-    return parts !== undefined && [...parts.values()].every(({ held }) => held);
-  }
-
   /** The parts of the copy `from` that the copy `to` does not have alike. */
   unlike(from: string | undefined, to: string | undefined): Part[] {
     const others = this.partsOf(to);

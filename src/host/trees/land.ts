@@ -113,8 +113,8 @@ export class Branches {
   async withUndone(holding: Holding): Promise<string[]> {
     const noted = await plumb(this.root, ["for-each-ref", "--format=%(contents:subject)", `${receiptsOf(holding)}*`]);
     const branches: string[] = [];
-    for (const { into } of linesOf(noted).map((json): Receipt => JSON.parse(json)))
-      if (await this.hasUndone({ ...holding, into })) branches.push(into);
+    for (const { into, work } of linesOf(noted).map((json): Receipt => JSON.parse(json)))
+      if (!holding.standing.has(work) && (await this.hasUndone({ ...holding, into }))) branches.push(into);
     return branches;
   }
 

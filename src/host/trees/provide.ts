@@ -5,7 +5,7 @@ import { cp, mkdir, readlink, rm, symlink } from "node:fs/promises";
 import { dirname, isAbsolute, join, relative, resolve } from "node:path";
 import { promisify } from "node:util";
 import { attempted, messageOf } from "../../common/errors.js";
-import { ancestors, isInside, namesInFolder, STATE_DIR, statOf } from "../../common/files.js";
+import { ancestors, isInside, STATE_DIR, statOf } from "../../common/files.js";
 import { git, UNSET } from "../../common/git.js";
 import { listed, oneLine } from "../../common/text.js";
 import { readNote } from "./place.js";
@@ -68,7 +68,12 @@ const ignoredIn = async (dir: string, ...how: string[]) =>
   );
 
 /** The paths that a tree is to get from `source`, which is the project `root` or a tree of it, and from its `submodules`. */
-async function provisions(root: string, source: string, submodules: string[], packages: boolean): Promise<string[]> {
+export async function provisions(
+  root: string,
+  source: string,
+  submodules: string[],
+  packages: boolean,
+): Promise<string[]> {
   const all: string[] = [];
   for (const prefix of ["", ...submodules].filter((each) => existsSync(join(source, each, ".git")))) {
     const from = join(source, prefix);
@@ -88,33 +93,25 @@ async function provisions(root: string, source: string, submodules: string[], pa
 }
 
 /** The tree's own commit may have a file there, or a link on the way there. */
-function isFree(to: string): boolean {
+export function isFree(to: string): boolean {
   const nearest = ancestors(to).find((each) => statOf(each)) ?? to;
   return nearest !== to && lstatSync(nearest).isDirectory() && realpathSync.native(nearest) === nearest;
+}
+
+export async function copyProvision(source: string, dir: string, path: string): Promise<void> {
+  await mkdir(dirname(join(dir, path)), { recursive: true });
+  await (PACKAGES.test(path) ? copyPackages : copyIncluded)(source, dir, path);
 }
 
 /** Copies the `provisions` into `dir`, and gives the paths. */
 export async function provide(root: string, source: string, dir: string, submodules: string[], packages: boolean) {
   const provided: string[] = [];
   for (const path of await provisions(root, source, submodules, packages)) {
-    const to = join(dir, path);
-    if (!isFree(to)) continue;
-    await mkdir(dirname(to), { recursive: true });
-    await (PACKAGES.test(path) ? copyPackages : copyIncluded)(source, dir, path);
+    if (!isFree(join(dir, path))) continue;
+    await copyProvision(source, dir, path);
     provided.push(path);
   }
   return provided;
-}
-
-/** Whether the project has more or newer provisions than it gave `dir` at `providedAt`. */
-export async function hasNewer(root: string, dir: string, submodules: string[], providedAt: number): Promise<boolean> {
-  const provided = new Set(readNote(dir).provided);
-  // Every package manager rewrites a file at the top of its folder.
-  const topOf = (path: string) => [path, ...(PACKAGES.test(path) ? namesInFolder(path).map((n) => join(path, n)) : [])];
-  const isNewer = (path: string) => (statOf(path)?.ctimeMs ?? 0) > providedAt;
-  return (await provisions(root, root, submodules, true)).some((path) =>
-    provided.has(path) ? topOf(join(root, path)).some(isNewer) : isFree(join(dir, path)),
-  );
 }
 
 /** Where a tree does not ignore what it was provided with, `git add -A` would bring a secret onto the branch. */

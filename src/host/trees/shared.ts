@@ -2,7 +2,7 @@
 // catches up only when a fresh step needs it.
 import { attempted, messageOf } from "../../common/errors.js";
 import { hasProcessIn } from "../../common/processes.js";
-import { pick } from "../../common/text.js";
+import { listed, pick } from "../../common/text.js";
 import type { Effects } from "../../model/effects.js";
 import { leftAlone, type Worktree } from "../../model/worktree.js";
 import type { Branches, Holding, Landed, Landing } from "./land.js";
@@ -43,10 +43,12 @@ export class SharedTree extends Tree {
   /** Those for which the folder was kept. */
   private awaited = new Set<Visitor>();
   private childWrote = false;
+  private toppedUp = false;
   private readonly standing = new Set([this.facts.merged]);
 
   override async make(): Promise<void> {
     await super.make();
+    this.toppedUp = true;
     this.current = this.facts.snapshot === this.facts.baseCommit;
   }
 
@@ -138,7 +140,19 @@ export class SharedTree extends Tree {
 
   /** Resolves once its folder is ready for a fresh step. */
   use(): Promise<void> {
-    return this.lock.within(() => this.catchUp().then(() => this.complete()));
+    return this.lock.within(async () => {
+      await this.catchUp();
+      await this.complete();
+      if (!this.toppedUp && this.facts.snapshot) await this.topUp();
+    });
+  }
+
+  private async topUp(): Promise<void> {
+    const left = await this.folders.topUp(this.dir, (await this.look()).submodules);
+    this.toppedUp = true;
+    if (left.length === 0) return;
+    const fix = "To give it yours, run pi-workflows clean, and resume with --redo for the steps that changed its own.";
+    this.warn(`The worktree ${this.facts.id} lacks your newer ${listed(left)}. ${fix}`);
   }
 
   /** For a child that was to go on. While others work there, or are to, it has to start on what it left. */

@@ -141,9 +141,8 @@ export class Tree {
       const names = listed(undone.map(({ path, held }) => (held ? path : `${path} (not copied)`)));
       say(`had ignored files put back: ${names}. What it held is in ${ignoredFiles.folderOf(had)}`);
     }
-    // Only a new folder has packages and the hook's work as they were at first, or as the project has them now.
-    const isSpoilt = undone.some(({ provided }) => provided);
-    if (isSpoilt || (ignoredFiles.holdsAll(copy) && (await this.folders.isOutdated(dir, now.submodules)))) {
+    // Only a new folder has packages and the hook's work as they were at first.
+    if (undone.some(({ provided }) => provided)) {
       if (now.id === snapshot) await this.keepStrays(now);
       await removeFolder(this.root, dir);
       await this.folders.make(dir, this.facts.baseCommit, this.refName);
