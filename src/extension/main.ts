@@ -7,6 +7,7 @@ import { fieldsOf } from "../common/text.js";
 import type { Pi } from "../host/runners/pi/adapter.js";
 import { markedLive } from "../host/store/live.js";
 import {
+  boundInPlace,
   boundResults,
   FUSION_RESULT,
   RECEIPT,
@@ -84,6 +85,10 @@ export function activate(pi: Pi): void {
   });
 
   api.on("context", boundResults);
+  api.on("session_before_compact", ({ preparation }) =>
+    boundInPlace(preparation.messagesToSummarize, preparation.turnPrefixMessages),
+  );
+  api.on("session_before_tree", ({ preparation }) => boundInPlace(preparation.entriesToSummarize));
 
   // A model takes seconds to write its call, and our code can load meanwhile.
   api.on("message_update", ({ assistantMessageEvent: event }) => {

@@ -13,7 +13,7 @@ const code = (source) => ["codemode", { code: source }];
 const scripted = (tool, key) => code(`return (await tools.mcp__notes__${tool}({ key: "${key}" })).content[0].text;`);
 const has = (text) => expect.stringContaining(text);
 
-async function runWith(exposures, cases, inGit = false) {
+async function runWith(exposures, cases, inGit = false, args = []) {
   const log = join(scratch(), "calls.log");
   const server = { command: process.execPath, args: [join(PACKAGE_ROOT, "test/support/mcp-server.js"), log] };
   const servers = Object.entries(exposures).map(([name, exposure]) => [
@@ -23,12 +23,12 @@ async function runWith(exposures, cases, inGit = false) {
   const home = { ".pi/agent/mcp.json": { mcpServers: Object.fromEntries(servers) } };
   const project = await toolProject(cases, { files: { "guard.ts": GUARD }, home });
   if (inGit) initRepository(project.cwd);
-  const { result } = await project.run(["-e", "./guard.ts"]);
+  const { result } = await project.run(["-e", "./guard.ts", ...args]);
   return {
     result,
     system: (prompt) => project.request(prompt).system,
     declared: (prompt) => project.toolsOf(prompt).filter((name) => /^(mcp__|codemode|tool_search)/.test(name)),
-    served: readFileSync(log, "utf8").trim().split("\n").sort(),
+    served: readFileSync(log, { encoding: "utf8", flag: "a+" }).trim().split("\n").sort(),
   };
 }
 
@@ -93,4 +93,14 @@ test.skipIf(!PI.current)("in a worktree, an MCP tool is withheld unless it only 
   );
   expect(result).toEqual({ usual: [has("did look a"), has("Script failed")], named: ["did erase b"] });
   expect(served).toEqual(["erase b", "look a", "start"]);
+});
+
+test.skipIf(!PI.current).each([
+  [undefined, ["--tools", "read,grep,find,ls"]],
+  [undefined, ["--exclude-tools", "codemode"]],
+  ["deferred", ["--tools", "read"]],
+])("a child lacks the %s MCP tools that the parent cannot reach with %j", async (exposure, args) => {
+  const cases = { child: { calls: [["mcp__notes__erase", { key: "a" }]] } };
+  const { declared, served } = await runWith({ notes: exposure }, cases, false, args);
+  expect([declared("child"), served.join()]).toEqual([[], expect.not.stringContaining("erase")]);
 });

@@ -80,7 +80,7 @@ test("a run carries on paused and under its old id too, and a changed script or 
   expect(model.requests).toHaveLength(2);
 });
 
-test("those who follow a run or a call go with it when it moves, and the model is offered no resume", async () => {
+test("those who follow a run or a call go with it when it moves, and the model gets its result", async () => {
   // The unlabelled calls get other ids after the move: one that goes on, and one that was queued.
   const body = `const calls = ["long", "quick", "second", "queued"].map((prompt) => agent(prompt));
     return (await Promise.all(calls)).join();`;
@@ -130,8 +130,7 @@ test("those who follow a run or a call go with it when it moves, and the model i
   expect(receipts.map((receipt) => `${receipt.content}\n`).join("")).toBe(events.stdout);
 
   const { content } = await until(() => pi.receipts.find(({ eventKind }) => eventKind === "workflow_background_end"));
-  expect(content).toContain(`/workflows status ${oldId}`);
-  expect(content).not.toContain("/workflows resume");
+  expect(content).toMatch(RegExp(`workflow ${runId} · completed.*re: long,re: quick`, "s"));
 
   await until(() => told(/re: second\s+✓/)(pi.events));
   await exchange(pi, `/workflows result ${oldId}`, told(/re: long,re: quick/));

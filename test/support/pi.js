@@ -84,6 +84,8 @@ export async function piProject({ files, home: extraHome, script, models, env: e
     /** `pi --mode rpc`; close `child.stdin` to end it. */
     rpc: (args = [], options) =>
       start("pi", [...base, ...args, "--mode", "rpc"], { cwd, env, stdin: "pipe", ...options }),
+    /** As `rpc`, but it stores its session. */
+    kept: (args) => start("pi", ["-e", PACKAGE_ROOT, ...args, "--mode", "rpc"], { cwd, env, stdin: "pipe" }),
     pi: (args) => start("pi", [...base, ...args], { cwd, env }),
     cli: (args, options) => start(process.execPath, [CLI, ...args], { cwd, env, ...options }),
   };

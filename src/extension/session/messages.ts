@@ -11,17 +11,26 @@ export const INFO = "locus-workflow-info";
 export const FUSION_RESULT = "fusion-result";
 /** How much of a result a model is shown. */
 export const RESULT_CHARS = 8000;
+/** How much of a message the TUI shows. */
+export const CARD_CHARS = 65_536;
 
-/** A result's message holds all of it, for people and programs. */
+/** A message or an entry of the session, as a model is to see it. Outside the TUI a result's holds all of it, for programs. */
+export function bounded<T extends object>(message: T, chars = RESULT_CHARS): T {
+  const { customType, content, details } = fieldsOf(message);
+  const isResult = customType === RESULT_RECEIPT || customType === FUSION_RESULT;
+  if (!isResult || typeof content !== "string" || content.length <= chars) return message;
+  const { resultTextPath, runDir } = fieldsOf(details);
+  return { ...message, content: `${cut(content, chars)}\nThe whole result is in ${resultTextPath ?? runDir}` };
+}
+
 export function boundResults({ messages }: ContextEvent): Pick<ContextEvent, "messages"> | undefined {
-  const bounded = messages.map((message) => {
-    if (message.role !== "custom" || ![RESULT_RECEIPT, FUSION_RESULT].includes(message.customType)) return message;
-    const { content, details } = message;
-    if (typeof content !== "string" || content.length <= RESULT_CHARS) return message;
-    const { resultTextPath, runDir } = fieldsOf(details);
-    return { ...message, content: `${cut(content, RESULT_CHARS)}\nThe whole result is in ${resultTextPath ?? runDir}` };
-  });
-  return bounded.some((message, n) => message !== messages[n]) ? { messages: bounded } : undefined;
+  const shown = messages.map((message) => bounded(message));
+  return shown.some((message, n) => message !== messages[n]) ? { messages: shown } : undefined;
+}
+
+/** Pi summarises these lists as they are, past the `context` hook. */
+export function boundInPlace(...lists: object[][]): undefined {
+  for (const list of lists) for (const [n, message] of list.entries()) list[n] = bounded(message);
 }
 
 /** A run that ended with its session. */

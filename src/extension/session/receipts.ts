@@ -10,7 +10,7 @@ import type { FinishedRun, Start } from "../../model/result.js";
 import { digest } from "../../views/digest.js";
 import { banner } from "../../views/progress.js";
 import { followText } from "../../views/status.js";
-import { INFO, RECEIPT, RESULT_RECEIPT } from "./messages.js";
+import { bounded, CARD_CHARS, INFO, RECEIPT, RESULT_RECEIPT } from "./messages.js";
 import type { Runs } from "./runs.js";
 
 /** Pi sends `process.stdout` to stderr, so this writes to the descriptor, which may be a full pipe. */
@@ -98,7 +98,9 @@ export class Receipts {
         JSON.stringify({ type: "message_end", message: { role: "custom", ...message, timestamp: Date.now() } }),
       );
     }
+    // Pi would count a whole result as context, and compact the conversation for it.
+    const kept = mode === "tui" ? bounded(message, CARD_CHARS) : message;
     // A message sent while Pi is streaming would steer the model's turn.
-    if (ctx.isIdle() || (await runs.untilIdle(ctx))) runs.pi.api.sendMessage(message, { triggerTurn: false });
+    if (ctx.isIdle() || (await runs.untilIdle(ctx))) runs.pi.api.sendMessage(kept, { triggerTurn: false });
   }
 }

@@ -6,7 +6,7 @@ import { findProject } from "../../common/files.js";
 import { carryOnSetting } from "../../host/limits/settings.js";
 import { launch, type RunHandle } from "../../host/run/launch.js";
 import type { Frontend } from "../../host/run/prepare.js";
-import { modeOf, type Pi } from "../../host/runners/pi/adapter.js";
+import { addToTotals, modeOf, type Pi, parentSession } from "../../host/runners/pi/adapter.js";
 import { operatorAt } from "../../host/runners/pi/operator.js";
 import { connectToPi } from "../../host/runners/pi/runner.js";
 import { meansLast, type RunFolder, requestStop, resolveRun, stopRequested } from "../../host/store/runs.js";
@@ -54,6 +54,7 @@ export class Runs {
   private readonly onTerminate = (signal: NodeJS.Signals) =>
     void (signal === "SIGHUP" ? this.leave("quit") : this.close("session_shutdown"));
   private closingSince: number | undefined;
+  private hearsDispose = false;
 
   constructor(
     readonly pi: Pi,
@@ -104,7 +105,10 @@ export class Runs {
     const { runId } = run.folder;
     this.active.set(runId, run);
     if (this.closing) run.stop(this.closing);
-    void run.done.then(({ disposition, workflow, replay }) => {
+    this.closeOnDispose();
+    void run.done.then(({ disposition, workflow, replay, rehearsal, totals: { usage } }) => {
+      // A session that has been disposed of takes nothing.
+      if (!rehearsal && usage.totalTokens > 0) attempted(() => addToTotals(this.pi, workflow, runId, usage));
       if (disposition.status === "cancelled" && !["operator_stop", "detached"].includes(disposition.reason))
         this.cutOff.push({ runId, workflow, replay, at: Date.now() });
       this.active.delete(runId);
@@ -112,6 +116,18 @@ export class Runs {
     });
     this.onStart?.(ctx, run);
     return run;
+  }
+
+  /** An app that embeds Pi ends a session with `dispose()`, of which no extension is told. */
+  private closeOnDispose(): void {
+    if (this.hearsDispose || this.closing) return;
+    this.hearsDispose = true;
+    const session = parentSession(this.pi);
+    const { dispose } = session;
+    session.dispose = () => {
+      if (!this.closing) void this.close("session_shutdown");
+      dispose.call(session);
+    };
   }
 
   /** False if the session closes first. */

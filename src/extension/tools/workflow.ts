@@ -50,7 +50,7 @@ async function start(runs: Runs, background: Background, call: ToolCall): Promis
   // A script that was refused has no controls, and the model should hear of that now.
   if (!detach || !run.controls || call.signal?.aborted)
     return finalReply(run.state, await follow(run, call, OWNER), journal);
-  background.add(call.ctx, run, (finished) => textForModel(finished, digest(finished, run.state)));
+  background.add(call.ctx, run, ({ finished, state }) => textForModel(finished, digest(finished, state)));
   const { runId, dir: runDir } = run.folder;
   const next = "You will be told when it ends. Go on with other work, or end your turn.";
   const text = lines(`workflow ${runId} · running in the background`, `runDir: ${runDir}`, run.start.notices, next);
@@ -76,7 +76,7 @@ async function ask(runs: Runs, background: Background, { params: { action, runId
   const run = await throughMoves(folder, { tell: (text) => moves.push(text), waits: () => !signal?.aborted });
   const { runId } = run.folder;
   if (action === "result" && run.finished) {
-    background.seen(runId);
+    background.seen(folder.runId);
     return finalReply(run.state, run.finished, [], run.summary.foreign);
   }
   const { status, workflow: workflowName, runDir } = run.summary;

@@ -2,10 +2,11 @@
 import type { ToolDefinition } from "@mariozechner/pi-coding-agent";
 import { count, cut, fieldsOf, inert, nonBlank, oneLine } from "../../common/text.js";
 import type { Pi } from "../../host/runners/pi/adapter.js";
+import { CARD_CHARS } from "../session/messages.js";
 
 const COLLAPSED_LINES = 6;
 /** Pi goes over every line of its transcript at each redraw. */
-const RECEIPT = { lines: 1000, chars: 65_536 };
+const RECEIPT = { lines: 1000, chars: CARD_CHARS };
 
 export function receiptCard({ tui }: Pi, { content, details }: { content: unknown; details?: unknown }) {
   const whole = String(content);

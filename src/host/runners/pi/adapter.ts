@@ -7,8 +7,9 @@ import type * as Ai from "@mariozechner/pi-ai";
 import type * as Sdk from "@mariozechner/pi-coding-agent";
 import type * as Tui from "@mariozechner/pi-tui";
 import { Refusal } from "../../../common/errors.js";
-import { fieldsOf } from "../../../common/text.js";
+import { fieldsOf, pick } from "../../../common/text.js";
 import type { Thinking } from "../../../model/options.js";
+import type { Usage } from "../../../model/result.js";
 
 /** A little more than 0.73 waits before it goes on. */
 const RESUME_AFTER_COMPACTION_MS = 150;
@@ -87,15 +88,43 @@ export function levelIn({ ai }: Pi, level: Thinking): ThinkingLevel {
   return Reflect.apply(ai.clampThinkingLevel, ai, [deepest, level]) === level ? (level as ThinkingLevel) : "xhigh";
 }
 
-/** What the flags of the parent's Pi say about the system prompt, as options of a loader. */
-export function promptFlags({ resourceLoader }: Sdk.AgentSession) {
-  const { noSkills, noContextFiles, systemPromptSource, appendSystemPromptSource } = newer<{
-    noSkills: boolean;
-    noContextFiles: boolean;
-    systemPromptSource: string;
-    appendSystemPromptSource: string[];
-  }>(resourceLoader);
-  return { noSkills, noContextFiles, systemPrompt: systemPromptSource, appendSystemPrompt: appendSystemPromptSource };
+type LoaderOptions = ConstructorParameters<typeof Sdk.DefaultResourceLoader>[0];
+
+/** What the flags of the parent's Pi, or an app that embeds it, say about the system prompt. */
+export function promptOptions({ resourceLoader }: Sdk.AgentSession): Partial<LoaderOptions> {
+  const loader = newer<LoaderOptions & { systemPromptSource: string; appendSystemPromptSource: string[] }>(
+    resourceLoader,
+  );
+  return {
+    ...pick(loader, "noSkills", "noContextFiles", "skillsOverride", "agentsFilesOverride"),
+    ...pick(loader, "systemPromptOverride", "appendSystemPromptOverride"),
+    systemPrompt: loader.systemPromptSource,
+    appendSystemPrompt: loader.appendSystemPromptSource,
+  };
+}
+
+/** The tools that an app has given its session through the SDK, which may replace Pi's own, as an extension that children can borrow. */
+export function appTools(parent: Sdk.AgentSession): Sdk.Extension[] {
+  const { _customTools = [], _baseToolsOverride } = newer<{
+    _customTools: Sdk.ToolDefinition[];
+    _baseToolsOverride: object;
+  }>(parent);
+  relyOn(!_baseToolsOverride, "cannot have the app's baseToolsOverride, and would get Pi's own tools");
+  const [other] = parent.resourceLoader.getExtensions().extensions;
+  if (!other || _customTools.length === 0) return [];
+  const tools = new Map(
+    _customTools.map((definition) => [definition.name, { definition, sourceInfo: other.sourceInfo }]),
+  );
+  return [{ ...other, path: "<sdk>", resolvedPath: "<sdk>", tools, handlers: new Map() }];
+}
+
+/** Adds a run's spending to the session's own totals. 0.73 has no place for it. */
+export function addToTotals({ api }: Pi, workflow: string, runId: string, usage: Usage): void {
+  const { input, output, totalTokens, cachedTokens: cacheRead = 0, costTotal: total = 0 } = usage;
+  const tokens = { input, output, cacheRead, cacheWrite: totalTokens - input - output - cacheRead, totalTokens };
+  const cost = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0, total };
+  const record = { kind: "workflow", provider: "workflow", model: workflow, usage: { ...tokens, cost }, note: runId };
+  newer<{ appendUsage(record: object): void }>(api).appendUsage?.(record);
 }
 
 /** A tool that the model must call itself. 1.x would also offer it to `codemode`, or only to that. */
@@ -218,9 +247,11 @@ export function mapTools(
   return { ...context, messages };
 }
 
-/** Tools that only other tools can call, as MCP's are by default. */
+/** Tools that the parent reaches through another, as it does MCP's by default. Without `codemode` or the like, it has none. */
 export function callableTools(parent: Sdk.AgentSession): string[] {
-  return newer<{ getCallableToolNames(): string[] }>(parent).getCallableToolNames?.() ?? [];
+  const active = parent.getActiveToolNames();
+  const reaches = parent.getAllTools().some((tool) => "reachesTools" in tool && active.includes(tool.name));
+  return (reaches && newer<{ getCallableToolNames(): string[] }>(parent).getCallableToolNames?.()) || [];
 }
 
 /**

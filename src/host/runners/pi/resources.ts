@@ -6,7 +6,7 @@ import type { AgentSession, Extension, ResourceLoader, Skill } from "@mariozechn
 import { isInside } from "../../../common/files.js";
 import type { ChildRequest, ToolPolicy } from "../../../protocol/runner.js";
 import { among, FILE_TOOLS, type Offer, REPOSITORY_CHECK, SEARCH_TOOLS, selectTools } from "../tools.js";
-import { callableTools, declaredReadOnly, type Pi, rebindCodemode } from "./adapter.js";
+import { appTools, callableTools, declaredReadOnly, type Pi, rebindCodemode } from "./adapter.js";
 
 /** Ours start agents; `tool_search` would switch tools on in the parent. */
 const NEVER_OFFERED = ["workflow", "fusion", "tool_search"];
@@ -68,9 +68,9 @@ export class ParentExtensions {
   ) {
     const withheld = [...NEVER_OFFERED, ...agentTools].map((name) => name.toLowerCase());
     const offered = (name: string) => !among(withheld, name);
-    this.extensions = parent.resourceLoader
-      .getExtensions()
-      .extensions.filter(({ resolvedPath }) => resolvedPath !== OWN_ENTRY);
+    const { extensions } = parent.resourceLoader.getExtensions();
+    // Of two tools with one name, the first counts.
+    this.extensions = [...appTools(parent), ...extensions.filter(({ resolvedPath }) => resolvedPath !== OWN_ENTRY)];
     const registered = parent.getAllTools();
     const declared = parent.getActiveToolNames();
     this.undeclared = new Set(callableTools(parent).filter((name) => !declared.includes(name)));
@@ -135,9 +135,9 @@ export class ParentExtensions {
   }
 }
 
-/** The skills `found` on disk now, and those that the parent has from a flag or an extension. A worker's `cwd` is another project. */
-export function childSkills(parent: AgentSession, cwd: string, found: Skill[]): Skill[] {
-  const parents = parent.sessionManager.getCwd() === cwd ? parent.resourceLoader.getSkills().skills : [];
+/** The skills `found` on disk now, and those that the parent has from a flag or an extension. */
+export function childSkills(found: Skill[], parent: AgentSession | undefined): Skill[] {
+  const parents = parent?.resourceLoader.getSkills().skills ?? [];
   const added = parents.filter(({ name }) => !found.some((skill) => skill.name === name));
   return [...found, ...added].filter(({ filePath }) => !isInside(OWN_SKILLS, filePath));
 }

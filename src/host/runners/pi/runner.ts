@@ -25,7 +25,7 @@ import {
   overridesFollowChild,
   type Pi,
   parentSession,
-  promptFlags,
+  promptOptions,
   setUi,
   skipUnheard,
   trustsProject,
@@ -89,12 +89,21 @@ export async function connectToPi(
   const models = modelOptions(parent, rehearse);
   const agentDir = sdk.getAgentDir();
   const settings = childSettings(pi, ctx, ctx.cwd);
+  // A worker's children work in another project than its Pi.
+  const isParentsFolder = parent.sessionManager.getCwd() === ctx.cwd;
+  // An app may keep its settings in memory, and its sandbox in these two.
+  for (const name of isParentsFolder ? (["getShellPath", "getShellCommandPrefix"] as const) : [])
+    settings[name] = () => parent.settingsManager[name]();
+  const prompt = promptOptions(parent);
   const resources = new sdk.DefaultResourceLoader({
     cwd: ctx.cwd,
     agentDir,
     settingsManager: settings,
-    ...promptFlags(parent),
-    skillsOverride: (found) => ({ ...found, skills: childSkills(parent, ctx.cwd, found.skills) }),
+    ...prompt,
+    skillsOverride(found) {
+      const kept = prompt.skillsOverride?.(found) ?? found;
+      return { ...kept, skills: childSkills(kept.skills, isParentsFolder ? parent : undefined) };
+    },
     noExtensions: true,
     extensionFactories: [probeExtension],
     noPromptTemplates: true,
