@@ -132,7 +132,10 @@ test("those who follow a run or a call go with it when it moves, and the model g
   const { content } = await until(() => pi.receipts.find(({ eventKind }) => eventKind === "workflow_background_end"));
   expect(content).toMatch(RegExp(`workflow ${runId} · completed.*re: long,re: quick`, "s"));
 
-  await until(() => told(/re: second\s+✓/)(pi.events));
+  // The result has started a turn, during which Pi would refuse a prompt.
+  await until(() => pi.events.filter(({ type }) => type === "agent_end").length === 2);
+  // A call's answer and its last line may come apart.
+  await until(() => told(/re: second/)(pi.events) && told(/^✓ call-/m)(pi.events));
   await exchange(pi, `/workflows result ${oldId}`, told(/re: long,re: quick/));
   const { toolResults } = await exchange(pi, `result of ${oldId}`, () =>
     model.requests.find((request) => request.toolResults.length === 2),

@@ -1,4 +1,6 @@
 // What a resume makes of things that the user has put right, or changed their mind about, since the run.
+import { rmSync } from "node:fs";
+import { join } from "node:path";
 import { planResume } from "pi-workflow-host";
 import { expect, test } from "vitest";
 import { commitAll, git, repository } from "../support/git.js";
@@ -43,7 +45,7 @@ test("a tree starts over if its only step failed, but not one with a step to reu
 
 async function withPackages(command) {
   const cwd = repository({ ".gitignore": ".env\n.other\nnode_modules", ".worktreeinclude": ".env" });
-  writeFiles(cwd, { ".env": "one", ".other": "other", "node_modules/x/index.js": "x" });
+  writeFiles(cwd, { ".env": "one", ".other": "other", "node_modules/x/index.js": "x", "node_modules/old/a.js": "" });
   const start = `const tree = await workspace("t"); await run(tree, "printf work > work; mkdir empty; ${command}");`;
   const earlier = await inTrees(start, { cwd });
   const look = (paths, options) =>
@@ -63,11 +65,23 @@ test.each([
   expect((await look(path, { earlier: run, redo: ["look"] })).result).toBe(`work${content}`);
 });
 
-test("packages that a reused step has changed stay as it left them, with a warning", async () => {
-  const { cwd, look } = await withPackages("printf patched > node_modules/x/index.js");
+test.each([
+  ["patched a package", "printf patched > node_modules/x/index.js", "node_modules/x/*", "patched"],
+  ["removed one", "rm -r node_modules/old; mkdir node_modules/.vite", "<(ls node_modules)", "x"],
+  ["has staged an included file", "git add -f .env", ".env", "one"],
+])("a tree in which a reused step %s keeps what it has, with a warning", async (_title, command, path, content) => {
+  const { cwd, look } = await withPackages(command);
   writeFiles(cwd, { "node_modules/x/lib.js": "new", ".env": "two" });
-  const run = await look(".env node_modules/x/*");
-  expect([run.result, run.warnings]).toEqual(["worktwopatched", [has("lacks your newer node_modules")]]);
+  const run = await look(path);
+  expect([run.result, run.warnings]).toEqual([`work${content}`, [has("lacks your newer")]]);
+});
+
+test("a package that the user has removed is missed by no later resume", async () => {
+  const { cwd, look } = await withPackages("mkdir node_modules/.vite; touch node_modules/.vite/results");
+  rmSync(join(cwd, "node_modules/old"), { recursive: true });
+  writeFiles(cwd, { "node_modules/.package-lock.json": "{}" });
+  const again = await look("<(ls node_modules)", { earlier: await look("<(ls node_modules)"), redo: ["look"] });
+  expect([again.result, again.warnings]).toEqual(["workx", undefined]);
 });
 
 test("a merge that is refused again makes no later call run again", async () => {

@@ -85,8 +85,11 @@ export class Background {
       runDir,
       workflowStatus: disposition.status,
     };
+    const content = wasDetached(disposition)
+      ? `The background run ${runId} carries on in a process of its own. You will not be told of its end: ask with action "result".`
+      : `A background run has ended.\n${describe(ended)}`;
     this.runs.pi.api.sendMessage(
-      { customType: RECEIPT, content: `A background run has ended.\n${describe(ended)}`, display: true, details },
+      { customType: RECEIPT, content, display: true, details },
       { triggerTurn, deliverAs: "followUp" },
     );
   }

@@ -6,17 +6,17 @@ import { constants, existsSync, readdirSync } from "node:fs";
 import { cp, link, mkdir, writeFile } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { setTimeout } from "node:timers/promises";
-import { promisify } from "node:util";
-import { jsonInFile, sha256, statOf } from "../../common/files.js";
+import { isDeepStrictEqual, promisify } from "node:util";
+import { jsonInFile, namesInFolder, sha256, statOf } from "../../common/files.js";
 import { erase } from "./erase.js";
-import { gitDirIn, writeWhole } from "./place.js";
+import { gitDirIn, readNote, writeWhole } from "./place.js";
 import { fields } from "./plumbing.js";
 import { type Taken, within } from "./take.js";
 import { walk } from "./walk.js";
 
 /** What one copy may hold. The smallest paths go in first. */
 const MOST = { bytes: 100 * 2 ** 20, files: 20_000 };
-/** In a tree's git folder: a file as old as its provisions, and its last `Seen`. */
+/** In a tree's git folder: a file as old as its provisions, which lists their packages, and its last `Seen`. */
 const [READY, SEEN] = ["pi-workflows-ready", "pi-workflows-ignored.json"];
 /** The least that a file or folder takes on a disk. */
 const BLOCK_BYTES = 4096;
@@ -50,9 +50,22 @@ interface Seen {
 
 const isPackages = (path: string) => basename(path) === "node_modules";
 
+/** What a run of tests leaves among the packages. */
+export const CACHE = /(^|\/)node_modules\/\.(cache|tmp|vite|vite-temp|vitest)(\/|$)/;
+
+/** The paths at the top of a folder of packages, but for caches. */
+export const packagesIn = (dir: string, path: string) =>
+  namesInFolder(join(dir, path))
+    .map((name) => `${path}/${name}`)
+    .filter((each) => !CACHE.test(each))
+    .sort();
+
 /** Call it once a folder has all that it is provided with. */
 export async function markReady(dir: string): Promise<void> {
-  await writeFile(join(gitDirIn(dir), READY), "");
+  const packages = readNote(dir)
+    .provided.filter(isPackages)
+    .map((path) => [path, packagesIn(dir, path)]);
+  await writeFile(join(gitDirIn(dir), READY), JSON.stringify(Object.fromEntries(packages)));
   await setTimeout(TICK_MS);
 }
 
@@ -81,7 +94,12 @@ export async function changedIn(dir: string, provided: string[]): Promise<string
   // Packages are too many to look at from Pi's thread. Whatever `find` cannot read, it still lists the rest.
   const args = [...provided.map((path) => `./${path}`), "-cnewer", ready, "-print0"];
   const { stdout } = await promisify(execFile)("find", args, { cwd: dir, maxBuffer: 2 ** 28 }).catch((error) => error);
-  return fields(stdout ?? "").map((path) => path.slice(2));
+  // A new cache changes the time of the folder that it is in, though not the packages there.
+  const hasSamePackages = (path: string) =>
+    isPackages(path) && isDeepStrictEqual(jsonInFile<Record<string, string[]>>(ready)?.[path], packagesIn(dir, path));
+  return fields(stdout ?? "")
+    .map((path) => path.slice(2))
+    .filter((path) => !hasSamePackages(path));
 }
 
 async function scanAll(dir: string, { ignored, provided = [] }: Taken): Promise<Scan[]> {

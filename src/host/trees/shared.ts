@@ -151,7 +151,8 @@ export class SharedTree extends Tree {
     const left = await this.folders.topUp(this.dir, (await this.look()).submodules);
     this.toppedUp = true;
     if (left.length === 0) return;
-    const fix = "To give it yours, run pi-workflows clean, and resume with --redo for the steps that changed its own.";
+    const fix =
+      "To give it that, run pi-workflows clean and resume, with --redo for any step that changed what the tree was given.";
     this.warn(`The worktree ${this.facts.id} lacks your newer ${listed(left)}. ${fix}`);
   }
 
