@@ -1,7 +1,7 @@
 // One command in real Pi, between two readings of the probe.
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
-import { readFileSync } from "node:fs";
+import { readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout } from "node:timers/promises";
 import { promisify, stripVTControlCharacters } from "node:util";
@@ -12,7 +12,13 @@ import { piArgs } from "./real-pi.mjs";
 const PROBE = join(PACKAGE_ROOT, "bench/probe.mjs");
 const SETTLE_MS = 500;
 
-const reading = (cwd) => JSON.parse(readFileSync(join(cwd, "probe.json"), "utf8"));
+function reading(cwd) {
+  const path = join(cwd, "probe.json");
+  const figures = JSON.parse(readFileSync(path, "utf8"));
+  // A resume in this project would take the file for drift.
+  rmSync(path);
+  return figures;
+}
 
 export async function probeHeadless({ headless }, { cwd, command, requests }) {
   await headless([PACKAGE_ROOT, PROBE], ["/probe", command, "/probe"], requests, cwd);
