@@ -54,13 +54,17 @@ describe(PI.name, () => {
     expect([sent.includes("The whole result is in"), sent.length < 30_000]).toEqual([true, true]);
   });
 
-  test("a background run's result starts no turn right after Esc", async () => {
-    const { pi, cwd, release, startsNoTurn } = await inBackground(undefined);
-    release();
-    await until(() => runStatus("last", cwd) === "completed");
-    pi.send({ type: "abort" });
-    await startsNoTurn();
-  });
+  test.each([true, false])(
+    "a background run's result starts no turn after Esc (it ends first: %s)",
+    async (endsFirst) => {
+      const { pi, cwd, release, startsNoTurn } = await inBackground(undefined);
+      if (endsFirst) release();
+      await until(() => !endsFirst || runStatus("last", cwd) === "completed");
+      await command(pi, "abort");
+      release();
+      await startsNoTurn();
+    },
+  );
 
   test("nor on a branch of the session that did not launch it", async () => {
     const { pi, release, startsNoTurn } = await inBackground("started", ["-e", "./back.ts"]);

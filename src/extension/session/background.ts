@@ -36,16 +36,16 @@ export class Background {
     const launchedAt = ctx.sessionManager.getLeafId();
     untold.set(runId, { describe });
     if (headless) this.holdTurns();
+    let turn: AbortSignal | undefined;
+    const unwatchTurns = session.agent.subscribe((_event, latest) => {
+      turn = latest;
+    });
     const watch = async () => {
       const ended = await this.endOf(run);
       if (untold.has(runId)) untold.set(runId, { describe, ended });
       if (headless) return;
-      let turn: AbortSignal | undefined;
       // Pi 0.73 calls itself idle while it compacts, and between two tries.
-      while (!runs.closing && (!ctx.isIdle() || session.isCompacting || session.isRetrying)) {
-        turn = ctx.signal ?? turn;
-        await setTimeout(POLL_MS);
-      }
+      while (!runs.closing && (!ctx.isIdle() || session.isCompacting || session.isRetrying)) await setTimeout(POLL_MS);
       // The session may be opened again, and its model has been promised word.
       if (runs.closing) return void attempted(() => this.tell(runId, false));
       const { disposition, operatorHandoff } = ended.finished;
@@ -53,7 +53,10 @@ export class Background {
       // After a stop, a question, Esc or a move in the session's tree, the next move is the user's.
       this.tell(runId, disposition.status !== "cancelled" && !operatorHandoff && !turn?.aborted && isOnBranch);
     };
-    runs.hold(ctx, watch).catch((error) => console.error(error));
+    runs
+      .hold(ctx, watch)
+      .catch((error) => console.error(error))
+      .finally(unwatchTurns);
   }
 
   /** A run that moves ends in its own process. If the session closes first, the move is all that there is to tell. */
