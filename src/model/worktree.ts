@@ -36,6 +36,8 @@ export const worktreeSchema = z.object({
   patchPath: text.optional(),
   /** The first paths in it that git ignores. The patch leaves them out: they can be a build, or a secret. */
   ignored: z.array(text).optional(),
+  /** What it was provided with, and does not ignore. The patch leaves that out too, even once it is committed. */
+  unignored: z.array(text).optional(),
   /** The folder with a copy of its ignored files, once its own is gone. */
   ignoredPath: text.optional(),
   /** Why its state could not be read. */

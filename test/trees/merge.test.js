@@ -218,6 +218,23 @@ test.each([
   expect([(await inTrees(body, { earlier })).ok, git(cwd, "branch", "--list", "out") !== ""]).toEqual([lands, lands]);
 });
 
+test.each([
+  ["staged", "git add -A", ["new.txt"]],
+  ["committed", "git add -A; git commit -qm All", ["new.txt"]],
+  ["ignored, and added by force", "echo .env > .gitignore; git add -f .env", [".env", ".gitignore", "new.txt"]],
+])("nor is it in a patch, with or without the tree's folder: %s", async (_how, command, files) => {
+  const cwd = repository();
+  const given = { ".env": "KEY", "node_modules/a": "" };
+  writeFiles(cwd, { ".gitignore": ".env\nnode_modules", ".worktreeinclude": ".env", ...given });
+  const work = `const tree = await workspace("w"); await run(tree, "echo > new.txt; ${command}");`;
+  const filesIn = (patch) => [...patch.matchAll(/^diff --git a\/(\S+)/gm)].map(([, path]) => path);
+  const patchesOf = (run) => [run.result, readFileSync(join(cwd, run.worktrees[0].patchPath), "utf8")].map(filesIn);
+  const earlier = await inTrees(`${work} return diff(tree);`, { cwd });
+  expect(patchesOf(earlier)).toEqual([files, files]);
+  await cli(cwd, "clean", "last");
+  expect(patchesOf(await inTrees(`${work} await diff(tree); return diff(tree);`, { earlier }))).toEqual([files, files]);
+});
+
 describe("a resume", () => {
   const options = () => ({ cwd: repository({ "c.txt": "c\n" }), items: ["a", "b"] });
 

@@ -166,7 +166,8 @@ export class Worktrees {
   async savePatch(tree: Worktree): Promise<void> {
     const { changed, baseCommit, snapshot = baseCommit } = tree;
     if (!changed || snapshot === baseCommit) return;
-    const patch = await patchOf(this.root, baseCommit, snapshot, { binary: true }).catch((error) => {
+    const form = { binary: true, without: tree.unignored };
+    const patch = await patchOf(this.root, baseCommit, snapshot, form).catch((error) => {
       tree.problem = `it has no patch: ${messageOf(error)}`;
     });
     if (!patch?.length) return;

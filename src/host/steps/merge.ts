@@ -6,7 +6,6 @@ import { count, fieldsOf } from "../../common/text.js";
 import { check, filledText } from "../../common/validate.js";
 import type { Effects } from "../../model/effects.js";
 import type { RunContext } from "../context/run.js";
-import { patchOf } from "../trees/patch.js";
 import type { SharedTree } from "../trees/shared.js";
 import { placeIn } from "./folders.js";
 import type { Attempt, Ended, Kind, Step } from "./kind.js";
@@ -48,8 +47,7 @@ export function diffKind({ launch }: RunContext): Kind {
     prepare(step) {
       const tree = step.script.worktrees.need(check(diffSchema, step.args, DslError.of("diff")).workspaceHandle);
       const work = async () => {
-        const form = { maxBytes: MAX_DIFF_BYTES };
-        const patch = await patchOf(launch.project.root, tree.facts.baseCommit, await tree.peek(), form);
+        const patch = await tree.patch(MAX_DIFF_BYTES);
         // A rehearsal's children change nothing, and a script would take that for their failure.
         const placeholder = launch.request.rehearse ? `[rehearsal] The patch of ${labelOf(tree)}\n` : "";
         return { reply: { value: patch.toString() || placeholder } };

@@ -6,6 +6,8 @@ interface Form {
   /** It holds binary files, and does not only name them. */
   binary?: boolean;
   maxBytes?: number;
+  /** Paths from the project root that are no part of the work. */
+  without?: string[];
 }
 
 export async function patchOf(home: string, from: string, to: string, form: Form, prefix = ""): Promise<Buffer> {
@@ -22,6 +24,8 @@ export async function patchOf(home: string, from: string, to: string, form: Form
   // Plumbing, so that the user's diff settings cannot change the format.
   const args = ["diff-tree", "-r", "--patch", "--ignore-submodules=none", ...(form.binary ? ["--binary"] : [])];
   const prefixes = [`--src-prefix=a/${prefix}`, `--dst-prefix=b/${prefix}`];
-  const own = await plumbBytes(home, [...args, ...prefixes, from, to, "--", ...excluding([...inner.keys()])], form);
+  const without = (form.without ?? []).flatMap((path) => (path.startsWith(prefix) ? path.slice(prefix.length) : []));
+  const paths = excluding([...inner.keys(), ...without]);
+  const own = await plumbBytes(home, [...args, ...prefixes, from, to, "--", ...paths], form);
   return Buffer.concat([own, ...inner.values()]);
 }

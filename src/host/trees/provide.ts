@@ -114,6 +114,14 @@ export async function provide(root: string, source: string, dir: string, submodu
   return provided;
 }
 
+/** The `paths` that no rule ignores, tracked or not. To add any other takes --force, and so is meant. */
+export async function unignoredOf(dir: string, paths: string[]): Promise<string[] | undefined> {
+  const found: string[] = [];
+  for (const path of paths)
+    if (!(await plumb(dir, ["check-ignore", "--no-index", "--", `./${path}`], { mayDiffer: true }))) found.push(path);
+  return found.length > 0 ? found : undefined;
+}
+
 /** Where a tree does not ignore what it was provided with, `git add -A` would bring a secret onto the branch. */
 export async function assertNoneSweptIn(dir: string, base: string, snapshot: string, into: string): Promise<void> {
   const { provided } = readNote(dir);
@@ -121,11 +129,9 @@ export async function assertNoneSweptIn(dir: string, base: string, snapshot: str
   const log = ["log", "--format=", "--name-only", "--no-renames", "-z", "--diff-merges=first-parent"];
   const touched = new Set(fields(await plumb(dir, [...log, `${base}..${snapshot}`, "--"])).flatMap(selfAndFolders));
   const swept: string[] = [];
-  for (const path of provided.filter((each) => touched.has(each))) {
-    // To add a file that is ignored takes --force, so that was meant.
-    const isIgnored = await plumb(dir, ["check-ignore", "--no-index", "--", `./${path}`], { mayDiffer: true });
-    if (!isIgnored && !(await lookUp(dir, `refs/heads/${into}:${path}`))) swept.push(path);
-  }
+  const taken = provided.filter((each) => touched.has(each));
+  for (const path of (await unignoredOf(dir, taken)) ?? [])
+    if (!(await lookUp(dir, `refs/heads/${into}:${path}`))) swept.push(path);
   if (swept.length === 0) return;
   const fix = "Take that out of its index and commits, or commit a .gitignore that names it and start anew";
   throw new Error(`the worktree has staged or committed ${listed(swept)}, which your checkout ignores. ${fix}`);

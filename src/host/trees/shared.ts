@@ -7,9 +7,11 @@ import type { Effects } from "../../model/effects.js";
 import { leftAlone, type Worktree } from "../../model/worktree.js";
 import type { Branches, Holding, Landed, Landing } from "./land.js";
 import { hasOnlyStaged, unresolved } from "./merge.js";
+import { patchOf } from "./patch.js";
 import { addToNote, readNote } from "./place.js";
 import { assertNoneSweptIn } from "./provide.js";
 import { keep } from "./strays.js";
+import type { Taken } from "./take.js";
 import { Tree } from "./tree.js";
 
 /** What a tree needs to know of a step. */
@@ -98,7 +100,7 @@ export class SharedTree extends Tree {
     this.standing.add(left.merged);
     Object.assign(this.facts, pick(left, "head", "changed"));
     for (const field of ["snapshot", "ref", "merged", "conflicted", "copy"] as const) this.facts[field] = left[field];
-    this.facts.ignored = left.ignored;
+    for (const field of ["ignored", "unignored"] as const) this.facts[field] = left[field];
     this.record();
   }
 
@@ -227,16 +229,17 @@ export class SharedTree extends Tree {
       this.current = this.isOnDisk;
     });
 
-  private async latest(): Promise<string> {
-    const { snapshot } = this.facts;
-    if (snapshot && !this.isOnDisk) return snapshot;
+  private async latest(): Promise<Pick<Taken, "id" | "unignored">> {
+    const { snapshot, unignored } = this.facts;
+    if (snapshot && !this.isOnDisk) return { id: snapshot, unignored };
     await this.catchUp();
-    return (await this.look()).id;
+    return this.look();
   }
 
-  /** The snapshot of what it holds now. It makes no folder for that. */
-  peek(): Promise<string> {
-    return this.lock.within(() => this.latest());
+  /** The patch of what it holds now. It makes no folder for that. */
+  async patch(maxBytes: number): Promise<Buffer> {
+    const { id, unignored } = await this.lock.within(() => this.latest());
+    return patchOf(this.root, this.facts.baseCommit, id, { maxBytes, without: unignored });
   }
 
   merge(step: Visitor, branches: Branches, asked: Pick<Landing, "into" | "message">): Promise<Landed> {
@@ -246,7 +249,7 @@ export class SharedTree extends Tree {
         throw new Error("another step is at work in this worktree. Await it first");
       // Only a folder's note says what the tree was provided with.
       if (![facts.baseCommit, facts.merged].includes(facts.snapshot)) await this.catchUp();
-      const snapshot = await this.latest();
+      const { id: snapshot } = await this.latest();
       await this.hold(snapshot);
       const conflicts = facts.conflicted ? await unresolved(root, facts.conflicted, snapshot) : [];
       if (conflicts.length > 0) return { snapshot, conflicts };

@@ -16,6 +16,7 @@ import {
   setEntries,
   writeTree,
 } from "./plumbing.js";
+import { unignoredOf } from "./provide.js";
 import { treeOf, writeSnapshot } from "./snapshot.js";
 
 export interface Taken {
@@ -33,6 +34,8 @@ export interface Taken {
   ignored: string[];
   /** What it was provided with, each as the whole ignored folder that it lies in. */
   provided?: string[];
+  /** Those of the provided paths that it does not ignore, and that `git add -A` would take. */
+  unignored?: string[];
   /** Its index tells git to pass over some files. */
   flagged: boolean;
   /** The repositories in it, by path. */
@@ -130,8 +133,10 @@ export async function take(
     ...[...inner].flatMap(([path, each]) => (each.provided ?? []).map((name) => `${path}/${name}`)),
   ];
   const whole = [...new Set(provided.map((path) => around.find((each) => within(path, each)) ?? path))];
+  const inSight = whole.filter((path) => !around.includes(path) && statOf(join(dir, path)));
+  const given = { provided: whole, unignored: await unignoredOf(dir, inSight) };
   const submodules = [...links.keys()];
-  const facts = { head, branch, ignored, provided: whole, inner, flagged: flagged.length > 0, submodules, listing };
+  const facts = { head, branch, ignored, ...given, inner, flagged: flagged.length > 0, submodules, listing };
   // A kill, of this process or of a step's git, can leave the file empty.
   const merging = ifPresent(() => readFileSync(join(gitDir, "MERGE_HEAD"), "utf8"))?.split("\n")[0] || undefined;
   const differs = seen.dirty || facts.flagged || [...inner].some(([path, { id }]) => links.get(path) !== id);

@@ -84,6 +84,7 @@ export class Tree {
       this.saved = taken;
       if (this.copiesIgnored) await this.saveIgnored(taken);
       facts.head = taken.head ?? facts.head;
+      facts.unignored = taken.unignored;
       facts.changed = taken.id !== facts.baseCommit && taken.id !== facts.merged;
       facts.ignored = taken.ignored.length > 0 ? taken.ignored.slice(0, MAX_IGNORED) : undefined;
       return taken;
