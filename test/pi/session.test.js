@@ -8,12 +8,14 @@ import { SCRIPT, workflow } from "../support/library.js";
 import { exchange, hangUp, PI, piProject, until } from "../support/pi.js";
 
 const LAUNCH = { calls: [["workflow", { scriptPath: SCRIPT, background: true }]] };
-const BACK = `export default (pi) => pi.registerCommand("back", { handler: async (_, ctx) => {
-  await ctx.navigateTree(ctx.sessionManager.getBranch().find(({ message }) => message?.role === "user").id);
+const BACK = `export default (pi) => pi.registerCommand("back", { handler: async (how, ctx) => {
+  const { id } = ctx.sessionManager.getBranch().find(({ message }) => message?.role === "user");
+  await ctx.navigateTree(id, { summarize: how === "summarize" });
   ctx.ui.notify("went back");
 } });`;
 
 const ofType = (wanted) => (events) => events.find(({ type }) => type === wanted);
+const wentBack = (events) => events.some(({ message }) => message === "went back");
 const receipt = (pi, kind) => until(() => pi.receipts.find(({ eventKind }) => eventKind === kind));
 
 function command(pi, type) {
@@ -39,16 +41,20 @@ async function inBackground(second, args = []) {
 }
 
 describe(PI.name, () => {
-  test("a large result is cut in the request for a summary too", async () => {
+  test.each([
+    ["compaction", (pi) => command(pi, "compact")],
+    ["a move in the session's tree", (pi) => exchange(pi, "/back summarize", wentBack)],
+  ])("a large result is cut in the request for a summary too: %s", async (_why, summarise) => {
     const settings = { compaction: { keepRecentTokens: 1 } };
     const project = await piProject({
-      files: { [SCRIPT]: workflow(`return "x".repeat(50_000);`), ".pi/settings.json": settings },
+      files: { [SCRIPT]: workflow(`return "x".repeat(50_000);`), ".pi/settings.json": settings, "back.ts": BACK },
     });
-    const pi = project.rpc(PI.current ? ["--approve"] : []);
+    const pi = project.rpc(["-e", "./back.ts", ...(PI.current ? ["--approve"] : [])]);
+    await exchange(pi, "first", ofType("agent_end"));
     pi.prompt(`/workflows run ${SCRIPT}`);
     await receipt(pi, "workflow_end");
     for (const prompt of ["one", "two"]) await exchange(pi, prompt, ofType("agent_end"));
-    await command(pi, "compact");
+    await summarise(pi);
     await hangUp(pi);
     const sent = JSON.stringify(project.model.requests.filter(isSummary).map(({ body }) => body));
     expect([sent.includes("The whole result is in"), sent.length < 30_000]).toEqual([true, true]);
@@ -69,7 +75,7 @@ describe(PI.name, () => {
   test("nor on a branch of the session that did not launch it", async () => {
     const { pi, release, startsNoTurn } = await inBackground("started", ["-e", "./back.ts"]);
     await until(() => ofType("agent_end")(pi.events));
-    await exchange(pi, "/back", (events) => events.some(({ message }) => message === "went back"));
+    await exchange(pi, "/back", wentBack);
     release();
     await startsNoTurn();
   });

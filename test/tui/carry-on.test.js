@@ -95,3 +95,15 @@ TMUX.test("/new asks, and the run carries on if the user says so", async () => {
   await tty.sees(/w\.mjs.* completed/);
   await tty.quit();
 });
+
+TMUX.test("/reload says where a run carries on", async () => {
+  const project = await waitingProject(SCRIPT, { ".locus-pi/settings.json": { carryOn: "always" } });
+  const tty = await terminal(project, { columns: 146 });
+  await tty.command("/workflows run w.mjs");
+  await until(() => project.turns().includes("long 1"));
+  await tty.command("/reload");
+  await tty.sees("Reloaded", "carries on as run", "elsewhere");
+  project.release();
+  await tty.sees(/w\.mjs.* completed/);
+  await tty.quit();
+});
