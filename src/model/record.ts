@@ -110,6 +110,8 @@ const workspaceSchema = z.object({
   key: z.string().optional(),
   after: z.number().optional(),
   handedOver: z.literal(true).optional(),
+  /** An earlier continuation of the same handoff has worked in its folder, so what is there is not the user's. */
+  tried: z.literal(true).optional(),
   /** What the project's `HEAD` file said when the tree was made. */
   checkedOut: z.string().optional(),
 });

@@ -265,6 +265,16 @@ describe.skipIf(NO_VALKEY)("a tree on workers", () => {
       expect(warningsOf(sent)).toEqual([expect.stringContaining("what one changed in .env")]);
     });
 
+    test("are sent as they are at a resume, and not at all once they are no longer included", async () => {
+      const cwd = repository({ ".gitignore": "*.env\n" });
+      writeFiles(cwd, { "test.env": "old", "production.env": "SECRET", ".worktreeinclude": "*.env" });
+      const body = 'await run("touch work"); return run("cat *.env");';
+      const earlier = await runAway(body, { cwd });
+      writeFiles(cwd, { "test.env": "new", ".worktreeinclude": "test.env" });
+      const run = await runAway(body, { cwd, resumeFromRunId: earlier.runId, sendIgnored: true });
+      expect([earlier.ok, run.result]).toEqual([false, "new"]);
+    });
+
     test("are put aside if a person left them in the host's folder, and a step drops their rule", async () => {
       const cwd = project();
       const tree = () => git(cwd, "worktree", "list", "--porcelain").match(/(?<=\nworktree ).*/)[0];

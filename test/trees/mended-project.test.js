@@ -1,11 +1,11 @@
 // What a resume makes of things that the user has put right, or changed their mind about, since the run.
-import { rmSync } from "node:fs";
+import { chmodSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { planResume } from "pi-workflow-host";
 import { expect, test } from "vitest";
 import { commitAll, git, repository } from "../support/git.js";
 import { writeFiles } from "../support/scratch.js";
-import { has, inTrees } from "./support.js";
+import { has, inTrees, withSubmodule } from "./support.js";
 
 function commit(cwd, files) {
   writeFiles(cwd, files);
@@ -74,6 +74,63 @@ test.each([
   writeFiles(cwd, { "node_modules/x/lib.js": "new", ".env": "two" });
   const run = await look(path);
   expect([run.result, run.warnings]).toEqual([`work${content}`, [has("lacks your newer")]]);
+});
+
+test("a file that is no longer included leaves the tree", async () => {
+  const { cwd, look } = await withPackages("true");
+  writeFiles(cwd, { ".worktreeinclude": ".other" });
+  const run = await look("<(ls -A | grep -Fx -e .env -e .other)");
+  expect([run.result, run.warnings]).toEqual(["work.other", undefined]);
+});
+
+test("a submodule gets its new packages", async () => {
+  const cwd = withSubmodule();
+  writeFiles(cwd, { "sub/.gitignore": "node_modules", "sub/node_modules/x/a.js": "" });
+  for (const dir of [join(cwd, "sub"), cwd]) commitAll(dir);
+  const start = `const tree = await workspace("t"); await run(tree, "touch work");`;
+  const earlier = await inTrees(start, { cwd });
+  writeFiles(cwd, { "sub/node_modules/y/a.js": "" });
+  expect((await inTrees(`${start} return run(tree, "ls sub/node_modules");`, { earlier })).result).toBe("x\ny");
+});
+
+const PACKAGE = { "node_modules/x/a.js": "" };
+
+test.each([
+  [
+    "a step made a cache where there were none",
+    {},
+    `await run(tree, "mkdir -p node_modules/.vite/a; touch node_modules/.vite/b");`,
+  ],
+  [
+    "a step added one, and the folder is made anew",
+    PACKAGE,
+    `await run(tree, "touch work node_modules/mine"); await merge(tree, { into: "out" });`,
+  ],
+  ["the hook has run", { ...PACKAGE, ".git/hooks/post-checkout": "#!/bin/sh" }, `await run(tree, "touch work");`],
+])("every resume warns of packages that a tree cannot get, as %s", async (_title, files, steps) => {
+  const cwd = repository({ ".gitignore": ".env\nnode_modules", ".worktreeinclude": ".env" });
+  writeFiles(cwd, files);
+  for (const path of Object.keys(files)) chmodSync(join(cwd, path), 0o755);
+  const body = `const tree = await workspace("t"); ${steps} await run(tree, "test -e node_modules/y");`;
+  const earlier = await inTrees(body, { cwd });
+  writeFiles(cwd, { "node_modules/y/a.js": "", ".env": "" });
+  const first = await inTrees(body, { earlier });
+  const lacks = [expect.stringMatching(/lacks your newer .*node_modules/)];
+  expect([first.warnings, (await inTrees(body, { earlier: first })).warnings]).toEqual([lacks, lacks]);
+});
+
+test.each([
+  ["another included file changes", ".env\ndata/seed", { ".env": "two" }],
+  ["a file in that folder is newly included", "", { ".worktreeinclude": "data/seed" }],
+])("a step's ignored file outlives its folder although %s", async (_title, included, change) => {
+  const cwd = repository({ ".gitignore": ".env\ndata/", ".worktreeinclude": included });
+  writeFiles(cwd, { ".env": "one", "data/seed": "" });
+  const start = `const tree = await workspace("t"); await run(tree, "touch work; mkdir -p data; echo dear > data/model");`;
+  const earlier = await inTrees(start, { cwd });
+  writeFiles(cwd, change);
+  const rest = `${start} await run(tree, "touch more"); await merge(tree, { into: "out" });`;
+  const merged = await inTrees(rest, { earlier });
+  expect((await inTrees(`${rest} return run(tree, "cat data/model");`, { earlier: merged })).result).toBe("dear");
 });
 
 test("a package that the user has removed is missed by no later resume", async () => {

@@ -29,9 +29,11 @@ interface Wanted {
 }
 
 export class Worktrees {
-  /** These two are the run's, and its scripts have them in common. */
+  /** These three are the run's, and its scripts have them in common. */
   readonly folders: Folders;
   readonly branches: Branches;
+  /** No new tree takes one of these, or another script's handle could pass for its own. */
+  private readonly numbersOfRun: Set<number>;
   private readonly all = new Set<Worktree>();
   private readonly shared = new Map<string, { tree: SharedTree; sourceRef: string; into?: string }>();
   /** Those of the shared trees, and of the ones that are being made. */
@@ -50,6 +52,7 @@ export class Worktrees {
     this.root = launch.project.root;
     this.folders = parent?.folders ?? new Folders(this.root, { rehearsal, lean: launch.remote && true });
     this.branches = parent?.branches ?? new Branches(this.root, rehearsal);
+    this.numbersOfRun = parent?.numbersOfRun ?? new Set();
   }
 
   /** Every tree that is still on disk, or whose work only a ref or a copy has. */
@@ -107,8 +110,8 @@ export class Worktrees {
    */
   async share({ label, ref: sourceRef, into }: Wanted, earlier: Worktree | undefined, recorded: Worktree[]) {
     let n = earlier ? numberOf(earlier) : Math.max(0, ...recorded.map(numberOf)) + 1;
-    while (this.numbers.has(n)) n++;
-    this.numbers.add(n);
+    while ((earlier ? this.numbers : this.numbersOfRun).has(n)) n++;
+    for (const numbers of [this.numbers, this.numbersOfRun]) numbers.add(n);
     const id = `${n}-${slug(label, 60) || "workspace"}`;
     let tree: SharedTree;
     try {
@@ -119,7 +122,7 @@ export class Worktrees {
         await tree.make();
       }
     } catch (error) {
-      this.numbers.delete(n);
+      for (const numbers of [this.numbers, this.numbersOfRun]) numbers.delete(n);
       throw error;
     }
     const handle = handleOf(n);
@@ -146,8 +149,10 @@ export class Worktrees {
 
   need(handle: string): SharedTree {
     const tree = this.shared.get(handle)?.tree;
-    if (!tree) throw new DslError(`"${handle}" is not a handle that workspace() gave this script`);
-    return tree;
+    if (tree) return tree;
+    const isAnothers = [...this.numbersOfRun].some((n) => handleOf(n) === handle);
+    const fix = isAnothers ? ". To pass work to or from a saved child, merge() it and pass the branch" : "";
+    throw new DslError(`"${handle}" is not a handle that workspace() gave this script${fix}`);
   }
 
   /** Resolves once the tree's folder is ready to work in. */

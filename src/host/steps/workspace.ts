@@ -5,8 +5,10 @@ import { attempted, DslError, messageOf } from "../../common/errors.js";
 import { readText } from "../../common/files.js";
 import { filledText } from "../../common/validate.js";
 import type { Workspace } from "../../model/record.js";
+import { leftAlone } from "../../model/worktree.js";
 import type { Launch } from "../context/launch.js";
 import type { RunContext } from "../context/run.js";
+import type { Origin } from "../store/reader.js";
 import { gitDirIn, isOnDisk } from "../trees/place.js";
 import { isGone } from "../trees/stored.js";
 import { type Kind, type Step, simpleKind } from "./kind.js";
@@ -15,12 +17,22 @@ const argsSchema = z.object({ label: filledText, ref: filledText.default("HEAD")
 
 const FROM_HEAD = /^(HEAD\b|@)/;
 
+/** A tree as a continuation that failed had got it, with the user's edits until then. */
+function asGivenTo({ worktrees, answers, unfinished }: Origin["record"], workspace: string): Workspace | undefined {
+  const { handedOver, tree, tried } = worktrees.get(workspace) ?? {};
+  if (!handedOver || !tree) return undefined;
+  const wrote = [...answers.values()].some(({ worktree: left }) => left && left.name === tree.name && !leftAlone(left));
+  return { workspace, tree, handedOver, tried: tried || wrote || unfinished.size > 0 || undefined };
+}
+
 /** The trees in which a continuation's origin has worked, each as its last step left it. */
 function handedOver({ origin, project }: Launch): Workspace[] {
   if (!origin) return [];
   const { worktrees, answers, spares } = origin.record;
   const left = [...answers].flatMap(([key, { worktree }]) => (worktree && !spares.has(key) ? worktree : []));
   return [...worktrees.values()].flatMap(({ workspace, tree: first }) => {
+    const given = origin.lastTry && asGivenTo(origin.lastTry, workspace);
+    if (given) return given;
     const tree = left.findLast(({ name, id }) => name === first.name && id === first.id) ?? first;
     const holdsWork = isOnDisk(project.root, tree) || (tree.snapshot ?? tree.baseCommit) !== tree.baseCommit;
     return holdsWork ? { workspace, tree, handedOver: true as const } : [];
@@ -88,15 +100,16 @@ export function workspaceKind({ launch, record }: RunContext): Kind {
     try {
       const earlier = line && (await stillServes(step, ref, line)) ? line : undefined;
       const { handle, tree } = await step.script.worktrees.share(wanted, earlier?.tree, trees);
-      const { handedOver, key } = earlier ?? {};
+      const { handedOver, tried, key } = earlier ?? {};
       // Only when it is first asked for: a resume of the continuation starts from the same snapshot.
-      if (handedOver && key === undefined && !launch.request.plan) await tree.adopt();
+      if (handedOver && !tried && key === undefined && !launch.request.plan) await tree.adopt();
       record.add({
         workspace,
         tree: tree.facts,
         key: step.key || undefined,
         after: step.after,
         handedOver,
+        tried,
         checkedOut: earlier ? earlier.checkedOut : checkedOut(),
       });
       return handle;

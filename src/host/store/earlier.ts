@@ -101,10 +101,18 @@ export async function openOrigin(projectRoot: string, runId: string): Promise<Or
   if (!handoff) return undefined;
   const origin = await openEarlier(folder);
   // Only the record's checksums vouch for the binding, whose workflow, workspace and budgets are about to be taken over.
-  return { ...origin, handoff, record: await readRecord(folder, origin.binding.digest) };
+  const record = await readRecord(folder, origin.binding.digest);
+  return { ...origin, handoff, record, lastTry: await lastTryAt(folder).catch(() => undefined) };
 }
 
-export type Origin = Earlier & { handoff: Handoff; record: StoredRecord };
+async function lastTryAt(origin: RunFolder): Promise<StoredRecord | undefined> {
+  const runId = claimant(pathOf(origin, "claims"));
+  const folder = runId && findFolder(origin.projectRoot, runId);
+  return folder ? readRecord(folder, (await openEarlier(folder)).binding.digest) : undefined;
+}
+
+/** `lastTry` is the record of the latest continuation, if there was one and it can be read. */
+export type Origin = Earlier & { handoff: Handoff; record: StoredRecord; lastTry: StoredRecord | undefined };
 
 export async function openResumable(folder: RunFolder): Promise<Earlier> {
   const { runId } = folder;

@@ -25,7 +25,7 @@ import {
   UNFINISHED,
 } from "./place.js";
 import { changesBetween, linkIn, plumb, setRef } from "./plumbing.js";
-import { hookOf, provide, runHook } from "./provide.js";
+import { hookOf, PACKAGES, provide, runHook } from "./provide.js";
 import { fillSubmodules } from "./restore.js";
 import { type Taken, take } from "./take.js";
 import { topUp } from "./top-up.js";
@@ -137,9 +137,9 @@ export class Folders {
   }
 
   /** For a folder that an earlier run made. Gives what `topUp` has left alone. */
-  async topUp(dir: string, submodules: string[]): Promise<string[]> {
-    const isOurs = readNote(dir).base !== undefined && !this.making.lean;
-    return isOurs ? topUp(this.root, dir, submodules, (await this.hook()) !== undefined) : [];
+  async topUp(dir: string, look: () => Promise<Taken>, copiedAt: number): Promise<string[]> {
+    const { base, lean = this.making.lean ?? false } = readNote(dir);
+    return base === undefined ? [] : topUp(this.root, dir, await look(), copiedAt, lean);
   }
 
   private hook(): Promise<string | undefined> {
@@ -150,8 +150,9 @@ export class Folders {
 
   private async furnish(dir: string, earlier: Note, submodules: string[], held: Held, refName?: string) {
     const { lean, source = this.root } = this.making;
-    const provided = [...earlier.provided, ...(await provide(this.root, source, dir, submodules, !lean))];
-    const note = { ...earlier, provided };
+    const copied = await provide(this.root, source, dir, submodules, !lean);
+    const included = [...(earlier.included ?? []), ...copied.filter((path) => !PACKAGES.test(path))];
+    const note = { ...earlier, provided: [...earlier.provided, ...copied], included };
     const hook = await this.hook();
     // If the hook fails, what was copied must not pass for work.
     if (earlier.lean) addToNote(dir, note);

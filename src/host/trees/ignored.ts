@@ -11,6 +11,7 @@ import { jsonInFile, namesInFolder, sha256, statOf } from "../../common/files.js
 import { erase } from "./erase.js";
 import { gitDirIn, readNote, writeWhole } from "./place.js";
 import { fields } from "./plumbing.js";
+import { selfAndFolders } from "./provide.js";
 import { type Taken, within } from "./take.js";
 import { walk } from "./walk.js";
 
@@ -102,6 +103,18 @@ export async function changedIn(dir: string, provided: string[]): Promise<string
     .filter((path) => !hasSamePackages(path));
 }
 
+/** The files that steps made in an ignored folder of which the tree was provided with a part. Git lists only the folder. */
+export async function madeBeside(dir: string, { provided: wholes = [] }: Taken): Promise<string[]> {
+  if (wholes.length === 0) return [];
+  const provided = new Set(readNote(dir).provided);
+  const changed = await changedIn(
+    dir,
+    wholes.filter((path) => !provided.has(path)),
+  );
+  const isOwn = (path: string) => !selfAndFolders(path).some((each) => provided.has(each));
+  return (changed ?? []).filter((path) => isOwn(path) && !statOf(join(dir, path))?.isDirectory());
+}
+
 async function scanAll(dir: string, { ignored, provided = [] }: Taken): Promise<Scan[]> {
   const scans: Scan[] = [];
   for (const path of ignored.map((each) => each.replace(/\/$/, ""))) scans.push(await scan(dir, path, false, [path]));
@@ -125,6 +138,10 @@ export class IgnoredFiles {
 
   folderOf(id: string): string {
     return join(this.copies, id);
+  }
+
+  savedAt(id: string | undefined): number {
+    return (id && statOf(`${this.folderOf(id)}.json`)?.mtimeMs) || Number.POSITIVE_INFINITY;
   }
 
   /** `undefined` where the copy is gone. */

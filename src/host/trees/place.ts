@@ -104,6 +104,10 @@ export interface Note {
   base?: string;
   /** What was copied in, or made by the hook, and is no part of the work. */
   provided: string[];
+  /** Those of them that `.worktreeinclude` gave. */
+  included?: string[];
+  /** Those of which the project was found to have a newer form. */
+  outdated?: string[];
   /** It was made for steps on workers, and has had neither packages nor the hook. */
   lean?: boolean;
   /** The branches and tags that its steps on workers have set. */

@@ -137,7 +137,7 @@ export async function assertNoneSweptIn(dir: string, base: string, snapshot: str
   throw new Error(`the worktree has staged or committed ${listed(swept)}, which your checkout ignores. ${fix}`);
 }
 
-const selfAndFolders = (path: string) => path.split("/").map((_, n, parts) => parts.slice(0, n + 1).join("/"));
+export const selfAndFolders = (path: string) => path.split("/").map((_, n, parts) => parts.slice(0, n + 1).join("/"));
 
 /** The project's `post-checkout` hook, if it has one that git would run. */
 export async function hookOf(root: string): Promise<string | undefined> {

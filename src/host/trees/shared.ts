@@ -2,7 +2,7 @@
 // catches up only when a fresh step needs it.
 import { attempted, messageOf } from "../../common/errors.js";
 import { hasProcessIn } from "../../common/processes.js";
-import { listed, pick } from "../../common/text.js";
+import { pick } from "../../common/text.js";
 import type { Effects } from "../../model/effects.js";
 import { leftAlone, type Worktree } from "../../model/worktree.js";
 import type { Branches, Holding, Landed, Landing } from "./land.js";
@@ -45,12 +45,10 @@ export class SharedTree extends Tree {
   /** Those for which the folder was kept. */
   private awaited = new Set<Visitor>();
   private childWrote = false;
-  private toppedUp = false;
   private readonly standing = new Set([this.facts.merged]);
 
   override async make(): Promise<void> {
     await super.make();
-    this.toppedUp = true;
     this.current = this.facts.snapshot === this.facts.baseCommit;
   }
 
@@ -131,7 +129,7 @@ export class SharedTree extends Tree {
     const snapshot = way ? way.snapshot : this.facts.snapshot;
     if (!this.isOnDisk) {
       if (!snapshot) throw new Error(`its folder ${this.dir} is gone, and no snapshot has its work`);
-      await super.make();
+      await this.makeFolder();
     }
     if (snapshot) await this.goBack(snapshot, way ?? this.facts);
     // A tree from before there were snapshots gets its first.
@@ -145,17 +143,7 @@ export class SharedTree extends Tree {
     return this.lock.within(async () => {
       await this.catchUp();
       await this.complete();
-      if (!this.toppedUp && this.facts.snapshot) await this.topUp();
     });
-  }
-
-  private async topUp(): Promise<void> {
-    const left = await this.folders.topUp(this.dir, (await this.look()).submodules);
-    this.toppedUp = true;
-    if (left.length === 0) return;
-    const fix =
-      "To give it that, run pi-workflows clean and resume, with --redo for any step that changed what the tree was given.";
-    this.warn(`The worktree ${this.facts.id} lacks your newer ${listed(left)}. ${fix}`);
   }
 
   /** For a child that was to go on. While others work there, or are to, it has to start on what it left. */

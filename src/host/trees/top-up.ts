@@ -5,7 +5,8 @@ import { erase } from "./erase.js";
 import { CACHE, changedIn, markReady, packagesIn, readyAt } from "./ignored.js";
 import { addToNote, readNote } from "./place.js";
 import { plumb } from "./plumbing.js";
-import { copyProvision, isFree, PACKAGES, provisions } from "./provide.js";
+import { copyProvision, hookOf, isFree, PACKAGES, provisions } from "./provide.js";
+import { type Taken, within } from "./take.js";
 
 /** Whether steps have done no more to the `provided` paths than to leave caches. */
 async function isAsProvided(dir: string, provided: string[]): Promise<boolean> {
@@ -14,33 +15,67 @@ async function isAsProvided(dir: string, provided: string[]): Promise<boolean> {
 }
 
 /** A file that the tree tracks, or would add, could reach a patch or a branch. */
-async function isIgnored(dir: string, path: string): Promise<boolean> {
-  const asked = `./${path}${PACKAGES.test(path) ? "/" : ""}`;
-  return (await plumb(dir, ["check-ignore", "--", asked], { mayDiffer: true }).catch(() => "")) !== "";
+async function isIgnored(dir: string, path: string, { submodules }: Taken): Promise<boolean> {
+  const owner = submodules.find((each) => within(path, each)) ?? "";
+  const asked = `./${path.slice(owner ? owner.length + 1 : 0)}${PACKAGES.test(path) ? "/" : ""}`;
+  return (await plumb(join(dir, owner), ["check-ignore", "--", asked], { mayDiffer: true }).catch(() => "")) !== "";
 }
 
-/** Gives the paths that it has left alone, although the project's are newer. */
-export async function topUp(root: string, dir: string, submodules: string[], hasHook: boolean): Promise<string[]> {
-  const { provided } = readNote(dir);
-  const since = readyAt(dir);
+/** Removes the included files that are no longer `offered`, or they could still go to workers. A step's edit is its work. */
+async function withdraw(dir: string, offered: string[]): Promise<boolean> {
+  const { provided, included = [] } = readNote(dir);
+  const still = new Set(offered);
+  const gone = new Set<string>();
+  for (const path of included) if (!still.has(path) && (await isAsProvided(dir, [path]))) gone.add(path);
+  if (gone.size === 0) return false;
+  for (const path of gone) await erase(join(dir, path));
+  const left = (paths: string[]) => paths.filter((path) => !gone.has(path));
+  addToNote(dir, { provided: left(provided), included: left(included) });
+  return true;
+}
+
+/** The `offered` paths that the tree lacks as the project has them. `copiedAt` is when its ignored files were last saved. */
+function outdated(root: string, dir: string, offered: string[], { ignored }: Taken, copiedAt: number): string[] {
+  const note = readNote(dir);
+  const [provided, known] = [new Set(note.provided), new Set(note.outdated)];
+  const ready = readyAt(dir);
+  // A folder that is made anew has the project's packages, less those that the copy did not have.
+  const since = (path: string) => (statOf(join(dir, path)) ? ready : Math.min(ready, copiedAt));
   // Every package manager rewrites something at the top of its folder.
   const isNewer = (path: string) =>
     (PACKAGES.test(path) ? packagesIn(root, path) : [path]).some(
-      (each) => (statOf(join(root, each))?.ctimeMs ?? 0) > since,
+      (each) => (statOf(join(root, each))?.ctimeMs ?? 0) > since(each),
     );
-  const wanted = (await provisions(root, root, submodules, true)).filter((path) =>
-    provided.includes(path) ? isNewer(path) : isFree(join(dir, path)),
+  return offered.filter((path) =>
+    provided.has(path) ? known.has(path) || isNewer(path) : isFree(join(dir, path)) || ignored.includes(`${path}/`),
   );
+}
+
+/** Gives the paths that it has left alone, although the project's are newer. */
+export async function topUp(root: string, dir: string, taken: Taken, copiedAt: number, lean: boolean) {
+  const offered = await provisions(root, root, taken.submodules, !lean);
+  const wanted = outdated(root, dir, offered, taken, copiedAt);
   // One mark in time tells provisions from work, so it cannot move past a step's changes.
-  if (wanted.length === 0 || !(await isAsProvided(dir, provided))) return wanted;
+  const mayMark = await isAsProvided(dir, taken.provided ?? []);
+  const hasWithdrawn = await withdraw(dir, offered);
+  const { provided, included = [], outdated: known = [], lean: hadNoHook } = readNote(dir);
+  const hooked = !hadNoHook && wanted.length > 0 && (await hookOf(root)) ? provided : [];
+  // What the hook did to a file would be lost with it, and so would a step's folder that came to hold a provision.
+  const isTaken = (path: string) =>
+    hooked.includes(path) || taken.ignored.some((each) => within(path, each.replace(/\/$/, "")));
   const copied: string[] = [];
-  // What the hook did to a file would be lost with it.
-  for (const path of wanted)
-    if (!(hasHook && provided.includes(path)) && (await isIgnored(dir, path))) copied.push(path);
-  if (copied.length === 0) return wanted;
+  for (const path of mayMark ? wanted : [])
+    if (!isTaken(path) && (await isIgnored(dir, path, taken))) copied.push(path);
+  const left = wanted.filter((path) => !copied.includes(path));
+  if (!mayMark || (copied.length === 0 && !hasWithdrawn)) return left;
+  const withCopied = (paths: string[]) => [...new Set([...paths, ...copied])];
   // Beforehand, so that half a copy does not pass for work.
-  addToNote(dir, { provided: [...new Set([...provided, ...copied])] });
+  addToNote(dir, {
+    provided: withCopied(provided),
+    included: withCopied(included).filter((path) => !PACKAGES.test(path)),
+    outdated: [...new Set([...known, ...left])].filter((path) => !copied.includes(path)),
+  });
   for (const path of copied) await erase(join(dir, path)).then(() => copyProvision(root, dir, path));
   await markReady(dir);
-  return wanted.filter((path) => !copied.includes(path));
+  return left;
 }

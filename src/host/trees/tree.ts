@@ -6,7 +6,7 @@ import { listed } from "../../common/text.js";
 import type { Worktree } from "../../model/worktree.js";
 import { erase } from "./erase.js";
 import { type Folders, removeFolder } from "./folders.js";
-import { IgnoredFiles } from "./ignored.js";
+import { IgnoredFiles, madeBeside } from "./ignored.js";
 import { addToNote, copiesDir, folderOf, gitDirIn, isOnDisk, REFS, readNote, refNameOf } from "./place.js";
 import { setRef } from "./plumbing.js";
 import { restore } from "./restore.js";
@@ -34,6 +34,7 @@ export class Tree {
   protected readonly lock = new Gate(1);
   protected readonly root: string;
   private saved: Taken | undefined;
+  private toppedUp = false;
   /** A call's own tree has no step to go back to, and stays if it has ignored files. */
   protected readonly copiesIgnored: boolean = false;
 
@@ -54,13 +55,28 @@ export class Tree {
 
   /** A new folder, at its base. */
   async make(): Promise<void> {
+    await this.makeFolder();
+    this.toppedUp = true;
+  }
+
+  protected async makeFolder(): Promise<void> {
     await this.folders.make(this.dir, this.facts.baseCommit, this.refName);
     this.facts.removed = undefined;
   }
 
   /** Call it before a step works in a folder that an earlier run may have made. */
-  complete(): Promise<void> {
-    return this.folders.complete(this.dir, this.refName);
+  async complete(): Promise<void> {
+    if (!this.toppedUp && this.facts.snapshot) await this.topUp();
+    await this.folders.complete(this.dir, this.refName);
+  }
+
+  private async topUp(): Promise<void> {
+    const left = await this.folders.topUp(this.dir, () => this.look(), this.ignoredFiles.savedAt(this.facts.copy));
+    this.toppedUp = true;
+    if (left.length === 0) return;
+    const fix =
+      "To give it that, run pi-workflows clean and resume, with --redo for any step that changed what the tree was given.";
+    this.warn(`The worktree ${this.facts.id} lacks your newer ${listed(left)}. ${fix}`);
   }
 
   protected look(): Promise<Taken> {
@@ -86,7 +102,8 @@ export class Tree {
       facts.head = taken.head ?? facts.head;
       facts.unignored = taken.unignored;
       facts.changed = taken.id !== facts.baseCommit && taken.id !== facts.merged;
-      facts.ignored = taken.ignored.length > 0 ? taken.ignored.slice(0, MAX_IGNORED) : undefined;
+      const ignored = [...taken.ignored, ...(await madeBeside(this.dir, taken))];
+      facts.ignored = ignored.length > 0 ? ignored.slice(0, MAX_IGNORED) : undefined;
       return taken;
     } catch (error) {
       return this.failed(error);
