@@ -108,3 +108,6 @@ export const LACKING = {
 export function lackingMessage(owner: keyof typeof LACKING, member: string): string {
   return `The sandbox has no ${owner}.${member}. ${LACKING[owner].instead}.`;
 }
+
+export const PHASE_HAS_NO_BODY =
+  "phase() takes only a title, and would never call this function. Put its code after the call.";

@@ -40,6 +40,17 @@ test("an unknown persona starts no child, and the error says why its file was sk
   expect(run.runner.prompts).toEqual([]);
 });
 
+test("a description whose further lines are not indented is told to indent them", async () => {
+  const text = (indent) =>
+    persona("long", "body", ["<example>", "Context: x", "</example>"].map((line) => indent + line).join("\n"));
+  const resultOf = async (indent) =>
+    (await runBody(each(["long"]), { cwd: scratch(folder({ "long.md": text(indent) })), answer })).result[0];
+  expect([await resultOf(""), await resultOf("  ")]).toEqual([
+    expect.stringMatching(/line \d.*indent all but its first/),
+    "body",
+  ]);
+});
+
 test("a persona's restrictions hold however they are spelt, and a call can only narrow them", async () => {
   const cwd = scratch(
     folder({ "a.md": persona("a", "x", "read-only: yes\ntools: Read, Grep\ndisallowedTools: [ls]") }),

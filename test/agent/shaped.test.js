@@ -116,6 +116,17 @@ test("a value is checked as it was sent, and arrives frozen with sorted keys", a
   });
 });
 
+test("a pattern that the flag u would refuse is applied", async () => {
+  const body = String.raw`const schema = { type: "string", pattern: "^CVE\\-[\\w-.]+$" };
+    return Promise.all(['"CVE-1.a"', '"other"'].map((value) => agent(value, { schema }).catch(() => "refused")));`;
+  expect((await runBody(body, { answer: parrot })).result).toEqual(["CVE-1.a", "refused"]);
+});
+
+test.each(["sort()", "push(3)"])("%s on an answer says that it is frozen", async (change) => {
+  const body = `return (await agent("[2, 1]", { schema: { type: "array" } })).${change};`;
+  expect((await runBody(body, { answer: parrot })).error).toMatch(/are frozen\. Change a copy/);
+});
+
 test("a slow pattern or a deep value costs its own call a submission, while other calls go on", async () => {
   const body = `const order = [];
     const call = (prompt, schema) => () => agent(prompt, { schema }).then((value) => order.push([prompt, value]));

@@ -52,7 +52,7 @@ test("a mutated script always gets a verdict with spans inside it, and a rewrite
       expect(column <= lines[line - 1].length + 1 && endColumn <= lines[endLine - 1].length + 1).toBe(true);
     }
     const { files, problem } = analyze({ bytes: Buffer.from(source), shown: name, maxBytes: Infinity });
-    const unreadable = problem !== undefined && !problem.includes("hash does not cover");
+    const unreadable = problem !== undefined && !/: (This uses|Nothing calls) /.test(problem);
     expect(unreadable, problem).toBe(diagnostics[0]?.code === "WF_SOURCE_PARSE");
     if (files) parsed += Boolean(parse(files[0].code, { ecmaVersion: 2025, sourceType: "module" }));
   });

@@ -55,7 +55,7 @@ describe("identity", () => {
   });
 
   test.each([
-    ['import "fs";', "fs"],
+    ['import "lodash";', "lodash"],
     ['export * from "/other.mjs";', "/other.mjs"],
     ['const later = () => import("node:fs");', "import()"],
     ['require("fs");', "require()"],

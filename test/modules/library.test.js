@@ -116,6 +116,7 @@ describe("refusals", () => {
     ["\n\tconst 字 = '😀'; let a: = 1;", /^h\.ts:2:25: Unexpected token/],
     ["\n  enum A {}", /^h\.ts:2:3: TypeScript enum is not supported\. Types are only erased/],
     ["let a: 1; let a;", /^h\.ts:1:15: .*already been declared/],
+    ['\nimport "fs";', /^h\.ts:2:1: This uses fs\. Write "node:fs"/],
     ['\nimport "lodash";', /^h\.ts:2:1: This uses lodash.*hash does not cover.*"entry-only"/],
     ['import "zod/mini";', /^h\.ts:1:1: This uses zod\/mini.*import \{ z \} from "zod"/],
     ["let a = <string>b;", /^h\.ts:1:9: .*angle-bracket/],

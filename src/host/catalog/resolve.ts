@@ -61,12 +61,15 @@ export function workflowFolders(project: Project): WorkflowFolder[] {
 /** Claude Code's saved scripts. Each goes by its `meta.name` and by its file's stem. */
 export function claudeScripts(saved: WorkflowFolder): { name: string; stem: string; path: string }[] {
   const files = entries(saved).filter((entry) => /\.m?js$/.test(entry));
-  return files.map((file) => {
+  const scripts = files.map((file) => {
     const path = join(saved.dir, file);
     const stem = file.replace(/(\.workflow)?\.m?js$/, "");
     // A problem is told to whoever lists or runs the script, and must not hide those beside it.
     return { name: attempted(() => statSync(path).isFile() && peekMeta(path).name) || stem, stem, path };
   });
+  // A copy of a script still has its `meta.name`.
+  const owned = new Set(scripts.flatMap(({ name, stem }) => (name === stem ? name : [])));
+  return scripts.map((script) => (owned.has(script.name) ? { ...script, name: script.stem } : script));
 }
 
 /** The real path of an entry that is known to be there. */
@@ -99,6 +102,9 @@ export function holdsOnlyModules(dir: string): boolean {
   return hasModules && !files.some(isEntry);
 }
 
+const clash = (one: string, other: string) =>
+  new Error(`${one} and ${other} have the same name. Remove or rename one.`);
+
 /** The scripts of one root name in one folder, by saved name; `undefined` if that folder does not own that name. */
 export function namespace(saved: WorkflowFolder, root: string, listed: Set<string>): Map<string, string> | undefined {
   const dir = join(saved.dir, root);
@@ -106,8 +112,6 @@ export function namespace(saved: WorkflowFolder, root: string, listed: Set<strin
     saved.source === "package" ? [] : SUFFIXES.filter((end) => listed.has(root + end)).map((end) => dir + end);
   const folder =
     listed.has(root) && statSync(followed(dir)).isDirectory() && !(flat.length > 0 && holdsOnlyModules(dir));
-  const clash = (one: string, other: string) =>
-    new Error(`${one} and ${other} have the same name. Remove or rename one.`);
   const [first, second] = folder ? [dir, ...flat] : flat;
   if (first && second) throw clash(first, second);
   if (!folder) return first ? new Map([[root, first]]) : undefined;
@@ -161,6 +165,7 @@ function resolveName(project: Project, ref: string, only: Target["source"] | und
   const [root = ref] = ref.split("/");
   const all = workflowFolders(project).filter(({ source }) => source === (only ?? source));
   const known: string[] = [];
+  let misnamed: string | undefined;
   const found = (saved: WorkflowFolder, path: string): Resolved => {
     const owns = ({ dir, source }: WorkflowFolder) =>
       source !== "project" && !isClaudeFolder(dir) && placesOf(dir, root).some(existsSync);
@@ -176,13 +181,17 @@ function resolveName(project: Project, ref: string, only: Target["source"] | und
       const read = () => claudeScripts(saved);
       const scripts = existsSync(join(PACKAGED, root)) ? (attempted(read) ?? []) : read();
       known.push(...scripts.flatMap(({ name, stem }) => [name, stem]));
-      const script = scripts.find(({ name }) => name === ref) ?? scripts.find(({ stem }) => stem === ref);
+      const [script = scripts.find(({ stem }) => stem === ref), twin] = scripts.filter(({ name }) => name === ref);
+      if (script && twin) throw clash(script.path, twin.path);
       if (script) return found(saved, script.path);
       continue;
     }
     const listed = entries(saved);
     const scripts = namespace(saved, root, new Set(listed));
-    known.push(...listed.map(rootName));
+    known.push(...listed.map(rootName).filter(isSavedName));
+    misnamed ??= [".js", ".mjs", ".ts"].flatMap((end) =>
+      listed.includes(root + end) ? join(saved.dir, root + end) : [],
+    )[0];
     if (!scripts) continue;
     const path = scripts.get(ref);
     const choices = `It has: ${[...scripts.keys()].join(", ")}.`;
@@ -192,7 +201,12 @@ function resolveName(project: Project, ref: string, only: Target["source"] | und
     return found(saved, path);
   }
   const where = `Save it as ${STATE_DIR}/workflows/${root}${SUFFIX}, or give a script's path.`;
-  throw new Refusal("workflow_not_found", `No workflow is named "${ref}".${suggest(root, known) || ` ${where}`}`);
+  const rename =
+    misnamed && ` Rename ${misnamed} to ${root}${SUFFIX} or, in Claude Code's dialect, move it to .claude/workflows/.`;
+  throw new Refusal(
+    "workflow_not_found",
+    `No workflow is named "${ref}".${rename || suggest(root, known) || ` ${where}`}`,
+  );
 }
 
 /** The project's root is a real path, but a user may know it through a link, as with /tmp on macOS. */

@@ -7,6 +7,7 @@ import { importedFunctions, noteHanded } from "./links.js";
 import { Findings, type Rule } from "./rule.js";
 import { commandOptionValues, templates } from "./rules/commands.js";
 import {
+  bodyGivesResult,
   entryExists,
   imports,
   inputSchema,
@@ -18,7 +19,7 @@ import {
 } from "./rules/module.js";
 import { declaredNames, definedNames, lackingMembers, methodNames } from "./rules/names.js";
 import { optionNames, optionValues, schemas, shapedCalls } from "./rules/options.js";
-import { phaseModels, phases } from "./rules/phases.js";
+import { phaseBodies, phaseModels, phases } from "./rules/phases.js";
 import { missingAwait, thunks, unawaitedLists } from "./rules/promises.js";
 import { stageParameters } from "./rules/stages.js";
 import { assignments, bindings } from "./strict/bindings.js";
@@ -32,14 +33,24 @@ import { type Links, Values } from "./values.js";
 export type Task = Entry & { mode?: CheckMode };
 export type Checked = ReturnType<Findings["summary"]> & { files: Pick<Module, "path" | "bytes" | "links">[] };
 
-const CALLS = [methodNames, optionNames, optionValues, schemas, missingAwait, unawaitedLists, thunks, stageParameters];
+const CALLS = [
+  phaseBodies,
+  methodNames,
+  optionNames,
+  optionValues,
+  schemas,
+  missingAwait,
+  unawaitedLists,
+  thunks,
+  stageParameters,
+];
 const MISTAKES = [...CALLS, templates, commandOptionValues, phases, phaseModels, metaKeys, inputSchema];
 const MODULE = [standardMeta, standardEntry, topLevel, noImports];
 const BODY = [syntax, declaredNames, functions, keys, calls, dslAliases, shadowing];
 const STANDARD = [...MISTAKES, ...MODULE, ...BODY, shapedCalls, bindings, assignments, dataFlow];
 
 const RULES: Record<CheckSummary["kind"], Rule[]> = {
-  ordinary: [...MISTAKES, entryExists, imports, definedNames, lackingMembers],
+  ordinary: [...MISTAKES, entryExists, bodyGivesResult, imports, definedNames, lackingMembers],
   standard: STANDARD,
   "orchestration-only": [...STANDARD, authoringSubset, labels],
 };

@@ -1,13 +1,23 @@
 // A parsed script with its scopes, indexed so that rules never have to search it.
 import type { AnyNode, Identifier, Program } from "acorn";
 import { analyze, type Reference, type Variable } from "eslint-scope";
+import { fieldsOf } from "../../common/text.js";
 import type { Dialect, Meta } from "../../model/workflow.js";
 import { readMeta } from "../script/meta.js";
-import { type FunctionNode, isFunction, literal, type Maybe, NOT_LITERAL, type NodeOf } from "../script/nodes.js";
+import {
+  type FunctionNode,
+  isFunction,
+  keyOf,
+  literal,
+  type Maybe,
+  NOT_LITERAL,
+  type NodeOf,
+} from "../script/nodes.js";
 import { entryOf, exported, type Import, importsOf, parseScript } from "../script/parse.js";
 
 /** Constants may be built from constants; spelling them all out may cost this many times the script's size. */
 const EXPANSION = 16;
+const ADDS = ["push", "unshift", "splice"];
 
 /** eslint-scope types the same nodes by another name. */
 export const asNode = (node: unknown) => node as AnyNode;
@@ -104,11 +114,24 @@ export class Tree {
     return (declaration.type === "VariableDeclarator" && declaration.id === asNode(name) && declaration.init) || node;
   }
 
+  /** Whether the script changes the object that a variable holds, at any depth. */
+  private readonly isChanged = memo((variable: Variable | undefined) => {
+    return (variable?.references ?? []).some(({ identifier }) => {
+      let node = asNode(identifier);
+      while (fieldsOf(this.parent(node)).object === node) node = this.parent(node);
+      const { type, left, callee } = fieldsOf(this.parent(node));
+      if (node.type !== "MemberExpression") return false;
+      return (
+        (type === "AssignmentExpression" && left === node) || (callee === node && ADDS.includes(keyOf(node) ?? ""))
+      );
+    });
+  }, false);
+
   private readonly expanding = new Set<AnyNode>();
 
   private readonly expand = (name: Identifier): unknown => {
     const node = this.definition(name);
-    if (!node || node === name || this.expanding.has(node)) return NOT_LITERAL;
+    if (!node || node === name || this.expanding.has(node) || this.isChanged(this.variableOf(name))) return NOT_LITERAL;
     this.allowance -= node.end - node.start;
     if (this.allowance < 0) return NOT_LITERAL;
     this.expanding.add(node);
@@ -121,7 +144,7 @@ export class Tree {
 
   /** The data that a node stands for, following names, or `NOT_LITERAL`. */
   data(node: Maybe): unknown {
-    return this.spelt(this.definition(node));
+    return this.isChanged(this.variableOf(node)) ? NOT_LITERAL : this.spelt(this.definition(node));
   }
 }
 

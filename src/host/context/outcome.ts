@@ -59,10 +59,14 @@ const NODE_ONLY = /\b(process|Buffer|require|fetch|crypto|global|setImmediate|__
 const FULL_ACCESS =
   'Scripts run in a sandbox without Node. Let an agent do that work, or ask for full access: import what you need from "node:…" in a script with an entry export, and run it with --trust.';
 const NOT_A_MODULE = /^(Unexpected token 'export'|Cannot use import statement outside a module)/;
+/** As QuickJS and V8 word a write to what is frozen. */
+const WRITES_FROZEN = /^'.*' is read-only$|read only property|object is not extensible/;
+const FROZEN = "Shaped answers and typed input are frozen. Change a copy, as from toSorted() or structuredClone().";
 
 function told({ name, message, envelope }: Thrown, sandboxed: boolean): string {
   const text = name === "Error" || name.startsWith("Workflow") ? message : `${name}: ${message}`;
   if (!sandboxed && NOT_A_MODULE.test(message)) return `${text}. Node read a file as CommonJS; name it *.mjs.`;
+  if (name === "TypeError" && WRITES_FROZEN.test(message)) return `${text}. ${FROZEN}`;
   // A failed group quotes its branches' errors.
   const needsNode = sandboxed && (name === "ReferenceError" || envelope) && NODE_ONLY.test(message);
   return needsNode ? `${text}. ${FULL_ACCESS}` : text;

@@ -21,7 +21,7 @@ import type { Launch, ScriptToRun } from "../context/launch.js";
 import { unpricedProblem } from "../limits/budgets.js";
 import { holdPoints, personalLimits, readSettings } from "../limits/settings.js";
 import { loadScript, type Script } from "../script/script.js";
-import { typedInput } from "../steps/typed-input.js";
+import { assertExactArgs, typedInput } from "../steps/typed-input.js";
 import {
   assertUnchanged,
   copyPath,
@@ -233,6 +233,7 @@ export async function prepare(given: LaunchRequest, frontend: Frontend, base?: s
   let runner = NO_RUNNER;
   if (script) {
     if (origin && !earlier) assertUnchanged(origin.folder, origin.handoff, script.sha256);
+    if (script.dialect === "claude") assertExactArgs(given.input ?? (byModel ? given.args : undefined));
     // Beside a typed value, a continuation's text is the operator's answer.
     const answer = origin && isTyped(script.meta) && { input: request.input };
     const typed = answer ? { ...request, input: undefined } : request;

@@ -31,6 +31,12 @@ function noteUnknown(message: unknown): void {
   if (name !== undefined && !name.startsWith("x-") && !ANCHORS.includes(name)) unknown.add(name);
 }
 
+/** The flag `u` is JSON Schema's, but it refuses patterns that people write every day, such as `[\w-.]`. */
+const regExp = Object.assign(
+  (pattern: string, flags: string) => attempted(() => new RegExp(pattern, flags)) ?? new RegExp(pattern),
+  { code: "new RegExp" },
+);
+
 // No loader is given, so a remote `$ref` is an error and never a request.
 const OPTIONS = {
   strict: false,
@@ -39,6 +45,7 @@ const OPTIONS = {
   allErrors: true,
   validateFormats: false,
   ownProperties: true,
+  code: { regExp },
   logger: { log() {}, warn: noteUnknown, error() {} },
 } as const;
 

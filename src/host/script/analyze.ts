@@ -1,8 +1,10 @@
 // Everything that needs a script's syntax trees. Plain data in and out, so that it can run in the compute thread.
+
 import MagicString from "magic-string";
 import { oneLine } from "../../common/text.js";
 import type { Dialect, Meta } from "../../model/workflow.js";
 import { moduleFile, ZOD } from "../../protocol/worker.js";
+import { droppedResult, uncalledEntry } from "./body.js";
 import { type Commands, readCommands } from "./commands.js";
 import { readMeta, unusedPhaseModels } from "./meta.js";
 import { type Entry, type Module, ModuleProblem, readModules, within } from "./modules.js";
@@ -66,6 +68,10 @@ function analyzeSet(modules: [Module, ...Module[]]): Analysis {
   const meta = within(entry, () => readMeta(entry.program));
   const { entryOnly, names, fromNode: imports, fullAccess } = accessOf(modules, meta);
   assertServed(modules, entryOnly);
+  const isBody = entry.dialect === "claude";
+  const uncalled = isBody && uncalledEntry(entry.program);
+  if (uncalled) throw new ModuleProblem(uncalled.message, entry, uncalled.node.start);
+  const dropped = (isBody && droppedResult(entry.program)) || [];
   const linked = !entryOnly && (imports.length < names.length || isTypeScript(entry.shown));
   const fileOf = (module: Module): ScriptFile => {
     const { path, shown, bytes, links, source } = module;
@@ -84,7 +90,9 @@ function analyzeSet(modules: [Module, ...Module[]]): Analysis {
     imports,
     fullAccess,
     commands: readCommands(modules.map(({ program }) => program)),
-    warnings: unusedPhaseModels(entry.program).map(({ message }) => message),
+    warnings: unusedPhaseModels(entry.program)
+      .concat(dropped)
+      .map(({ message }) => message),
   }));
 }
 

@@ -31,8 +31,11 @@ export function peekMeta(path: string): Meta {
   const head = readPart(path, PEEK_BYTES);
   try {
     const source = withoutTypes(head.toString(), path);
-    const found = /(?:^|;|\*\/)\s*export\s+const\s+meta\s*=\s*/m.exec(source);
-    const meta = metaOf(found && atomAt(source, found.index + found[0].length));
+    const found = source.matchAll(/(?:^|;|\*\/)\s*export\s+const\s+meta\s*=\s*/gm);
+    const starts = [...found].map(({ index, 0: text }) => index + text.length);
+    // An earlier one may be commented out. What only looks so, behind a glob, serves if there is no other.
+    const start = starts.find((at) => source.lastIndexOf("/*", at - 1) <= source.lastIndexOf("*/", at)) ?? starts[0];
+    const meta = metaOf(start === undefined ? undefined : atomAt(source, start));
     if (!isTyped(meta) || meta.inputSchema !== undefined || statSync(path).size > PARSE_BYTES) return meta;
     // Its schema may be a constant, anywhere in the file.
     return attempted(() => readMeta(parseScript(withoutTypes(readText(path), path), path, {}).program)) ?? meta;

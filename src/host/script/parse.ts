@@ -1,4 +1,5 @@
 // Parses a script, and tells its dialect, its exports and its imports. A run and the checker must agree on these.
+import { isBuiltin } from "node:module";
 import { type AnyNode, type Options, Parser, type Program } from "acorn";
 import { full } from "acorn-walk";
 import { messageOf } from "../../common/errors.js";
@@ -98,6 +99,7 @@ export function foreignProblem(name: string): string | undefined {
   if (name.startsWith("node:") || isFile(name) || isZod(name)) return undefined;
   const uses = `This uses ${oneLine(name, 200)}`;
   if (name.startsWith("zod/")) return `${uses}, but a script has only the full zod 4. Write: import { z } from "zod"`;
+  if (isBuiltin(name)) return `${uses}. Write "node:${name}", which needs full access, or let an agent do that work`;
   const orElse = 'set meta.identityCoverage to "entry-only", which needs full access';
   const fix = `Import only files by relative paths, "zod" and "node:" modules, or ${orElse}`;
   return `${uses}, which the script's hash does not cover. ${fix}`;

@@ -1,5 +1,6 @@
 // Holds what a script is given to its `meta.inputSchema`: at a launch, for a subworkflow, and for an inline workflow().
 import { DslError, invalidRequest, messageOf, Refusal } from "../../common/errors.js";
+import { parseExactJson } from "../../common/files.js";
 import { cut, fieldsOf } from "../../common/text.js";
 import { compute } from "../../common/threads.js";
 import type { LaunchRequest } from "../../model/launch.js";
@@ -10,6 +11,7 @@ import type { Script } from "../script/script.js";
 
 const CHECK_LIMIT_MS = 10_000;
 const SCHEMA_CHARS = 3000;
+const MEANT_AS_OBJECT = /^["']?\{\s*["']?[\w-]+["']?\s*:.*\}["']?$/s;
 
 type Given = Pick<LaunchRequest, "input" | "inputValue" | "args" | "namedArgs">;
 
@@ -46,6 +48,19 @@ export async function typedInput({ meta, dialect }: Script, given: Given, warn: 
   const value = await checked(inputSchema, whole === undefined ? {} : whole, warn, namedArgs);
   const none = { input: undefined, inputValue: undefined, args: undefined, namedArgs: undefined };
   return { ...none, [dialect === "claude" ? "args" : "inputValue"]: value };
+}
+
+/** Text that only nearly is JSON would stay text, and a script in Claude Code's dialect would run on its defaults. */
+export function assertExactArgs(text: unknown): void {
+  if (typeof text !== "string") return;
+  const isJson = parsed(text) !== text;
+  if (!isJson && !MEANT_AS_OBJECT.test(text.trim())) return;
+  try {
+    parseExactJson(text);
+  } catch (error) {
+    const orElse = isJson ? "" : ", with no quotes around the whole. If it is meant as text, put a word before it";
+    throw invalidRequest(`The input cannot be the script's args: ${messageOf(error)}${orElse}.`);
+  }
 }
 
 /** For `workflow(fn, { inputValue, inputSchema })`. */

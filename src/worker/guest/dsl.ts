@@ -2,7 +2,7 @@
 
 import { frozen } from "../../common/json.js";
 import { fieldsOf, isLabel } from "../../common/text.js";
-import { REMOVED, removedName } from "../../model/dsl.js";
+import { PHASE_HAS_NO_BODY, REMOVED, removedName } from "../../model/dsl.js";
 import type { ScriptSetup } from "../../protocol/worker.js";
 import { createFusion } from "./fusion.js";
 import type { clockAndChance } from "./globals.js";
@@ -54,7 +54,8 @@ export function createDsl(context: Context, setup: Setup, chance: ReturnType<typ
     return result;
   }
 
-  function phase(name: unknown): void {
+  function phase(name: unknown, body?: unknown): void {
+    if (typeof body === "function") throw new TypeError(PHASE_HAS_NO_BODY);
     if (!isLabel(name)) throw new Error("phase() takes one line of text, not blank.");
     setPhase(context.get(), name);
   }

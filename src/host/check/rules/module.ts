@@ -4,6 +4,7 @@ import { attempted } from "../../../common/errors.js";
 import { fieldsOf } from "../../../common/text.js";
 import { SCHEMA_NOT_LITERAL } from "../../../model/workflow.js";
 import { checkSchema } from "../../schema/schema.js";
+import { droppedResult, uncalledEntry } from "../../script/body.js";
 import { refusedKey } from "../../script/meta.js";
 import {
   fieldsIn,
@@ -42,6 +43,13 @@ export const noImports: Rule = ({ tree, error }) => {
     if (node.type === "MetaProperty") continue;
     error("WF_IMPORT", node, "A standard script imports nothing. Remove it, and let an agent do that work.");
   }
+};
+
+export const bodyGivesResult: Rule = ({ tree, error, warning }) => {
+  if (tree.dialect !== "claude") return;
+  const [uncalled, dropped] = [uncalledEntry(tree.program), droppedResult(tree.program)];
+  if (uncalled) error("WF_RUN_EXPORT", uncalled.node, uncalled.message);
+  if (dropped) warning("WF_RUN_EXPORT", dropped.node, dropped.message);
 };
 
 export const entryExists: Rule = ({ tree, error }) => {

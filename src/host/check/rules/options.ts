@@ -101,7 +101,7 @@ export const schemas: Rule = ({ tree, values, error, warning }) => {
   }, undefined);
   for (const call of values.callsOf("agent")) {
     const schema = fieldsIn(call.arguments[1]).get("schema")?.value;
-    if (!schema) continue;
+    if (!schema || (tree.dialect === "claude" && !tree.data(schema))) continue;
     const { problem, ignored = [] } = reportOf(tree.data(schema)) ?? {};
     for (const { message, near } of ignored) (near ? error : warning)("WF_OPTION_UNKNOWN", schema, message);
     if (problem) error("WF_POLICY", schema, `The schema is invalid at ${problem}. Make it standard JSON Schema.`);

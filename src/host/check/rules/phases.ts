@@ -1,8 +1,9 @@
 // Drift between `meta.phases` and the phases that a script enters.
 import type { AnyNode } from "acorn";
 import { suggest } from "../../../common/suggest.js";
+import { PHASE_HAS_NO_BODY } from "../../../model/dsl.js";
 import { unusedPhaseModels } from "../../script/meta.js";
-import { fieldsIn, keyOf, stringOf } from "../../script/nodes.js";
+import { fieldsIn, isFunction, keyOf, stringOf } from "../../script/nodes.js";
 import { isFile } from "../../script/parse.js";
 import { quote, type Rule, type Subject } from "../rule.js";
 
@@ -28,6 +29,13 @@ function otherWays({ tree, values, sources }: Subject): Set<string | undefined> 
 
 export const phaseModels: Rule = ({ tree, warning }) => {
   for (const { node, message } of unusedPhaseModels(tree.program)) warning("WF_PHASE_MODEL", node, message);
+};
+
+export const phaseBodies: Rule = ({ tree, values, error }) => {
+  for (const {
+    arguments: [, body],
+  } of values.callsOf("phase"))
+    if (body && isFunction(tree.definition(body))) error("WF_CALL", body, PHASE_HAS_NO_BODY);
 };
 
 export const phases: Rule = (subject) => {

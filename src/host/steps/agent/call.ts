@@ -59,16 +59,20 @@ export interface ChildSetup extends Routing {
 }
 
 /** Claude Code's options, in our names. Other keys pass through, so ours work too, and the rest get the usual warning. */
-function translateOptions(given: Record<string, unknown>): Record<string, unknown> {
+function translateOptions(script: ScriptContext, given: Record<string, unknown>): Record<string, unknown> {
   // `false` is what `condition && value` leaves.
   const present = Object.entries(given).filter(([, value]) => value !== null && value !== "" && value !== false);
   const { label, phase, model, effort, stallMs: _, ...rest } = Object.fromEntries(present);
   const words = (value: unknown) => (value === undefined ? undefined : oneLine(String(value), 200) || undefined);
+  const level = words(effort)?.toLowerCase();
+  const thinking = level === "max" ? "xhigh" : THINKING_LEVELS.find((each) => each === level);
+  if (level && !thinking)
+    script.warn(`agent() has no effort "${level}", so it is ignored.${suggest(level, THINKING_LEVELS)}`);
   return {
     label: words(label),
     phase: words(phase),
     model: model === "inherit" ? undefined : model,
-    thinking: effort === "max" ? "xhigh" : THINKING_LEVELS.find((level) => level === effort),
+    thinking,
     ...rest,
   };
 }
@@ -84,7 +88,7 @@ function readOptions(script: ScriptContext, given: unknown): [AgentOptions, Rest
   const fields = isObject || typeof given === "number" ? fieldsOf(given) : { "second argument": given };
   try {
     const [restrictions, rest] = splitOptions(fields);
-    const ours = claude ? translateOptions(rest) : rest;
+    const ours = claude ? translateOptions(script, rest) : rest;
     const options = check(agentOptionsSchema, ours, refuse);
     for (const name of Object.keys(ours).filter((each) => !AGENT_OPTION_NAMES.includes(each)))
       script.warn(

@@ -2,6 +2,7 @@
 import { createRequire } from "node:module";
 import type * as Yaml from "yaml";
 import * as z from "zod";
+import { messageOf } from "../../../common/errors.js";
 import { squashed } from "../../../common/suggest.js";
 import { fieldsOf } from "../../../common/text.js";
 import { check, filledText } from "../../../common/validate.js";
@@ -88,6 +89,10 @@ export function parsePersona(text: string): Persona {
       ...others,
     };
   } catch (error) {
+    if (fieldsOf(error).name === "YAMLParseError") {
+      const said = messageOf(error).replace(/:\n.*/s, "");
+      throw new Error(`${said}. If a value has several lines, as a description may, indent all but its first`);
+    }
     const line = error instanceof BadRestriction ? keys.findLastIndex((key) => key?.[2] === error.key) + 1 : 0;
     throw line > 0 ? new Error(`on line ${line}, ${(error as Error).message}`) : error;
   }
