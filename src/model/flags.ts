@@ -35,8 +35,10 @@ export function wholeNumber(value: string): number {
 }
 
 export function milliseconds(value: string): number {
+  if (/^[\d.]+M$/.test(value))
+    throw new Error("M could be minutes or months. Write minutes as m, and months in days, as in 180d");
   const total = /^(\d+(\.\d+)?(ms|[smhd]))+$/i.test(value) ? Math.round(parseDuration(value) ?? 0) : 0;
-  if (total < 1) throw new Error("give a time with its unit, such as 30s, 90m or 1h30m");
+  if (total < 1) throw new Error("give a time with its unit, such as 30s, 90m, 1h30m or 30d");
   return total;
 }
 

@@ -84,10 +84,13 @@ describe("old runs", () => {
     expect(readFileSync(join(worked.workspaceDir, "notes.md"), "utf8")).toBe("mine");
   });
 
-  test("are told by an age that needs its unit", async ({ cwd }) => {
-    expect(await cli(cwd, "prune", "--older-than", "30")).toMatchObject({
+  test.for([
+    ["30", /unit/],
+    ["6M", /minutes or months/],
+  ])("are not told by the age %s", async ([age, said], { cwd }) => {
+    expect(await cli(cwd, "prune", "--older-than", age, "--yes")).toMatchObject({
       code: 2,
-      stderr: expect.stringMatching(/unit/),
+      stderr: expect.stringMatching(said),
     });
   });
 });
@@ -124,6 +127,26 @@ test("a run stays while it is live, interrupted, unreadable, linked, asking, or 
     [origin.runId]: expect.stringContaining(recent.runId),
   });
   expect(namesIn(cwd).sort()).toEqual([...Object.keys(reasons(pruned)), recent.runId].sort());
+});
+
+test("a run that was stopped with a question open stays", async () => {
+  const stop = new AbortController();
+  const runner = fakeRunner(untilAborted);
+  const cwd = scratch();
+  const running = runBody('await Promise.all([dsl.ask("Which?"), agent("x")]);', {
+    cwd,
+    runner,
+    signal: stop.signal,
+    noOperator: false,
+  });
+  await until(() => runner.running);
+  stop.abort();
+  const { runId, disposition } = await running;
+  age(cwd);
+  expect([disposition.status, reasons(await cliJson(cwd, "prune", "--yes"))]).toEqual([
+    "cancelled",
+    { [runId]: "it waits for an answer" },
+  ]);
 });
 
 test("a worktree with changes keeps its run, even changes made later, and git forgets the trees that go", async () => {

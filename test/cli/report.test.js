@@ -3,6 +3,7 @@ import { createHash } from "node:crypto";
 import { readdirSync, readFileSync, renameSync, rmSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
+import { answerRun, runWorkflow } from "pi-workflow-host";
 import { chromium } from "playwright-core";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from "vitest";
 import { CLI } from "../support/cli.js";
@@ -40,6 +41,17 @@ test("a report is private, goes in the run's folder by default, and replaces an 
   expect(JSON.parse((await report(cwd, runId.slice(-4), "--json")).stdout)).toEqual({ runId, path });
   expect(readFileSync(path, "utf8")).toMatch(/<\/html>\n$/);
   expect(statSync(path).mode & 0o777).toBe(0o600);
+});
+
+test("a question is shown with its answer", async () => {
+  const { cwd, runId } = await runBody('await dsl.ask("Which?"); return "done";', { noOperator: false });
+  const { request } = await answerRun(cwd, runId, ["THE SECOND"]);
+  const run = await runWorkflow({ ...request, cwd, runner: fakeRunner() });
+  await report(cwd);
+  expect([run.result, readFileSync(pathIn(run, "report"), "utf8")]).toEqual([
+    "done",
+    expect.stringContaining("THE SECOND"),
+  ]);
 });
 
 test("a call in a session is shown with its own prompt, and not the session's first", async () => {
@@ -83,6 +95,7 @@ test("a path that cannot take a report is refused with its cause, and nothing is
     const stderr = `The report cannot be written to ${join(dir, name)}: ${cause}. Give --out another file.\n`;
     expect(await report(cwd, "last", "--out", join(dir, name))).toEqual({ code: 2, stdout: "", stderr });
   }
+  expect(await report(cwd, "last", "--out", "-")).toMatchObject({ code: 2, stderr: expect.stringContaining("stdout") });
   expect(readdirSync(dir)).toEqual(["link.html", "mine.html"]);
   expect(readFileSync(join(dir, "link.html"), "utf8")).toBe("<!doctype html>\nmine");
 });

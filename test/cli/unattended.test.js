@@ -85,3 +85,20 @@ test("the recipe's run waits at a question until a job brings the answer, and pa
   expect(await job({ ANSWER: "land" })).toMatchObject({ code: 0 });
   expect(project.model.requests.map(({ prompt }) => prompt)).toEqual(["plan", "land"]);
 });
+
+test("the recipe keeps the branch that a run has merged into", async () => {
+  const audit = workflow(`const workspaceHandle = await dsl.workspace("work");
+    await agent("write", { workspaceHandle });
+    await dsl.merge(workspaceHandle, { into: "feature" });
+    await agent("look", { workspaceHandle: await dsl.workspace("view", "feature") });
+    return dsl.ask("Land it?");`);
+  const project = await piProject({
+    files: { ".locus-pi/workflows/audit.workflow.mjs": audit },
+    models: [{ id: "m", cost: { input: 1, output: 0, cacheRead: 0, cacheWrite: 0 } }],
+    script: ({ prompt, turn }) =>
+      prompt.endsWith("write") && turn === 0 ? { calls: [["bash", { command: "touch new" }]] } : "ok",
+  });
+  const { job } = jobsOf(project);
+  expect([(await job()).code, (await job({ ANSWER: "land" })).code]).toEqual([3, 0]);
+  expect(project.model.requests).toHaveLength(3);
+});

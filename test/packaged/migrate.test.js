@@ -29,6 +29,7 @@ test.each([
   ["on one line", { input: 'Add a line; files: *.txt; test: grep -q new "{file}"; true && grep -q new {file}' }],
   ["on several lines", { input: "Add a line\r\nFiles: *.txt\r\n\r\nTEST: grep -q new {file}\r\n" }],
   ["as JSON", { input: JSON.stringify({ instruction: "Add a line", files: ["*.txt"], test: "grep -q new {files}" }) }],
+  ["for an inner shell", { input: `Add a line; files: *.txt; test: sh -c 'grep -q new "$@"' sh {file}` }],
   ["with items", { input: "Add a line; test: grep -q new {file}", items: ["a.txt", ODD, "a.txt"] }],
 ])("takes its input %s, and a path is never shell text", async (_title, options) => {
   const cwd = project();
@@ -41,11 +42,25 @@ test.each([
   ["files: *.txt; test: true", "There is no instruction"],
   ["Add a line; files: *.txt", "There is no test command"],
   ['{ "instruction": "Add", "files": "*.txt", "test": ["npm", "test"] }', "There is no test command"],
-  ["Add a line; files: *.none; test: true", "There is no file"],
+  ["Add a line; files: a.txt; tests: true", "There is no test command"],
+  ['{ "instruction": "Add", }', "not valid JSON"],
+  ["Add a line; test: true", "There is no file"],
+  ["Add a line; files: *.none; test: true", "No file matches *.none."],
+  ["Add a line; files: a.txt; test: sh -c 'node --check {file}'", "inside a longer quoted text"],
+  ['Add a line; files: a.txt; test: sh -c "node --check {file}"', "inside a longer quoted text"],
   ["Add a line; files: a.txt, b.txt; test: true", "No file matches b.txt."],
 ])("%j starts no child", async (input, problem) => {
   const { summary, exitCode, labels } = await migrate(project(), { input });
   expect([summary, exitCode, labels]).toEqual([expect.stringContaining(problem), 1, []]);
+});
+
+test("instructions that begin alike, or are not in Latin letters, get branches of their own", async () => {
+  const cwd = project();
+  const start = "Port this file to use the new";
+  const branches = [];
+  for (const instruction of [`${start} logger`, `${start} router`, "Переведи на vitest"])
+    branches.push((await migrate(cwd, { input: `${instruction}; files: a.txt; test: true` })).result.branch);
+  expect([new Set(branches).size, branches[2]]).toEqual([3, "migrate/переведи-на-vitest"]);
 });
 
 test("a file that is not committed starts no child, until it is", async () => {

@@ -21,7 +21,11 @@ const VERDICT = {
 
 /** The input is a JSON object, or an instruction and then fields, each after a semicolon or on its own line. */
 function readInput(input = "") {
-  if (input.trimStart().startsWith("{")) return JSON.parse(input);
+  try {
+    if (input.trimStart().startsWith("{")) return JSON.parse(input);
+  } catch (error) {
+    return { problem: `The input is not valid JSON: ${error.message}.` };
+  }
   const [instruction, ...rest] = input.split(/(?:^|[\n;])\s*(files|test|branch):/i);
   const fields = { instruction: instruction.trim() };
   for (let n = 0; n < rest.length; n += 2) fields[rest[n].toLowerCase()] = rest[n + 1].trim();
@@ -29,9 +33,24 @@ function readInput(input = "") {
 }
 
 function branchFor(instruction) {
-  const words = instruction.toLowerCase().match(/[a-z0-9]+/g) ?? ["files"];
-  return `migrate/${words.slice(0, 6).join("-")}`;
+  const words = instruction.toLowerCase().match(/[\p{L}\p{N}]+/gu) ?? ["files"];
+  const [whole, start] = [
+    words.join("-"),
+    words
+      .slice(0, 6)
+      .join("-")
+      .match(/^.{0,60}/u)[0],
+  ];
+  // Two instructions that begin alike must not share a branch.
+  const hash = [...whole].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 36 ** 4, 0);
+  return `migrate/${start === whole ? start : `${start}-${hash.toString(36)}`}`;
 }
+
+/** There the path would not arrive, or would become the text of an inner shell. */
+const isInsideQuotes = (test) =>
+  test
+    .match(/\\.|'[^']*'|"(?:\\.|[^"\\])*"/gs)
+    ?.some((quoted) => /\{files?\}/.test(quoted) && !/^.\{files?\}.$/.test(quoted));
 
 const tail = (text) => (text.length > OUTPUT_CHARS ? `…${text.slice(-OUTPUT_CHARS)}` : text).trim();
 
@@ -39,15 +58,21 @@ export default async function (
   { agent, diff, glob, items, log, merge, parallel, phase, readFile, sh, workspace },
   input,
 ) {
-  const { instruction, test, files: patterns = [], branch = branchFor(instruction ?? "") } = readInput(input);
+  const { problem, instruction, test, files: patterns = [], branch = branchFor(instruction ?? "") } = readInput(input);
+  const missing = !instruction ? "instruction" : !test?.trim?.() && "test command";
+  if (missing) return { ok: false, summary: `${problem ?? `There is no ${missing}.`} ${USAGE}` };
+  if (isInsideQuotes(test))
+    return {
+      ok: false,
+      summary: `{file} is inside a longer quoted text. Take it out, as in: sh -c 'lint "$@"' sh {file}`,
+    };
   const wanted = Array.isArray(patterns) ? patterns : patterns.split(/,?\s+/).filter(Boolean);
   // A slip in one pattern would otherwise pass for a finished migration.
-  for (const pattern of wanted.length > 1 ? wanted : [])
+  for (const pattern of wanted)
     if (!pattern.startsWith("!") && (await glob(pattern)).length === 0)
       return { ok: false, summary: `No file matches ${pattern}. Correct it, or leave it out.` };
   const files = [...new Set([...items(), ...(wanted.length > 0 ? await glob(wanted) : [])])];
-  const missing = !instruction ? "instruction" : !test?.trim?.() ? "test command" : files.length === 0 && "file";
-  if (missing) return { ok: false, summary: `There is no ${missing}. ${USAGE}` };
+  if (files.length === 0) return { ok: false, summary: `There is no file. ${USAGE}` };
   // Such a path names the file in the user's checkout, which a child would then edit and test.
   const absolute = files.find((file) => /^(\/|~\/)/.test(file));
   if (absolute) return { ok: false, summary: `${absolute} is an absolute path. Give paths from the working folder.` };

@@ -7,7 +7,7 @@ import { codeOf, invalidRequest, messageOf } from "../../common/errors.js";
 import { excerptOf } from "../../common/excerpt.js";
 import { startsAsReport } from "../../common/files.js";
 import type { ThreadPool } from "../../common/threads.js";
-import { artifactsOf, StoredRun } from "../../host/store/reader.js";
+import { artifactsOf, keptReplies, launchesOf, StoredRun } from "../../host/store/reader.js";
 import { type RunFolder, resolveRun } from "../../host/store/runs.js";
 import type { CallState } from "../../model/state.js";
 import type { Row } from "../../views/report/data.js";
@@ -35,6 +35,7 @@ function assertReplaceable(path: string): void {
 }
 
 export async function report(id: string, options: { out?: string; json?: boolean }): Promise<void> {
+  if (options.out === "-") throw invalidRequest("A report is not written to stdout. Give --out a file.");
   const run = new StoredRun(resolveRun(project().root, id));
   // By default it stays with the evidence that it quotes, out of git.
   const path = resolve(options.out ?? run.folder.path("report"));
@@ -100,6 +101,20 @@ async function* filledRows(run: StoredRun, timeline: Timeline): AsyncGenerator<R
   const threads = calls.size >= THREADS_FROM_CALLS ? await startThreads() : undefined;
   const read: typeof readExcerpts = threads ? (task) => threads.run(task) : readExcerpts;
   const indexes = new Map<RunFolder, Promise<Index>>();
+  let replies: Map<string, string> | undefined;
+
+  /** What a person answered, in this run or the one whose answer it reuses. */
+  function replyTo(call: CallState): string | undefined {
+    replies ??= new Map(
+      launchesOf(run.folder)
+        .flatMap(keptReplies)
+        .map(({ origin, answer }) => [origin, answer]),
+    );
+    return run
+      .holdersOf(call)
+      .map(({ folder, callId }) => replies?.get(`${folder.runId}/${callId}`))
+      .find(Boolean);
+  }
 
   async function fill(batch: ReportedAttempt[]): Promise<Row[]> {
     const files: Wanted[] = [];
@@ -109,6 +124,8 @@ async function* filledRows(run: StoredRun, timeline: Timeline): AsyncGenerator<R
       for (const field of ["message", "providerError", "backOff"] as const)
         row[field] &&= excerptOf(row[field], Math.max(FEWEST_MESSAGE_CHARS, room));
       if (row.prompt?.text) row.prompt.text = excerptOf(row.prompt.text, room);
+      const reply = call?.step === "ask" && replyTo(call);
+      if (reply) row.answer = { text: excerptOf(reply, room) };
       const missing = new Set<Field>(["prompt", "answer"]);
       for (const { folder, callId } of call ? run.holdersOf(call) : []) {
         if (!indexes.has(folder)) indexes.set(folder, indexOf(folder));

@@ -13,7 +13,7 @@ import { findFolder } from "./ids.js";
 import { Kept } from "./kept.js";
 import { everyRunOf, IDS, newestFirst, pathOf, type RunFolder, runsDir, workspaceState } from "./layout.js";
 import { liveOwner } from "./owner.js";
-import { successorOf } from "./replies.js";
+import { endedAsking, successorOf } from "./replies.js";
 import { recentRuns, summaryOf } from "./runs.js";
 import { BACKLINKS, WORKSPACES } from "./workspace.js";
 
@@ -51,8 +51,9 @@ async function reasonToKeep({ folder, trees }: Family, members: RunFolder[]): Pr
   const launches = launchesAmong(members);
   const statuses = launches.map((run) => summaryOf(run).status);
   if (statuses[0] === "interrupted") return "it was interrupted, and can be resumed";
-  if (launches.some((run, n) => statuses[n] === "awaiting_operator" && !handoffTaken(run) && !successorOf(run)))
-    return "it waits for an answer";
+  const hasOpenHandoff = (run: RunFolder, n: number) =>
+    statuses[n] === "awaiting_operator" && !handoffTaken(run) && !successorOf(run);
+  if (launches.some((run, n) => hasOpenHandoff(run, n) || endedAsking(run))) return "it waits for an answer";
   for (const tree of trees) {
     if (!(await hasChanges(folder.projectRoot, tree))) continue;
     const shown = displayPath(folder.projectRoot, tree.dir);
