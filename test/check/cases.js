@@ -315,6 +315,8 @@ export const CLAUDE = [
   [claude('export const main = () => agent("p");'), "WF_RUN_EXPORT"],
   [claude('async function main() { return await agent("p"); }\nawait main();'), "?WF_RUN_EXPORT"],
   [claude('export async function main() { return await agent("p"); }\nreturn main();')],
+  [claude('export const main = () => agent(prompt());\nexport const prompt = () => "p";'), "WF_RUN_EXPORT"],
+  [claude('export const unused = () => 1;\nexport const answer = await agent("p");')],
   [claude('return agent("p", { schema: null });')],
   [claude('const kinds = []; kinds.push(args); return agent("p", { schema: { enum: kinds } });')],
   [claude('const schema = { enum: [] }; schema.enum = args; return agent("p", { schema });')],

@@ -83,6 +83,27 @@ test("a file that is no longer included leaves the tree", async () => {
   expect([run.result, run.warnings]).toEqual(["work.other", undefined]);
 });
 
+test("but not one that a step has committed", async () => {
+  const { cwd, look } = await withPackages("git add -f .env; git commit -qm Meant");
+  writeFiles(cwd, { ".worktreeinclude": "" });
+  expect((await look(".env")).result).toBe("workone");
+});
+
+test.each([
+  ["touch data/model", "model"],
+  ["true", "done"],
+])("nor does a later resume miss it in its folder: %s", async (command, left) => {
+  const cwd = repository({ ".gitignore": "data/", ".worktreeinclude": "data/seed" });
+  writeFiles(cwd, { "data/seed": "" });
+  const start = `const tree = await workspace("t"); await run(tree, "touch work; ${command}");`;
+  const earlier = await inTrees(start, { cwd });
+  rmSync(join(cwd, "data/seed"));
+  const body = `${start} return run(tree, "ls data", "look");`;
+  const first = await inTrees(body, { earlier });
+  const second = await inTrees(body, { earlier: first, redo: ["look"] });
+  expect([first.result, second.result, second.error]).toEqual([left, left, undefined]);
+});
+
 test("a submodule gets its new packages", async () => {
   const cwd = withSubmodule();
   writeFiles(cwd, { "sub/.gitignore": "node_modules", "sub/node_modules/x/a.js": "" });

@@ -31,7 +31,10 @@ async function handedOff(afterAnswer) {
     ${afterAnswer}
     if (input !== "good") throw new Error("failed");
     await merge(tree, { into: "out" });`;
-  const { cwd, runId, operatorHandoff, worktrees } = await inTrees(body, { noOperator: false });
+  const { cwd, runId, operatorHandoff, worktrees } = await inTrees(body, {
+    cwd: repository({ ".gitignore": "*.log" }),
+    noOperator: false,
+  });
   const edit = (name) => writeFiles(join(cwd, worktrees[0].path), { [name]: "" });
   edit("hand");
   const continuation = { originRunId: runId, artifactRefs: operatorHandoff.continuationArtifactRefs };
@@ -48,9 +51,9 @@ test.each([
   expect(landed()).toEqual(["draft", "good", "hand"]);
 });
 
-test("edits by hand count until an answer has worked in the tree", async () => {
-  const { answer, edit, landed } = await handedOff("");
-  await answer("early");
+test("edits by hand count while failed answers have left only ignored files", async () => {
+  const { answer, edit, landed } = await handedOff(`await run(tree, "touch " + input + ".log");`);
+  await answer("bad");
   edit("later");
   await answer("good");
   expect(landed()).toEqual(["draft", "hand", "later"]);
@@ -64,4 +67,13 @@ test("a call's tree stays for a new ignored file beside an included one, and not
   expect(worktrees.map(({ path, ignored }) => [ignored, read(cwd, path, "data/report")])).toEqual([
     [["data/report"], "dear"],
   ]);
+});
+
+test("a tree is merged although a step has put a link on the way to an included file", async () => {
+  const cwd = repository({ ".gitignore": "local.json", ".worktreeinclude": "local.json", "config/a": "" });
+  writeFiles(cwd, { "config/local.json": "" });
+  const body = `const tree = await workspace("t"); await run(tree, "git mv config settings; ln -s settings config");
+    return (await merge(tree, { into: "out" })).merged;`;
+  const { result, error } = await inTrees(body, { cwd });
+  expect(result, error).toBe(true);
 });

@@ -1,6 +1,6 @@
 // Slips that make a script in Claude Code's dialect complete with no result. A run and the checker tell of the same.
 import type { AnyNode, Identifier, Program } from "acorn";
-import { full } from "acorn-walk";
+import { full, recursive } from "acorn-walk";
 import { type FunctionNode, isFunction, isNamed } from "./nodes.js";
 
 interface Slip {
@@ -16,18 +16,28 @@ function functionsOf(statement: AnyNode): [Identifier, FunctionNode][] {
   return declared.flatMap(({ id, init }) => (id.type === "Identifier" && isFunction(init) ? [[id, init]] : []));
 }
 
-/** A function that is exported as if it were the entry, from a script that only declares things. */
-export function uncalledEntry(program: Program): Slip | undefined {
-  if (!program.body.every(({ type }) => /Declaration$|^EmptyStatement$/.test(type))) return undefined;
-  const exports = program.body.filter(({ type }) => type === "ExportNamedDeclaration");
-  const [node] = exports.flatMap(functionsOf).at(-1) ?? [];
-  if (!node) return undefined;
-  let isUsed = false;
-  full(program, (each: AnyNode) => {
-    isUsed ||= each !== node && isNamed(each, node.name);
+function onlyDeclares(program: Program): boolean {
+  let awaits = false;
+  recursive(program, undefined, {
+    Function() {},
+    AwaitExpression() {
+      awaits = true;
+    },
   });
-  const message = `Nothing calls ${node.name}(). Make it the default export, or end the script with: return ${node.name}()`;
-  return isUsed ? undefined : { node, message };
+  return !awaits && program.body.every(({ type }) => /Declaration$|^EmptyStatement$/.test(type));
+}
+
+/** A function that is exported as if it were the entry, from a script that does nothing else. */
+export function uncalledEntry(program: Program): Slip | undefined {
+  const exports = program.body.filter(({ type }) => type === "ExportNamedDeclaration").flatMap(functionsOf);
+  if (exports.length === 0 || !onlyDeclares(program)) return undefined;
+  const unused = new Map(exports.map(([id]) => [id.name, id]));
+  full(program, (each: AnyNode) => {
+    if (each.type === "Identifier" && unused.get(each.name) !== each) unused.delete(each.name);
+  });
+  const [node] = unused.values();
+  const fix = `Make it the default export, or end the script with: return ${node?.name}()`;
+  return node && { node, message: `Nothing calls ${node.name}(). ${fix}` };
 }
 
 /** The script ends by calling a function of its own, and does not return what that does. */

@@ -5,7 +5,6 @@ import { attempted, DslError, messageOf } from "../../common/errors.js";
 import { readText } from "../../common/files.js";
 import { filledText } from "../../common/validate.js";
 import type { Workspace } from "../../model/record.js";
-import { leftAlone } from "../../model/worktree.js";
 import type { Launch } from "../context/launch.js";
 import type { RunContext } from "../context/run.js";
 import type { Origin } from "../store/reader.js";
@@ -21,7 +20,10 @@ const FROM_HEAD = /^(HEAD\b|@)/;
 function asGivenTo({ worktrees, answers, unfinished }: Origin["record"], workspace: string): Workspace | undefined {
   const { handedOver, tree, tried } = worktrees.get(workspace) ?? {};
   if (!handedOver || !tree) return undefined;
-  const wrote = [...answers.values()].some(({ worktree: left }) => left && left.name === tree.name && !leftAlone(left));
+  // Ignored files do not count: failing tests leave logs, and the user then mends the cause by hand.
+  const wrote = [...answers.values()].some(
+    ({ worktree: left }) => left && left.name === tree.name && left.before !== left.snapshot,
+  );
   return { workspace, tree, handedOver, tried: tried || wrote || unfinished.size > 0 || undefined };
 }
 

@@ -31,11 +31,13 @@ interface Part {
   /** The digest of the scan in which it was first found as it is. */
   version: string;
   provided: boolean;
+  /** The files in it that the user's checkout gave, and may no longer give to a new folder. */
+  included?: string[];
   /** Absent where it was too large to copy, or could not be read. A folder comes with the names in it. */
   held?: { files: string[]; folders: [path: string, names: string[]][] };
 }
 
-interface Scan extends Required<Omit<Part, "version">> {
+interface Scan extends Required<Omit<Part, "version" | "included">> {
   digest: string;
   bytes: number;
   /** Each file's size and times. */
@@ -181,11 +183,14 @@ export class IgnoredFiles {
     await mkdir(this.folderOf(id), { recursive: true, mode: 0o700 });
     const room = { ...MOST };
     const parts: Part[] = [];
+    const given = readNote(this.dir).included ?? [];
     for (const each of scans.sort((a, b) => a.bytes - b.bytes)) {
       const fits = each.bytes <= room.bytes && each.stamps.length <= room.files;
       const held = fits ? await fill(each).catch(() => undefined) : undefined;
       if (held) Object.assign(room, { bytes: room.bytes - each.bytes, files: room.files - each.stamps.length });
-      parts.push({ path: each.path, provided: each.provided, version: versionOf(each) ?? each.digest, held });
+      const { path, provided } = each;
+      const included = given.filter((file) => provided && within(file, path));
+      parts.push({ path, provided, included, version: versionOf(each) ?? each.digest, held });
     }
     await writeFile(`${this.folderOf(id)}.json`, JSON.stringify(parts));
     await this.note(id, scans);
@@ -243,7 +248,7 @@ export class IgnoredFiles {
     return missing;
   }
 
-  private async bringPart(from: string, { path, provided, held }: Part): Promise<boolean> {
+  private async bringPart(from: string, { path, provided, included = [], held }: Part): Promise<boolean> {
     if (!held) return false;
     const { files, folders } = held;
     const at = (...each: string[]) => join(this.dir, ...each);
@@ -255,6 +260,8 @@ export class IgnoredFiles {
     }
     for (const file of files) await erase(at(file)).then(() => cp(join(from, file), at(file), EXACT));
     // A provided folder that was only renamed has no new times in it, and so was not copied.
-    return !provided || folders.every(([folder, names]) => names.every((name) => statOf(at(folder, name))));
+    const mayLack = new Set(included.flatMap(selfAndFolders));
+    const isAccountedFor = (each: string) => mayLack.has(each) || statOf(at(each));
+    return !provided || folders.every(([folder, names]) => names.every((name) => isAccountedFor(join(folder, name))));
   }
 }

@@ -117,8 +117,10 @@ export async function provide(root: string, source: string, dir: string, submodu
 /** The `paths` that no rule ignores, tracked or not. To add any other takes --force, and so is meant. */
 export async function unignoredOf(dir: string, paths: string[]): Promise<string[] | undefined> {
   const found: string[] = [];
-  for (const path of paths)
-    if (!(await plumb(dir, ["check-ignore", "--no-index", "--", `./${path}`], { mayDiffer: true }))) found.push(path);
+  for (const path of paths) {
+    const ruled = plumb(dir, ["check-ignore", "--no-index", "--", `./${path}`], { mayDiffer: true });
+    if (!(await ruled.catch(() => "it is behind a link, where git adds nothing"))) found.push(path);
+  }
   return found.length > 0 ? found : undefined;
 }
 

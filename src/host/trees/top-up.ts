@@ -14,23 +14,30 @@ async function isAsProvided(dir: string, provided: string[]): Promise<boolean> {
   return changes.every((path) => CACHE.test(path)) && provided.every((path) => statOf(join(dir, path)));
 }
 
-/** A file that the tree tracks, or would add, could reach a patch or a branch. */
-async function isIgnored(dir: string, path: string, { submodules }: Taken): Promise<boolean> {
+/** Asks git about a path, in the submodule that it lies in if there is one. */
+function askOf(dir: string, { submodules }: Taken, command: string[], path: string): Promise<string> {
   const owner = submodules.find((each) => within(path, each)) ?? "";
   const asked = `./${path.slice(owner ? owner.length + 1 : 0)}${PACKAGES.test(path) ? "/" : ""}`;
-  return (await plumb(join(dir, owner), ["check-ignore", "--", asked], { mayDiffer: true }).catch(() => "")) !== "";
+  return plumb(join(dir, owner), [...command, "--", asked], { mayDiffer: true }).catch(() => "");
 }
 
-/** Removes the included files that are no longer `offered`, or they could still go to workers. A step's edit is its work. */
-async function withdraw(dir: string, offered: string[]): Promise<boolean> {
-  const { provided, included = [] } = readNote(dir);
+/** Removes the included files that are no longer `offered`, or they could still go to workers. */
+async function withdraw(dir: string, taken: Taken, offered: string[]): Promise<boolean> {
+  const { provided, included = [], outdated = [] } = readNote(dir);
   const still = new Set(offered);
   const gone = new Set<string>();
-  for (const path of included) if (!still.has(path) && (await isAsProvided(dir, [path]))) gone.add(path);
+  // One that a step has edited or added is its work.
+  for (const path of included.filter((each) => !still.has(each)))
+    if ((await isAsProvided(dir, [path])) && !(await askOf(dir, taken, ["--literal-pathspecs", "ls-files"], path)))
+      gone.add(path);
   if (gone.size === 0) return false;
   for (const path of gone) await erase(join(dir, path));
-  const left = (paths: string[]) => paths.filter((path) => !gone.has(path));
-  addToNote(dir, { provided: left(provided), included: left(included) });
+  addToNote(dir, {
+    // One that lay in an ignored folder stays listed, or that folder would pass for a step's.
+    provided: provided.filter((path) => !(gone.has(path) && taken.provided?.includes(path))),
+    included: included.filter((path) => !gone.has(path)),
+    outdated: [...outdated, ...gone],
+  });
   return true;
 }
 
@@ -57,15 +64,16 @@ export async function topUp(root: string, dir: string, taken: Taken, copiedAt: n
   const wanted = outdated(root, dir, offered, taken, copiedAt);
   // One mark in time tells provisions from work, so it cannot move past a step's changes.
   const mayMark = await isAsProvided(dir, taken.provided ?? []);
-  const hasWithdrawn = await withdraw(dir, offered);
+  const hasWithdrawn = await withdraw(dir, taken, offered);
   const { provided, included = [], outdated: known = [], lean: hadNoHook } = readNote(dir);
   const hooked = !hadNoHook && wanted.length > 0 && (await hookOf(root)) ? provided : [];
   // What the hook did to a file would be lost with it, and so would a step's folder that came to hold a provision.
   const isTaken = (path: string) =>
     hooked.includes(path) || taken.ignored.some((each) => within(path, each.replace(/\/$/, "")));
   const copied: string[] = [];
+  // A file that the tree tracks, or would add, could reach a patch or a branch.
   for (const path of mayMark ? wanted : [])
-    if (!isTaken(path) && (await isIgnored(dir, path, taken))) copied.push(path);
+    if (!isTaken(path) && (await askOf(dir, taken, ["check-ignore"], path))) copied.push(path);
   const left = wanted.filter((path) => !copied.includes(path));
   if (!mayMark || (copied.length === 0 && !hasWithdrawn)) return left;
   const withCopied = (paths: string[]) => [...new Set([...paths, ...copied])];
