@@ -1,10 +1,11 @@
 // The verbs that work on what is stored. They need no Pi. Each resolves to its exit code, if that is not 0.
 import { setTimeout } from "node:timers/promises";
 import { invalidRequest } from "../common/errors.js";
+import { listed } from "../common/text.js";
 import { findWorkflow, listWorkflows } from "../host/catalog/listing.js";
 import { type Follower, followEvents, throughMoves } from "../host/run/moves.js";
 import { cleanRun, FOLLOW_POLL_MS, StoredRun } from "../host/store/reader.js";
-import { listRuns, newestRuns, type RunFolder, requestStop, resolveRun } from "../host/store/runs.js";
+import { listRuns, liveRuns, newestRuns, type RunFolder, requestStop, resolveRun } from "../host/store/runs.js";
 import { EXIT } from "../model/outcome.js";
 import { answerable } from "../model/questions.js";
 import { callFacts } from "../views/call.js";
@@ -104,6 +105,9 @@ export async function result(typed: string, { json }: Options): Promise<number> 
 }
 
 export function stop(typed: string, options: Options): undefined {
-  const stopped = requestStop(named(typed));
+  const folder = named(typed);
+  const stopped = requestStop(folder);
   show(options, stopped, () => stopText(stopped));
+  const others = stopped.outcome === "already_settled" ? liveRuns(folder.projectRoot) : [];
+  if (others.length > 0) tell(`Still running: ${listed(others.map(({ runId }) => runId))}. To stop one, give its id.`);
 }

@@ -5,7 +5,14 @@ import picomatch from "picomatch";
 const plain = (pattern: string) => pattern.replace(/\\.|[()|"]/gs, (mark) => (mark.length > 1 ? mark : `\\${mark}`));
 
 export function matcherOf(patterns: string[]): (path: string) => boolean {
-  const matches = picomatch(patterns.map(plain), { dot: true, nonegate: true, noextglob: true, flags: "s" });
+  // Without `posix`, `[!a]` matches `a`.
+  const matches = picomatch(patterns.map(plain), {
+    dot: true,
+    nonegate: true,
+    noextglob: true,
+    posix: true,
+    flags: "s",
+  });
   return (path) => matches(path);
 }
 

@@ -117,7 +117,10 @@ export const canBeWord = (text: string) => !/[\0\p{Cs}]/u.test(text);
 
 function wordOf(value: unknown, index: number): string {
   if (typeof value !== "string" && typeof value !== "number")
-    throw new BadPlaceholder(index, "must be a string, a number or a list of those. If it is a promise, await it");
+    throw new BadPlaceholder(
+      index,
+      "must be a string, a number or a list of those. If it is a promise, await it; of a command's result, give .stdout",
+    );
   if (!canBeWord(String(value)))
     throw new BadPlaceholder(
       index,

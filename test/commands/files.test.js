@@ -1,13 +1,13 @@
 import { execFileSync } from "node:child_process";
 import { rmSync, symlinkSync, truncateSync } from "node:fs";
 import { join } from "node:path";
-import { runWorkflow } from "pi-workflow-host";
+import { answerRun, runWorkflow } from "pi-workflow-host";
 import { expect, test } from "vitest";
 import { git, repository } from "../support/git.js";
-import { journalOf, runSource } from "../support/library.js";
-import { resume } from "../support/resume.js";
+import { fakeRunner, journalOf, runSource } from "../support/library.js";
+import { driftOf, refusalOf, resume } from "../support/resume.js";
 import { scratch, writeFiles } from "../support/scratch.js";
-import { runTrusted, script } from "./support.js";
+import { fileOf, runTrusted, script } from "./support.js";
 
 const like = (pattern) => expect.stringMatching(pattern);
 const empty = (...names) => Object.fromEntries(names.map((name) => [name, ""]));
@@ -32,6 +32,11 @@ test("glob gives sorted files, less what git ignores, what is gone and what lead
     [`${cwd}/a.js`, ["a.js"]],
     ["*.txt", ["160000 t\tb.txt"]],
     ["lib/n?w.js", ["lib/new.js"]],
+    ["[!a].js", ["b.js"]],
+    [
+      ["**/*.js", "!lib", "!src/", "!n*"],
+      ["a.js", "b.js"],
+    ],
     ["none/*", []],
     ["../*", like(/leads outside/)],
     ["/*", like(/leads outside/)],
@@ -79,6 +84,7 @@ test("readFile gives text as other files are read, and refuses the rest by name"
     d: like(/not a file/),
     pipe: like(/not a file/),
     absent: like(/^readFile\(\): "absent" does not exist/),
+    "crlf\n": like(/"crlf\\n" does not exist/),
     "link/x": like(/leads outside/),
     "../x": like(/leads outside/),
   };
@@ -105,4 +111,47 @@ test("they are recorded, so a resume sees what the run saw before it changed the
     { step: "glob", subject: "*.txt", replayed: true },
     { step: "readFile", subject: "a.txt", replayed: true },
   ]);
+});
+
+test("glob finds what was written to the run's workspace", async () => {
+  const body = `const dir = dsl.workspaceDir(); await sh´mkdir §{dir}/sub; echo found > §{dir}/sub/a.md´;
+    return Promise.all((await glob(dir + "/**/*.md")).map((path) => readFile(path)));`;
+  expect((await runTrusted(body, { cwd: repository() })).result).toEqual(["found\n"]);
+});
+
+test("--keep-answers does not keep the text of a file that a redone step has written anew", async () => {
+  const body = `await sh({ label: "write" })´echo more >> a.txt´; const text = await readFile("a.txt");
+    return [text, await agent("unchanged")];`;
+  const earlier = await runTrusted(body, { cwd: repository() });
+  const run = await resume(earlier, { trust: true, redo: ["write"], keepAnswers: true });
+  expect([run.result[0], run.totals.fresh]).toEqual(["one\nmore\nmore\n", 0]);
+});
+
+test.each([".locus-pi/workflows/rules.md", ".claude/agents/rules.md"])(
+  "an edit to %s is drift only where it was read",
+  async (path) => {
+    const cwd = repository({ [path]: "old" });
+    const reader = await runTrusted(`return readFile("${path}", { label: "rules" });`, { cwd });
+    writeFiles(cwd, { [path]: "new" });
+    expect(await driftOf(resume(reader))).toBe(`${path} (changed)`);
+    expect((await resume(reader, { redo: ["rules"] })).result).toBe("new");
+    const other = await runTrusted("return (await sh´echo hi´).stdout;", { cwd });
+    writeFiles(cwd, { [path]: "newer" });
+    expect((await resume(other, { trust: true })).ok).toBe(true);
+  },
+);
+
+test("a resume and a continuation work where their run began, whichever folder they are typed in", async () => {
+  const cwd = repository({ "notes.md": "root", "pkg/notes.md": "inner" });
+  const source = script(`await sh({ label: "add" })´printf + >> notes.md´;
+    if (!input) dsl.awaitOperator({ reason: "look", operatorHandoff: { title: "Look",
+      questions: [{ id: "q", kind: "text", prompt: "Go?" }], continuationArtifactRefs: [dsl.publishArtifact("a.md", "a")] } });
+    return "done";`);
+  const first = await runWorkflow({ source, cwd: join(cwd, "pkg"), runner: fakeRunner(), noOperator: false });
+  const { request } = await answerRun(cwd, first.runId, ["yes"]);
+  const { runId } = await runWorkflow({ ...request, cwd, runner: fakeRunner() });
+  await resume({ cwd, runId }, { redo: ["add"] });
+  expect([fileOf({ cwd }, "notes.md"), fileOf({ cwd }, "pkg/notes.md")]).toEqual(["root", "inner+++"]);
+  rmSync(join(cwd, "pkg"), { recursive: true });
+  expect(await refusalOf(resume({ cwd, runId }))).toMatch(/pkg, which is gone/);
 });

@@ -74,6 +74,26 @@ test("a call is an id, a label or label@key, and a name that is wrong gets the c
   await live.end();
 });
 
+test("a retry for which no agent is left is refused, and one in the main checkout warns of the edits that stay", async () => {
+  const live = await working(`return agent("a", { label: "only" });`, { budget: { totalAgents: 1 } });
+  expect(await live.cli("retry", "last", "only")).toMatchObject(refused("set --max-agents"));
+  await live.cli("set", "last", "--max-agents", "2");
+  await live.cli("retry", "last", "only");
+  (await until(() => live.children[1])).answer("second try");
+  expect(await live.done).toMatchObject({
+    result: "second try",
+    warnings: [expect.stringContaining("on top of its old edits")],
+  });
+  await live.end();
+});
+
+test("a stop of a run that has ended names those that still run", async () => {
+  const live = await working(`return agent("a");`);
+  const { runId } = await runBody("return 1;", { cwd: live.cwd });
+  expect((await cli(live.cwd, "stop", runId)).stderr).toContain(`Still running: ${live.runId}`);
+  await live.end();
+});
+
 test("a runner gets each text once, a retried child gets them again, and one that is answering takes none", async () => {
   const live = await working(`return agent("a", { label: "only" });`, { steers: true });
   const { controls, children } = live;

@@ -117,6 +117,39 @@ test("the operator's retry starts on the tree as the step before left it", async
   expect([runner.prompts.length, inTree(run, "a.txt")]).toEqual([2, "one\nmore\n"]);
 });
 
+test("a retry that has to wait does not undo what another step writes meanwhile", async () => {
+  let controls;
+  let isRetried = false;
+  const runner = fakeRunner(async (request, signal, host) => {
+    const write = async (name) => {
+      await host.beforeTool({ name: "bash", reads: request.cwd });
+      shell(request.cwd, `touch ${name}`);
+    };
+    if (request.prompt === "good") {
+      await until(() => journalOf({ cwd, runId: controls.runId }, "agent_queued").length === 3);
+      await write("good");
+      void until(() => journalOf({ cwd, runId: controls.runId }, "agent_end").length === 2).then(controls.goOn);
+    } else if (!isRetried) {
+      await write("stuck");
+      await until(() => runner.prompts.length === 2);
+      isRetried = true;
+      setImmediate(() => {
+        controls.pause();
+        controls.retry(request.callId);
+      });
+      return untilAborted(request, signal);
+    }
+    return "done";
+  });
+  const cwd = repository();
+  const onStart = (run) => {
+    controls = run;
+  };
+  const body = `${TREE} await Promise.all([run(tree, "stuck"), run(tree, "good")]);`;
+  const run = await inTrees(body, { cwd, runner: Object.assign(runner, { reportsTools: true }), onStart });
+  expect([inTree(run, "good"), run.warnings]).toEqual(["", [expect.stringContaining("starts on its old edits")]]);
+});
+
 test("a command that a kill cut short runs again from the snapshot, whatever the user has saved since", async () => {
   const began = join(scratch(), "began");
   const command = `echo more >> a.txt; [ -e ${began} ] || { touch ${began}; sleep 60; }; cat a.txt`;

@@ -218,7 +218,9 @@ function fromRoot(root: string, path: string): string {
 function resolvePath(project: Project, ref: string): Resolved {
   const path = fromRoot(project.root, resolve(project.root, ref));
   if (!isInside(project.root, path)) {
-    throw new Error(`${ref} is outside the project (${project.root}). Copy the script into the project.`);
+    throw new Error(
+      `${ref} is outside the project (${project.root}). A path starts at the project root. Give it from there, or copy the script in.`,
+    );
   }
   if (!existsSync(join(dirname(path), sep)) || !lstatSync(path, { throwIfNoEntry: false })) {
     throw new Error(`There is no script at ${ref}. A path starts at the project root, ${project.root}.`);

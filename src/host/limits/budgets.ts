@@ -55,6 +55,11 @@ export class Budgets {
     return { ...this.counted, runtimeMs: this.counted.runtimeMs + Math.round(this.clock.elapsedMs) };
   }
 
+  /** Where a person can be asked, they may raise the limit. */
+  get mayStartOneMore(): boolean {
+    return !this.shortage("totalAgents", 1) || (!this.stop && this.rules.askForMore !== undefined);
+  }
+
   spend({ totalTokens, costTotal }: Usage, billed: boolean, model = "a model that the run has used"): void {
     this.counted.totalTokens += totalTokens;
     this.counted.costUsd += costTotal ?? 0;

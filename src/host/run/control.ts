@@ -8,12 +8,12 @@ import { BUDGET_FLAGS, buildRequest, type Flag, milliseconds, numberIn } from ".
 import type { CallNews } from "../../model/state.js";
 import type { RunCommand } from "../../protocol/control.js";
 import { CallReader, costsOf, FOLLOW_POLL_MS, type StoredRun, sendCommand } from "../store/reader.js";
-import type { RunFolder } from "../store/runs.js";
+import { liveRootOf, type RunFolder } from "../store/runs.js";
 
 /** Gives words for what the run did. The run has its own for every command but a plain pause or unpause. */
 export async function command(folder: RunFolder, sent: RunCommand): Promise<string> {
   const done = sent.name === "pause" ? "is paused: each child stops before its next turn" : "goes on";
-  return (await sendCommand(folder, sent)) ?? `Run ${shortId(folder.runId)} ${done}.`;
+  return (await sendCommand(folder, sent)) ?? `Run ${shortId((liveRootOf(folder) ?? folder).runId)} ${done}.`;
 }
 
 export function setCommand(given: [Flag, string][], cwd: string): RunCommand {

@@ -1,7 +1,7 @@
 // From a launch request to a running script. Every front end starts runs here.
 import { mkdtemp, realpath, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { join, relative } from "node:path";
 import { invalidRequest, Refusal, type StopReason, storageProblem } from "../../common/errors.js";
 import { hideRemoteVariable } from "../../common/processes.js";
 import { appliedBudget, checkRequest, type LaunchRequest } from "../../model/launch.js";
@@ -92,6 +92,7 @@ async function bind(root: ScriptContext, target: Target, { sha256 }: Script, not
       scriptSha256: sha256,
       personalLimits: launch.personalLimits,
       workspace: { path: root.workspace },
+      workingFolder: relative(launch.project.root, launch.project.cwd),
       noOperator,
       resumeFromRunId,
       lineageId: lineageOf(launch, runId),

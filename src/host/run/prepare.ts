@@ -1,6 +1,7 @@
 // Works out what a launch request means, and reads all that it needs, before anything is written.
+import { join } from "node:path";
 import { invalidRequest, Problem, Refusal, type RefusalCode } from "../../common/errors.js";
-import { findProject, outputInodes, type Project } from "../../common/files.js";
+import { findProject, outputInodes, type Project, statOf } from "../../common/files.js";
 import { sortedJson } from "../../common/json.js";
 import type { Question } from "../../model/handoff.js";
 import type { JournalLine } from "../../model/journal.js";
@@ -139,6 +140,17 @@ async function complete(given: LaunchRequest, project: Project) {
   return { request, earlier, origin, inputs, inherited };
 }
 
+/** A run goes on in the folder that it began in, whichever terminal resumes or answers it. */
+function placeOf(stored: Earlier | undefined, here: Project): Project {
+  const { root } = here;
+  if (stored?.binding.workingFolder === undefined) return here;
+  const cwd = join(root, stored.binding.workingFolder);
+  if (statOf(cwd)?.isDirectory()) return { root, cwd };
+  throw invalidRequest(
+    `Run ${stored.folder.runId} worked in ${cwd}, which is gone. Make it again, or start a fresh run.`,
+  );
+}
+
 function assertReadable({ dialect }: Script, { items, args, input }: LaunchRequest): void {
   const unread = dialect === "claude" ? items?.length && "items" : !isEmpty(args) && "args";
   if (unread) {
@@ -197,9 +209,10 @@ export interface Prepared {
 /** `base` is where the evidence goes, if not in the project. Rejects where the launch is to leave no run. */
 export async function prepare(given: LaunchRequest, frontend: Frontend, base?: string): Promise<Prepared> {
   const { headless, operator, carried, byModel = false, signal = new AbortController().signal } = frontend;
-  const project = findProject(frontend.cwd);
-  const settings = readSettings(project.root, headless);
-  const { request, earlier, origin, inputs, inherited } = await complete(given, project);
+  const here = findProject(frontend.cwd);
+  const settings = readSettings(here.root, headless);
+  const { request, earlier, origin, inputs, inherited } = await complete(given, here);
+  const project = placeOf(earlier ?? origin, here);
   const budget = withGiven(settings.budget, request.budget);
   request.remote ??= settings.remote;
   const queue = request.rehearse || request.plan || request.remote === NO_QUEUE ? undefined : request.remote;

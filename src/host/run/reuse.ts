@@ -235,8 +235,8 @@ export class Reuse {
     const [own, alike] = [asked.get(key)?.branch, branchOf(step)].map((branch) =>
       this.left.get(nameOf(request, branch)),
     );
-    const fits = (each: string) =>
-      this.request.keepAnswers || (after !== undefined && asked.get(each)?.after === after);
+    const keeps = this.request.keepAnswers && !this.kinds.get(step.kind)?.onlyReads;
+    const fits = (each: string) => keeps || (after !== undefined && asked.get(each)?.after === after);
     if (own?.has(key) && (!late || fits(key))) return key;
     if (redone) return undefined;
     // It must not take another's answer to the same request in place of its own failure.

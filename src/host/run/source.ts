@@ -99,7 +99,8 @@ async function checkDrift(source: Resumed, resuming: Resuming): Promise<Resumed>
       problem === undefined
         ? `Files are no longer as run ${runId} left them, so its answers may be false: ${listed(outdating)}.`
         : `Git cannot tell whether the files are as run ${runId} left them, so its answers may be false (${problem}).`;
-    const fix = `${problem === undefined ? "Restore them" : "Put that right"}, start a fresh run, or add --allow-drift.`;
+    const first = problem === undefined ? "Restore them, --redo the steps that saw them" : "Put that right";
+    const fix = `${first}, start a fresh run, or add --allow-drift to keep the old answers.`;
     if (!request.allowDrift && !request.plan) {
       const question = { id: "drift", question: told, options: ["Do not resume", GO_ON], closed: true };
       const responses = request.noOperator ? undefined : await ask([question], "resume");

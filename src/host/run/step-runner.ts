@@ -224,6 +224,8 @@ export class StepRunner {
       const { failure } = attempt;
       const undone = !run.outcome && failure === INTERVENTIONS.retry;
       if (tree) ended.worktree = await tree.leave(step, { byChild: !!kind.calls, undone });
+      if (undone && !ended.worktree && step.effects?.writes !== undefined)
+        script.warn(`${nameOf(kind, step)} is retried on top of its old edits in the main checkout.`);
       if (step.overOldEdits && attempt.started && !undone) run.root.overOldEdits.push(nameOf(kind, step));
       const retried = undone || (ended.moves && !run.outcome) || (mayRetry && ended.worthRetrying === true);
       if (!retried) {

@@ -17,7 +17,7 @@ export function placeIn(project: Project, tree: Worktree | undefined): Project {
 
 /** The real path of a file or folder inside `place`. Throws a `DslError` of `method` for any other. */
 export function confined(place: Project, path: string, kind: "file" | "folder", method: string): string {
-  const refuse = (problem: string) => DslError.of(method)(`"${oneLine(path, 200)}" ${problem}`);
+  const refuse = (problem: string) => DslError.of(method)(`${oneLine(JSON.stringify(path), 200)} ${problem}`);
   const root = attempted(() => realpathSync.native(place.root)) ?? place.root;
   const named = resolve(place.cwd, path);
   const real = attempted(() => realpathSync.native(named));

@@ -15,9 +15,9 @@ import { BACKLINKS, WORKSPACES } from "./workspace.js";
 /** How much of what was there before the run a look reads. A project may hold gigabytes that git does not ignore. */
 const ALLOWANCE = { files: 1000, bytes: 16 * 2 ** 20 };
 const FILES_PER_TURN = 64;
-/** Evidence, and the workflows' own files: editing those is what a resume is for. */
-const OURS =
-  /(^|\/)(\.locus-pi\/((runs|logs|workflow-state|workflows|fusion)(\/|$)|settings\.json$|workspaces\/\.gitignore$)|\.(agents|claude)\/(agents|workflows)\/)/;
+const OURS = /(^|\/)\.locus-pi\/((runs|logs|workflow-state|fusion)(\/|$)|settings\.json$|workspaces\/\.gitignore$)/;
+/** Workflows' and personas' own files: editing those is what a resume is for. */
+const SHELVED = /(^|\/)(\.locus-pi\/workflows(\/|$)|\.(agents|claude)\/(agents|workflows)\/)/;
 
 /** A name, relative to the project where it lies in it; its hash, or `null` if there is no such file; and its stamp. */
 const entrySchema = z.tuple([z.string(), z.string().nullable(), z.string().nullable().optional()]);
@@ -101,9 +101,10 @@ export class Checkout {
     if (!this.named.has(name)) this.named.set(name, undefined);
   }
 
-  isExempt(name: string, stats?: Stats): boolean {
+  /** A file that a step `named` is data, even beside a workflow. */
+  isExempt(name: string, stats?: Stats, named = false): boolean {
     if (stats && this.own.outputInodes.includes(stats.ino)) this.exempt.add(name);
-    return this.exempt.has(name) || OURS.test(name) || basename(name) === BACKLINKS;
+    return this.exempt.has(name) || OURS.test(name) || (!named && SHELVED.test(name)) || basename(name) === BACKLINKS;
   }
 
   /** It does not reject where git fails, but says so in the snapshot. */
@@ -148,7 +149,7 @@ export class Checkout {
     const status = await readStatus(path, entries);
     found.set(dir, status);
     // Evidence that was copied into a new clone brings the empty repository that shields it.
-    const theirs = status.nested.filter((nested) => !OURS.test(dir + nested));
+    const theirs = status.nested.filter((nested) => ![OURS, SHELVED].some((kind) => kind.test(dir + nested)));
     await Promise.all(theirs.map((nested) => this.statusesOf(`${dir}${nested}/`, found)));
     return found;
   }
@@ -166,7 +167,7 @@ export class Checkout {
       if (read.length % FILES_PER_TURN === 0) await yieldIfDue();
       const path = resolve(root, name);
       const stats = statOf(path, areNamed);
-      if (this.isExempt(name, stats)) continue;
+      if (this.isExempt(name, stats, areNamed && !stats?.isDirectory())) continue;
       const stamp = stats?.isFile() ? stampOf(stats) : undefined;
       let entry: Entry;
       if (stamp && stamp === known?.[2]) entry = known;

@@ -55,6 +55,7 @@ export { remakeCallFiles } from "./remake.js";
 export { addReplies, endedAsking, keptReplies, successorOf } from "./replies.js";
 export { copyPath } from "./script-copy.js";
 export { sendCommand } from "./send.js";
+export { BACKLINKS, WORKSPACES } from "./workspace.js";
 
 /** How often those who follow a run look for more. */
 export const FOLLOW_POLL_MS = 100;

@@ -39,6 +39,8 @@ const bindingSchema = z.object({
   sendIgnored: z.boolean().optional(),
   /** Relative to the project, so that the project can move. */
   workspace: z.object({ path: z.string() }),
+  /** The folder that its steps start in, from the project's root. */
+  workingFolder: z.string().optional(),
   rehearse: z.boolean().default(false),
   answers: z.record(z.string(), z.json()).optional(),
   noOperator: z.boolean(),

@@ -191,8 +191,11 @@ export class SharedTree extends Tree {
       this.awaited.delete(step);
       const others = [...this.atWork].flatMap(([each, watched]) => (wrote(each) || !watched ? each.request : []));
       const beside = [...new Set([...this.writers, ...others, ...[...this.awaited].map(({ request }) => request)])];
-      if (undone && beside.length === 0) this.current = false;
+      // The folder is put back only when the next attempt starts, and any other open step may have written by then.
+      if (undone && beside.length === 0 && this.visitors.size === 0) this.current = false;
       else if (wrote(step)) {
+        if (undone)
+          this.warn(`A retried step starts on its old edits, since other steps are using the worktree ${facts.id}.`);
         if (this.current) await this.save();
         this.writers.add(step.request);
         this.childWrote ||= byChild;

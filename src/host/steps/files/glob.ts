@@ -7,7 +7,7 @@ import { oneLine } from "../../../common/text.js";
 import { compute } from "../../../common/threads.js";
 import { filledText } from "../../../common/validate.js";
 import { fileOptionsSchema } from "../../../model/commands.js";
-import { listFiles } from "./listing.js";
+import { listFiles, listWorkspace } from "./listing.js";
 import type { Search } from "./match.js";
 import { readingKind } from "./reading.js";
 
@@ -30,17 +30,21 @@ export const globKind = readingKind(
   async ({ patterns }, { place, saw, gated }) => {
     const { root, cwd } = place;
     const all = [patterns].flat();
-    const without = all.filter((each) => each.startsWith("!")).map((each) => fromRoot(place, each.slice(1)));
+    const without = all
+      .filter((each) => each.startsWith("!"))
+      .map((each) => fromRoot(place, each.slice(1)).replace(/\/$/, ""))
+      // A folder that is named goes with all that is in it.
+      .flatMap((each) => (each.endsWith("*") ? each : [each, `${each}/**`]));
     const found = new Set<string>();
     let listing: Promise<string[]> | undefined;
+    const inCheckout = () => (listing ??= listFiles(root));
     for (const asked of all.filter((each) => !each.startsWith("!"))) {
       let matched: string[] = [];
       const shown = await gated("find", { pattern: asked, path: "." }, async (allowed) => {
         const pattern = fromRoot({ root, cwd: resolve(cwd, allowed.path ?? ".") }, String(allowed.pattern));
         saw({ lists: [pattern] });
-        listing ??= listFiles(root);
         const start = literalStart(pattern);
-        const likely = (await listing).filter((path) => path.startsWith(start));
+        const likely = (await (listWorkspace(root, start) ?? inCheckout())).filter((path) => path.startsWith(start));
         const search: Search = { root, paths: likely, pattern, without };
         const paths = await compute<string[]>("glob", "matchFiles", search, MATCH_LIMIT_MS);
         matched = cwd === root ? paths : paths.map((path) => relative(cwd, join(root, path)));

@@ -1,9 +1,11 @@
 // The files of a checkout that git tracks or would add, with those of its submodules.
 import { existsSync } from "node:fs";
+import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { messageOf } from "../../../common/errors.js";
 import { gitPaths } from "../../../common/git.js";
 import { SUBMODULE_MODE } from "../../../common/git-status.js";
+import { BACKLINKS, WORKSPACES } from "../../store/reader.js";
 
 async function filesIn(root: string): Promise<string[]> {
   // An entry is a tag and a space; then, unless the tag is "?", the file's mode and more up to a tab; then the path.
@@ -15,6 +17,17 @@ async function filesIn(root: string): Promise<string[]> {
     .filter((dir) => existsSync(join(root, dir, ".git")))
     .map(async (dir) => (await filesIn(join(root, dir))).map((path) => `${dir}/${path}`));
   return [entries.map(pathOf), ...(await Promise.all(inner))].flat();
+}
+
+/** Git ignores the workspaces that are made for runs, but children leave their reports there. Absent for any other `path`. */
+export function listWorkspace(root: string, path: string): Promise<string[]> | undefined {
+  const [name] = path.startsWith(`${WORKSPACES}/`) ? path.slice(WORKSPACES.length + 1).split("/") : [];
+  if (!name) return undefined;
+  const dir = `${WORKSPACES}/${name}`;
+  return readdir(join(root, dir), { recursive: true }).then(
+    (paths) => paths.flatMap((each) => (each === BACKLINKS ? [] : `${dir}/${each}`)),
+    () => [],
+  );
 }
 
 interface Listing {

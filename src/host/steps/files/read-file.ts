@@ -24,13 +24,15 @@ export const readFileKind = readingKind(
     // The gates get the real path, so that a link cannot hide a file from them.
     return gated("read", { path: locate(path) }, async (allowed) => {
       const real = locate(String(allowed.path));
-      const refuse = (problem: string) => new Error(`"${oneLine(path, 200)}" ${problem}. Use sh to get a part of it.`);
+      const refuse = (problem: string) => new Error(`"${oneLine(path, 200)}" ${problem}.`);
       const { size } = await stat(real);
       if (size > MAX_FILE_BYTES)
-        throw refuse(`has ${count(size, "byte")}, over the limit of ${count(MAX_FILE_BYTES, "byte")}`);
+        throw refuse(
+          `has ${count(size, "byte")}, over the limit of ${count(MAX_FILE_BYTES, "byte")}. Use sh to get a part of it`,
+        );
       const bytes = await readFile(real);
       const text = bytes.includes(0) ? undefined : attempted(() => decodeContent(bytes));
-      if (text === undefined) throw refuse("is not UTF-8 text");
+      if (text === undefined) throw refuse("is not UTF-8 text. Use sh to convert it, as with iconv");
       return text;
     });
   },

@@ -55,6 +55,8 @@ export function readingKind<Args extends FileOptions>(
   }
 
   return {
+    describesTree: true,
+    onlyReads: true,
     prepare(step) {
       const { args, fields } = argsOf(step);
       return { fields, run: (attempt) => run(args, attempt) };
