@@ -4,7 +4,7 @@ import { buffer } from "node:stream/consumers";
 import { invalidRequest, Refusal } from "../common/errors.js";
 import { REMOTE_VARIABLE } from "../common/processes.js";
 import { type Exit, runThroughPi, type Watcher } from "../host/run/through-pi.js";
-import { JournalReader } from "../host/store/reader.js";
+import { JournalReader, workingFolderOf } from "../host/store/reader.js";
 import { buildRequest, type Flag, RUN_FLAGS } from "../model/flags.js";
 import type { LaunchRequest } from "../model/launch.js";
 import { EXIT } from "../model/outcome.js";
@@ -12,6 +12,7 @@ import { closingLines, firstLine } from "../views/digest.js";
 import { SHELL } from "../views/layout.js";
 import { banner } from "../views/progress.js";
 import { followText, resumePlanText } from "../views/status.js";
+import { project } from "./arguments.js";
 import { printJson, printResult, show, tell } from "./print.js";
 import { Progress } from "./progress.js";
 
@@ -98,6 +99,7 @@ async function launchInPi(request: LaunchRequest, { model, detach }: Options, wa
 async function run(request: LaunchRequest, options: Options): Promise<number> {
   let progress: Progress | undefined;
   const watcher: Watcher = {
+    cwd: workingFolderOf(project().root, request.resumeFromRunId ?? request.continuation?.originRunId),
     signals: ["SIGINT", "SIGTERM", "SIGHUP"],
     started(start, journalPath) {
       tell(banner(start));

@@ -329,6 +329,8 @@ export interface ChildRunner {
 /** What a launch needs of its runner. */
 export interface Needs {
   projectRoot: string;
+  /** The real path of the folder that a launch's steps start in. */
+  cwd?: string;
   rehearse: boolean;
   /** The runner need have no model, since workers may run every child. */
   modelOptional?: boolean;

@@ -127,14 +127,30 @@ test("--keep-answers does not keep the text of a file that a redone step has wri
   expect([run.result[0], run.totals.fresh]).toEqual(["one\nmore\nmore\n", 0]);
 });
 
+test("but it keeps what was read before a later step changed it", async () => {
+  const body = `await sh({ label: "first" })´true´; const seen = [await glob("*.txt"), await readFile("a.txt")];
+    await sh´mv a.txt a.md; echo more >> b.txt´; return [seen, await agent(seen.join())];`;
+  const earlier = await runTrusted(body, { cwd: repository() });
+  const run = await resume(earlier, { trust: true, redo: ["first"], keepAnswers: true });
+  expect([run.result, run.totals.fresh]).toEqual([earlier.result, 0]);
+});
+
+test("a workflow that a step wrote and a person has mended is no drift", async () => {
+  const path = ".locus-pi/workflows/made.workflow.mjs";
+  const cwd = repository({ [path]: "old" });
+  const earlier = await runTrusted(`await readFile("${path}"); return "done";`, { cwd });
+  writeFiles(cwd, { [path]: "mended" });
+  expect((await resume(earlier)).ok).toBe(true);
+});
+
 test.each([".locus-pi/workflows/rules.md", ".claude/agents/rules.md"])(
   "an edit to %s is drift only where it was read",
   async (path) => {
     const cwd = repository({ [path]: "old" });
-    const reader = await runTrusted(`return readFile("${path}", { label: "rules" });`, { cwd });
+    const reader = await runTrusted(`await sh´true´; return readFile("${path}", { label: "rules" });`, { cwd });
     writeFiles(cwd, { [path]: "new" });
-    expect(await driftOf(resume(reader))).toBe(`${path} (changed)`);
-    expect((await resume(reader, { redo: ["rules"] })).result).toBe("new");
+    expect(await driftOf(resume(reader, { trust: true }))).toBe(`${path} (changed)`);
+    expect((await resume(reader, { trust: true, redo: ["rules"] })).result).toBe("new");
     const other = await runTrusted("return (await sh´echo hi´).stdout;", { cwd });
     writeFiles(cwd, { [path]: "newer" });
     expect((await resume(other, { trust: true })).ok).toBe(true);

@@ -3,6 +3,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { planResume, runStatus } from "pi-workflow-host";
 import { describe, expect, test } from "vitest";
+import { cli } from "../support/cli.js";
 import { shared } from "../support/enclosure.js";
 import { FIXTURES, projectWith } from "../support/fixtures.js";
 import { git } from "../support/git.js";
@@ -93,6 +94,15 @@ const PARTICULARS = {
 
 test("every stored run is tested", () => {
   expect(STORED_RUNS.map(({ name }) => name).sort()).toEqual(FIXTURES.toSorted());
+});
+
+test("clean leaves the trees without snapshots that a resume still needs", async () => {
+  const stored = STORED_RUNS.find(({ name }) => name === "worktrees");
+  const cwd = projectWith(stored.name);
+  const { stdout, stderr } = await cli(cwd, "clean", "last");
+  expect(stdout + stderr).toContain("it has no snapshots");
+  const run = await goOn(cwd, stored);
+  expect([run.fresh, run.warnings]).toEqual([stored.fresh, [expect.stringContaining("finds its old edits")]]);
 });
 
 describe.each(STORED_RUNS)("the stored run $name, in another folder", (stored) => {

@@ -117,6 +117,27 @@ test("the operator's retry starts on the tree as the step before left it", async
   expect([runner.prompts.length, inTree(run, "a.txt")]).toEqual([2, "one\nmore\n"]);
 });
 
+test("--keep-answers does not keep a step whose edits were undone with another's", async () => {
+  const together = () => {
+    const runner = fakeRunner(async ({ prompt, cwd }, _signal, host) => {
+      await host.beforeTool({ name: "bash", reads: cwd });
+      shell(cwd, `touch ${prompt}`);
+      // So all that has been written is in the first one's snapshot.
+      if (prompt === "a") await until(() => existsSync(join(cwd, "b")));
+      else await until(() => ended > 0);
+      return "done";
+    });
+    return Object.assign(runner, { reportsTools: true });
+  };
+  let ended = 0;
+  const onLine = ({ kind }) => (ended += kind === "agent_end");
+  const body = `${TREE} await parallel(["a", "b"].map((name) => () => run(tree, name, name))); await merge(tree, { into: "out" });`;
+  const earlier = await inTrees(body, { runner: together(), onLine });
+  const touching = fakeRunner(({ prompt, cwd }) => shell(cwd, `touch ${prompt}; echo done`));
+  await inTrees(body, { earlier, runner: touching, redo: ["a"], keepAnswers: true });
+  expect(git(earlier.cwd, "diff", "--name-only", "main", "out")).toBe("a\nb");
+});
+
 test("a retry that has to wait does not undo what another step writes meanwhile", async () => {
   let controls;
   let isRetried = false;

@@ -1,5 +1,5 @@
 // The menu, the catalog, completions, questions and the tool's card, in real Pi.
-import { readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, renameSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { runWorkflow } from "pi-workflow-host";
 import { describe, expect } from "vitest";
@@ -164,6 +164,34 @@ const flows = (stage) => ({
     await tty.after("Enter", "Copied to");
     expect(readFileSync(join(home, SHELF, "lib/word.ts"), "utf8")).toBe(helper);
     await leave(tty);
+  },
+
+  async "Copy takes prompt files and what a link leads to, and gives no name a second script"(tty, { cwd, home }) {
+    const named = 'export const meta = { name: "twin" }; // to copy\nreturn 1;';
+    writeFiles(cwd, {
+      [`${SHELF}/prompted.workflow.mjs`]: `// to copy\n${workflow('return dsl.promptFile("prompted.prompt.md");')}`,
+      [`${SHELF}/prompted.prompt.md`]: "Look.",
+      "shared/linked/linked.workflow.mjs": `// to copy\n${workflow("return 1;")}`,
+      ".claude/workflows/ours.js": named,
+    });
+    symlinkSync("../../shared/linked", join(cwd, SHELF, "linked"));
+    writeFiles(home, { ".claude/workflows/mine.js": named });
+    for (const [name, said] of [
+      ["prompted", "Copied to"],
+      ["linked", "Copied to"],
+      ["twin", "already exists"],
+    ]) {
+      await tty.command(`/workflows list ${name}`);
+      await tty.choose(new RegExp(` ${name} +\\[P\\]`));
+      await tty.sees("to copy");
+      await tty.after("Left", "enter Copy to User");
+      await tty.after("Enter", said);
+      await leave(tty);
+    }
+    const copied = ["prompted.prompt.md", "linked/linked.workflow.mjs"].map((path) =>
+      readFileSync(join(home, SHELF, path), "utf8"),
+    );
+    expect(copied).toEqual(["Look.", expect.stringContaining("to copy")]);
   },
 
   async "History shows a run's own snapshot, unless it was changed"(tty, { cwd }) {

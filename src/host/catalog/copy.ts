@@ -17,10 +17,12 @@ import { displayPath, isInside, type Project, STATE_DIR } from "../../common/fil
 import type { Listed, Target } from "../../model/workflow.js";
 import { type Module, readModules, spellingsOf } from "../script/modules.js";
 import { readScript } from "../script/script.js";
-import { isClaudeFolder, locationOf, placesOf, rootName } from "./resolve.js";
+import { claudeScripts, isClaudeFolder, locationOf, placesOf, rootName } from "./resolve.js";
 
 /** These files are parsed on Pi's thread, where a person has asked for them. */
 const MAX_BYTES = 8 * 2 ** 20;
+/** The name of a prompt file, in a string. */
+const PROMPT_FILE = /(?<=["'`])[^"'`\n]{1,200}\.prompt\.md(?=["'`])/g;
 
 export function modulesOf(project: Project, script: Pick<Target, "source" | "path">): Module[] {
   const { bytes } = readScript(script.path, MAX_BYTES);
@@ -30,7 +32,7 @@ export function modulesOf(project: Project, script: Pick<Target, "source" | "pat
 
 const refusal = ({ name }: Listed, problem: string) => invalidRequest(`${name} cannot be copied: ${problem}`);
 
-/** The real paths of what the scripts of `from`, a folder or a file, import from outside it, and why any may be missing. */
+/** The real paths of what the scripts of `from`, a folder or a file, import or name as prompts from outside it, and why any may be missing. */
 function importedBy(project: Project, workflow: Listed, from: string): { outside: Set<string>; problem?: string } {
   const { source, folder } = workflow;
   const real = realpathSync.native(from);
@@ -40,6 +42,7 @@ function importedBy(project: Project, workflow: Listed, from: string): { outside
   const outside = new Set<string>();
   let problem: string | undefined;
   for (const script of scripts) {
+    const home = dirname(realpathSync.native(script));
     let modules: Module[] = [];
     try {
       modules = modulesOf(project, { source, path: script });
@@ -47,8 +50,10 @@ function importedBy(project: Project, workflow: Listed, from: string): { outside
       // A broken script may be copied in order to mend it.
       problem ??= messageOf(error);
     }
-    for (const { path, shown, links } of modules) {
-      if (!isInside(real, path)) outside.add(path);
+    for (const { path, shown, links, source: text } of modules) {
+      const named = [...text.matchAll(PROMPT_FILE)].map(([name]) => resolve(home, name));
+      const prompts = named.filter((each) => isInside(home, each) && existsSync(each));
+      for (const each of [path, ...prompts]) if (!isInside(real, each)) outside.add(each);
       for (const [name, index] of links) {
         const written = resolve(dirname(path), name);
         const isDirect = spellingsOf(written).includes(modules[index]?.path ?? "");
@@ -66,7 +71,9 @@ export function copyWorkflow(project: Project, workflow: Listed, to: "project" |
   const home = to === "project" ? project.root : homedir();
   const saved = join(home, isClaudeFolder(dirname(from)) ? ".claude" : STATE_DIR, "workflows");
   const target = join(saved, basename(from));
-  const taken = [target, ...placesOf(saved, rootName(basename(from)))].find(existsSync);
+  const neighbours = isClaudeFolder(saved) ? claudeScripts({ source: to, dir: saved, root: home }) : [];
+  const namesakes = neighbours.flatMap(({ name, path }) => (name === workflow.name ? path : []));
+  const taken = [target, ...placesOf(saved, rootName(basename(from))), ...namesakes].find(existsSync);
   if (taken) throw invalidRequest(`${taken} already exists. Rename or remove it first.`);
   const refuse = (problem: string) => refusal(workflow, problem);
   const { outside, problem } = importedBy(project, workflow, from);
@@ -87,6 +94,11 @@ export function copyWorkflow(project: Project, workflow: Listed, to: "project" |
     copyFileSync(path, copy, constants.COPYFILE_EXCL);
   }
   if (workflow.folder)
-    cpSync(from, target, { recursive: true, force: false, errorOnExist: true, verbatimSymlinks: true });
+    cpSync(realpathSync.native(from), target, {
+      recursive: true,
+      force: false,
+      errorOnExist: true,
+      verbatimSymlinks: true,
+    });
   return problem ? `Copied without its imports, to ${target}: ${problem}` : `Copied to ${target}`;
 }

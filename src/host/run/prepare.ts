@@ -261,6 +261,7 @@ export async function prepare(given: LaunchRequest, frontend: Frontend, base?: s
     const { agentTools } = settings;
     runner = await frontend.connect({
       projectRoot: project.root,
+      cwd: project.cwd,
       rehearse: request.rehearse ?? false,
       agentTools,
       modelOptional: !!queue,

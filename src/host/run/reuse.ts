@@ -98,7 +98,8 @@ export class Reuse {
     const { answers, asked } = this.record;
     const left = answers.get(key)?.worktree;
     if (!tree || !left) return true;
-    if (this.request.keepAnswers && leftAlone(left) && !this.kindOf(asked.get(key))?.describesTree) return true;
+    if (this.request.keepAnswers && leftAlone(left) && !left.beside && !this.kindOf(asked.get(key))?.describesTree)
+      return true;
     this.usableRequests ??= new Set(
       [...asked].flatMap(([each, ask]) =>
         this.holding(each) || (this.cutShort(each) && this.kindOf(ask)?.calls) ? ask.request : [],
@@ -235,7 +236,7 @@ export class Reuse {
     const [own, alike] = [asked.get(key)?.branch, branchOf(step)].map((branch) =>
       this.left.get(nameOf(request, branch)),
     );
-    const keeps = this.request.keepAnswers && !this.kinds.get(step.kind)?.onlyReads;
+    const keeps = this.request.keepAnswers && !this.kinds.get(step.kind)?.isOutdated?.(step);
     const fits = (each: string) => keeps || (after !== undefined && asked.get(each)?.after === after);
     if (own?.has(key) && (!late || fits(key))) return key;
     if (redone) return undefined;

@@ -57,8 +57,8 @@ export interface Kind {
   repeated?: true;
   /** Its answer says what a shared tree holds, so not even `--keep-answers` reuses it for a tree that differs. */
   describesTree?: true;
-  /** It only reads files, and costs nothing, so `--keep-answers` does not apply to it. */
-  onlyReads?: true;
+  /** Whether this resume has changed what the step looks at, so that not even `--keep-answers` reuses it. */
+  isOutdated?(step: Step): boolean;
   /** Its answer is reused only by the walk: for the same request, after the very same events. */
   walkOnly?: true;
   /** Why a recorded answer no longer holds, if it does not. */

@@ -17,7 +17,8 @@ const ALLOWANCE = { files: 1000, bytes: 16 * 2 ** 20 };
 const FILES_PER_TURN = 64;
 const OURS = /(^|\/)\.locus-pi\/((runs|logs|workflow-state|fusion)(\/|$)|settings\.json$|workspaces\/\.gitignore$)/;
 /** Workflows' and personas' own files: editing those is what a resume is for. */
-const SHELVED = /(^|\/)(\.locus-pi\/workflows(\/|$)|\.(agents|claude)\/(agents|workflows)\/)/;
+const SHELVED = /(^|\/)(\.locus-pi\/workflows(\/|$)|\.(agents|claude)\/(agents|workflows)(\/|$))/;
+const SCRIPT = /\.workflow\.(mjs|ts)$|\.claude\/workflows\/[^/]+\.m?js$/;
 
 /** A name, relative to the project where it lies in it; its hash, or `null` if there is no such file; and its stamp. */
 const entrySchema = z.tuple([z.string(), z.string().nullable(), z.string().nullable().optional()]);
@@ -101,10 +102,15 @@ export class Checkout {
     if (!this.named.has(name)) this.named.set(name, undefined);
   }
 
-  /** A file that a step `named` is data, even beside a workflow. */
+  /** A file that a step `named` is data, even beside a workflow, unless it is one. */
   isExempt(name: string, stats?: Stats, named = false): boolean {
     if (stats && this.own.outputInodes.includes(stats.ino)) this.exempt.add(name);
-    return this.exempt.has(name) || OURS.test(name) || (!named && SHELVED.test(name)) || basename(name) === BACKLINKS;
+    return (
+      this.exempt.has(name) ||
+      OURS.test(name) ||
+      (SHELVED.test(name) && (!named || SCRIPT.test(name))) ||
+      basename(name) === BACKLINKS
+    );
   }
 
   /** It does not reject where git fails, but says so in the snapshot. */

@@ -9,10 +9,14 @@ import type { Cleaned, Worktree } from "../../model/worktree.js";
 import { isSpare } from "../trees/folders.js";
 import { treesDir } from "../trees/place.js";
 import { removeTree, type StoredTree, storedTree, storedTreesOf } from "../trees/stored.js";
-import { everyRunOf, pathOf, type RunFolder } from "./layout.js";
+import { everyRunOf, launchesOf, newestFirst, pathOf, type RunFolder } from "./layout.js";
 import { liveOwner, readResult } from "./owner.js";
 import { readBinding } from "./record.js";
 import { recentRuns } from "./runs.js";
+
+/** For a tree that an older version kept in its run's folder. */
+const HAS_NO_SNAPSHOTS =
+  "it has no snapshots, so a resume would pay for its steps again. Finish the run, or use git worktree remove --force";
 
 export const listedBy = (members: RunFolder[]): Worktree[] =>
   members.flatMap((member) => readableResult(readResult(member)).worktrees ?? []);
@@ -44,11 +48,16 @@ export async function cleanRun(run: RunFolder): Promise<Cleaned> {
   const live = members.find(liveOwner);
   if (live)
     throw invalidRequest(`Run ${live.runId} is still running, and may be using these worktrees. Stop it first.`);
+  const withWorkLeft = members.filter((each) => {
+    const [newest] = newestFirst(launchesOf(each));
+    return each.runId === newest?.runId && readResult(each)?.disposition?.status !== "completed";
+  });
   const cleaned: Cleaned = { runId: run.runId, removed: [], failed: [] };
   for (const tree of treesOf(members)) {
     const { dir: path } = tree;
     const isTold = existsSync(path) && !isSpare(path);
     try {
+      if (isTold && withWorkLeft.some(({ familyDir }) => isInside(familyDir, path))) throw new Error(HAS_NO_SNAPSHOTS);
       const left = await removeTree(root, tree, true);
       if (isTold) cleaned.removed.push({ path, ...left });
     } catch (error) {

@@ -59,7 +59,7 @@ export class Crash {
     for (const [n, name] of [...new Set([...(everywhere ? seen : []), ...named])].entries()) {
       if (n % FILES_PER_TURN === 0) await yieldIfDue();
       const stats = statOf(resolve(root, name));
-      if (told.has(name) || stats?.isDirectory() || checkout.isExempt(name, stats)) continue;
+      if (told.has(name) || stats?.isDirectory() || checkout.isExempt(name, stats, named.has(name))) continue;
       const how = stats ? "changed" : "deleted";
       const wasWritten = [writes.late, writes.goingOn].some((reach) => reach.names.has(name) || (stats && reach.isAll));
       if (!wasWritten && (!stats || seen.has(name))) continue;

@@ -3,6 +3,7 @@ import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { yieldIfDue } from "../../common/async.js";
 import { attempted, Problem, Refusal } from "../../common/errors.js";
+import { isInside, statOf } from "../../common/files.js";
 import { isTracked } from "../../common/git.js";
 import { fieldsOf } from "../../common/text.js";
 import { HANDOFF_VERSION, handoffSchema } from "../../model/handoff.js";
@@ -19,7 +20,7 @@ import { readManifest, type StoredManifest } from "./manifest.js";
 import { howToStop, liveOwner, readRun, whereIs } from "./owner.js";
 import { type Binding, readBinding, readRecord, type StoredRecord } from "./record.js";
 import { addReplies, keptReplies } from "./replies.js";
-import { listedSummary, recentRuns, summaryOf } from "./runs.js";
+import { listedSummary, recentRuns, resolveRun, summaryOf } from "./runs.js";
 import { copyPath, readCopy } from "./script-copy.js";
 
 const FRESH_RUN = "Start a fresh run";
@@ -92,6 +93,13 @@ async function openEarlier(folder: RunFolder): Promise<Earlier> {
   const changes = await budgetChanges(folder);
   for (const limits of [binding.budget, binding.personalLimits]) Object.assign(limits, changes);
   return { folder, binding };
+}
+
+/** Where a stored run's steps start, if that is known and still there. Whatever is wrong, its launch will say. */
+export function workingFolderOf(projectRoot: string, runId: string | undefined): string | undefined {
+  const stored = runId && attempted(() => readBinding(resolveRun(projectRoot, runId)).workingFolder);
+  const dir = typeof stored === "string" ? join(projectRoot, stored) : "";
+  return isInside(projectRoot, dir) && statOf(dir)?.isDirectory() ? dir : undefined;
 }
 
 /** The run whose questions a continuation answers, if it asked any. */

@@ -30,7 +30,12 @@ export class Reach {
   private matches: ((name: string) => boolean) | undefined;
   private readonly root: string;
 
-  constructor({ root, workspace, trees }: Checkout, steps: PastStep[], which: "reads" | "writes") {
+  constructor(
+    private readonly checkout: Checkout,
+    steps: PastStep[],
+    private readonly which: "reads" | "writes",
+  ) {
+    const { root, workspace, trees } = checkout;
     this.root = root;
     for (const { effects, inWorktree } of steps) {
       const lists = (which === "reads" && effects.lists) || [];
@@ -53,9 +58,12 @@ export class Reach {
   }
 
   has({ name, how }: Pick<Difference, "name" | "how">): boolean {
+    const path = resolve(this.root, name);
+    // Such a file is compared only for the sake of the steps that named it.
+    if (this.which === "reads" && how !== "moved" && this.checkout.isExempt(name))
+      return [...this.names].some((each) => resolve(this.root, each) === path);
     if (this.isAll || how === "moved") return this.isAll;
     if (this.patterns.size > 0 && this.wasListed(name, how)) return true;
-    const path = resolve(this.root, name);
     return this.ways.has(path) || ancestors(path).some((folder) => this.paths.has(folder));
   }
 

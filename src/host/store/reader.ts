@@ -46,6 +46,7 @@ export {
   openResumable,
   readSource,
   type Source,
+  workingFolderOf,
 } from "./earlier.js";
 export { everyRunOf, launchesOf, membersOf } from "./layout.js";
 export { Tail } from "./log.js";

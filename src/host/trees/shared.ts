@@ -141,7 +141,12 @@ export class SharedTree extends Tree {
   /** Resolves once its folder is ready for a fresh step. */
   use(): Promise<void> {
     return this.lock.within(async () => {
+      const { recorded, facts } = this;
       await this.catchUp();
+      if (!recorded && this.recorded)
+        this.warn(
+          `The worktree ${facts.id} has no snapshot to go back to, so a step that runs again finds its old edits.`,
+        );
       await this.complete();
     });
   }
@@ -204,7 +209,9 @@ export class SharedTree extends Tree {
       if (this.atWork.size > 0) this.noteStint(step, true);
       if (facts.merged && facts.snapshot === facts.merged && this.visitors.size === 0)
         this.folders.offers.add(this.giveUp);
-      return { ...facts, ...found, beside: beside.length > 0 && state !== this.state ? beside : undefined };
+      // Its edits may all be in the snapshot of a step that ended before it.
+      const isMixed = beside.length > 0 && (state !== this.state || wrote(step));
+      return { ...facts, ...found, beside: isMixed ? beside : undefined };
     });
   }
 

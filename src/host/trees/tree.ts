@@ -74,8 +74,9 @@ export class Tree {
     const left = await this.folders.topUp(this.dir, () => this.look(), this.ignoredFiles.savedAt(this.facts.copy));
     this.toppedUp = true;
     if (left.length === 0) return;
-    const fix =
-      "To give it that, run pi-workflows clean and resume, with --redo for any step that changed what the tree was given.";
+    const fix = this.copiesIgnored
+      ? "To give it that, run pi-workflows clean and resume, with --redo for any step that changed what the tree was given."
+      : "To give it that, --redo its call, which then starts afresh.";
     this.warn(`The worktree ${this.facts.id} lacks your newer ${listed(left)}. ${fix}`);
   }
 

@@ -1,4 +1,5 @@
 // Runs children as Pi sessions in this process, with the parent's models, tools and permission gates.
+import { realpathSync } from "node:fs";
 import type { Api, Model } from "@mariozechner/pi-ai";
 import type { AgentSession, Extension, ExtensionContext, ToolDefinition } from "@mariozechner/pi-coding-agent";
 import { messageOf, Refusal } from "../../../common/errors.js";
@@ -76,6 +77,10 @@ export async function connectToPi(
 ): Promise<ChildRunner> {
   const { sdk } = pi;
   const { rehearse, projectRoot } = needs;
+  if (needs.cwd !== undefined && needs.cwd !== realpathSync.native(ctx.cwd)) {
+    const problem = `This run works in ${needs.cwd}, and this Pi does not have that folder's extensions and context files`;
+    throw new Refusal("resume_refused", `${problem}. Go on from a Pi started there, or with pi-workflows in a shell.`);
+  }
   const parent = parentSession(pi);
   const canRun = rehearse || (ctx.model && ctx.modelRegistry.hasConfiguredAuth(ctx.model));
   if (!canRun && !needs.modelOptional) throw new Refusal("no_model", NO_MODEL);

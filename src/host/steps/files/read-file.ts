@@ -2,17 +2,18 @@
 import { readFile, stat } from "node:fs/promises";
 import { resolve } from "node:path";
 import { attempted } from "../../../common/errors.js";
-import { decodeContent, displayPath } from "../../../common/files.js";
-import { count, oneLine } from "../../../common/text.js";
+import { decodeContent, displayPath, statOf } from "../../../common/files.js";
+import { count, fieldsOf, oneLine } from "../../../common/text.js";
 import { filledText } from "../../../common/validate.js";
 import { fileOptionsSchema } from "../../../model/commands.js";
 import { confined } from "../folders.js";
+import type { Kind } from "../kind.js";
 import { readingKind } from "./reading.js";
 
 /** The text goes into the record and the script's memory. */
 const MAX_FILE_BYTES = 2 ** 24;
 
-export const readFileKind = readingKind(
+const reading = readingKind(
   "readFile",
   fileOptionsSchema.extend({ path: filledText }),
   ({ path }) => path,
@@ -37,3 +38,13 @@ export const readFileKind = readingKind(
     });
   },
 );
+
+export const readFileKind: Kind = {
+  ...reading,
+  // Any other file may hold the edits of later steps, which are kept too.
+  isOutdated({ script, args }) {
+    const { path, workspaceHandle } = fieldsOf(args);
+    const changedAt = !workspaceHandle && statOf(resolve(script.launch.project.cwd, String(path)), true)?.ctimeMs;
+    return !!changedAt && changedAt > (script.parent?.script ?? script).evidence.state.startedAt;
+  },
+};

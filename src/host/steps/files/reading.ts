@@ -56,7 +56,6 @@ export function readingKind<Args extends FileOptions>(
 
   return {
     describesTree: true,
-    onlyReads: true,
     prepare(step) {
       const { args, fields } = argsOf(step);
       return { fields, run: (attempt) => run(args, attempt) };
