@@ -116,11 +116,16 @@ export async function provide(root: string, source: string, dir: string, submodu
 
 /** The `paths` that no rule ignores, tracked or not. To add any other takes --force, and so is meant. */
 export async function unignoredOf(dir: string, paths: string[]): Promise<string[] | undefined> {
-  const found: string[] = [];
-  for (const path of paths) {
-    const ruled = plumb(dir, ["check-ignore", "--no-index", "--", `./${path}`], { mayDiffer: true });
-    if (!(await ruled.catch(() => "it is behind a link, where git adds nothing"))) found.push(path);
-  }
+  // Git adds nothing from behind a link, and refuses to be asked of it.
+  const isBehindLink = (path: string) =>
+    selfAndFolders(dirname(path)).some((each) => statOf(join(dir, each))?.isSymbolicLink());
+  const asked = paths.filter((path) => !path.includes("/") || !isBehindLink(path));
+  if (asked.length === 0) return undefined;
+  const input = asked.map((path) => `./${path}\0`).join("");
+  const ruled = new Set(
+    fields(await plumb(dir, ["check-ignore", "--no-index", "-z", "--stdin"], { input, mayDiffer: true })),
+  );
+  const found = asked.filter((path) => !ruled.has(`./${path}`));
   return found.length > 0 ? found : undefined;
 }
 
