@@ -171,10 +171,10 @@ const flows = (stage) => ({
     writeFiles(cwd, {
       [`${SHELF}/prompted.workflow.mjs`]: `// to copy\n${workflow('return dsl.promptFile("prompted.prompt.md");')}`,
       [`${SHELF}/prompted.prompt.md`]: "Look.",
-      "shared/linked/linked.workflow.mjs": `// to copy\n${workflow("return 1;")}`,
+      "library/linked/linked.workflow.mjs": `// to copy\n${workflow("return 1;")}`,
       ".claude/workflows/ours.js": named,
     });
-    symlinkSync("../../shared/linked", join(cwd, SHELF, "linked"));
+    symlinkSync("../../library/linked", join(cwd, SHELF, "linked"));
     writeFiles(home, { ".claude/workflows/mine.js": named });
     for (const [name, said] of [
       ["prompted", "Copied to"],
