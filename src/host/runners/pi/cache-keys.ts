@@ -4,7 +4,7 @@
 import type { AgentSession, SessionHeader } from "@mariozechner/pi-coding-agent";
 import { fieldsOf } from "../../../common/text.js";
 import type { ChildRequest } from "../../../protocol/runner.js";
-import { wrapStream } from "./adapter.js";
+import { wrapStream } from "./child-session.js";
 import type { Request } from "./request.js";
 
 /** These make only a cache's key and routing headers of the id. Others keep state under it, as Anthropic's does a thread. */

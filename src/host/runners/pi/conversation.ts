@@ -5,7 +5,7 @@ import type { AgentSession } from "@mariozechner/pi-coding-agent";
 import { sha256 } from "../../../common/files.js";
 import { count, nonBlank, oneLine } from "../../../common/text.js";
 import type { ChildResult } from "../../../protocol/runner.js";
-import { dropNextPrompt, promptToEnd, wrapStream } from "./adapter.js";
+import { dropNextPrompt, promptToEnd, wrapStream } from "./child-session.js";
 import type { ReturnTool } from "./return-tool.js";
 import type { Steering } from "./steering.js";
 import type { Unfinished } from "./stored.js";

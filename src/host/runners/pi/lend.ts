@@ -5,8 +5,8 @@ import type { AgentSession, Extension, ExtensionContext, ToolCallEvent } from "@
 import { messageOf } from "../../../common/errors.js";
 import { fieldsOf } from "../../../common/text.js";
 import type { ChildRunner, HookHost, HookReply } from "../../../protocol/runner.js";
-import { wrapStream } from "./adapter.js";
 import { asBashCall, type Bash } from "./bash.js";
+import { wrapStream } from "./child-session.js";
 import { ScreenedOutput } from "./gates.js";
 import { OnBehalf } from "./on-behalf.js";
 import type { ParentExtensions } from "./resources.js";

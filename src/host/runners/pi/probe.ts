@@ -2,7 +2,8 @@
 // So each launch first plays one short child against a model in this process, and watches what Pi does with it.
 import type { AssistantMessage } from "@mariozechner/pi-ai";
 import type { CreateAgentSessionOptions, ExtensionAPI, ResourceLoader } from "@mariozechner/pi-coding-agent";
-import { type Pi, promptToEnd, relyOn, UNCOUNTED, UNGATED, wrapStream } from "./adapter.js";
+import { type Pi, relyOn, UNCOUNTED, UNGATED } from "./adapter.js";
+import { promptToEnd, wrapStream } from "./child-session.js";
 import { REHEARSAL_MODEL, replyAs } from "./rehearsal.js";
 import { narrowed, REQUEST_HOOKS, viewOf } from "./resources.js";
 

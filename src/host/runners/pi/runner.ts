@@ -19,7 +19,6 @@ import {
   awaitMcp,
   childSettings,
   isSubscribed,
-  keepDate,
   levelIn,
   modelOptions,
   modeOf,
@@ -27,14 +26,12 @@ import {
   type Pi,
   parentSession,
   promptOptions,
-  setUi,
-  skipUnheard,
   trustsProject,
-  wrapStream,
 } from "./adapter.js";
 import { askTool } from "./ask-tool.js";
 import { Bash } from "./bash.js";
 import { CacheKeys } from "./cache-keys.js";
+import { keepDate, setUi, skipUnheard, wrapStream } from "./child-session.js";
 import { addCodemodeWorker } from "./codemode-workers.js";
 import { Conversation } from "./conversation.js";
 import { queuedUi } from "./dialogs.js";

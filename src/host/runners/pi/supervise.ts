@@ -15,7 +15,8 @@ import {
   type ToolUse,
 } from "../../../protocol/runner.js";
 import { FILE_TOOLS, SEARCH_TOOLS } from "../tools.js";
-import { beforeNestedTool, compactsThroughStream, type Pi, type ToolStart, toolUsage, wrapStream } from "./adapter.js";
+import type { Pi } from "./adapter.js";
+import { beforeNestedTool, compactsThroughStream, type ToolStart, toolUsage, wrapStream } from "./child-session.js";
 import { dialogIsOpen } from "./dialogs.js";
 import { type Silence, watchSilence } from "./silence.js";
 import type { Steering } from "./steering.js";

@@ -6,7 +6,7 @@ import type { AssistantMessage, AssistantMessageEvent, ToolResultMessage } from 
 import type { AgentSession } from "@mariozechner/pi-coding-agent";
 import { fieldsOf, nonBlank } from "../../../common/text.js";
 import type { ChildEvent, ChildHost } from "../../../protocol/runner.js";
-import { messagesRecorded } from "./adapter.js";
+import { messagesRecorded } from "./child-session.js";
 
 export function textOf(content: AssistantMessage["content"] | ToolResultMessage["content"]): string {
   return content.map((part) => (part.type === "text" ? part.text : "")).join("");
