@@ -34,13 +34,8 @@ function readInput(input = "") {
 
 function branchFor(instruction) {
   const words = instruction.toLowerCase().match(/[\p{L}\p{N}]+/gu) ?? ["files"];
-  const [whole, start] = [
-    words.join("-"),
-    words
-      .slice(0, 6)
-      .join("-")
-      .match(/^.{0,60}/u)[0],
-  ];
+  const whole = words.join("-");
+  const start = [...words.slice(0, 6).join("-")].slice(0, 60).join("");
   // Two instructions that begin alike must not share a branch.
   const hash = [...whole].reduce((sum, letter) => (sum * 31 + letter.codePointAt(0)) % 36 ** 4, 0);
   return `migrate/${start === whole ? start : `${start}-${hash.toString(36)}`}`;

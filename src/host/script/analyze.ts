@@ -1,5 +1,4 @@
 // Everything that needs a script's syntax trees. Plain data in and out, so that it can run in the compute thread.
-
 import MagicString from "magic-string";
 import { oneLine } from "../../common/text.js";
 import type { Dialect, Meta } from "../../model/workflow.js";

@@ -44,13 +44,14 @@ export async function cleanRun(run: RunFolder): Promise<Cleaned> {
   const lineageOf = (first: RunFolder) => attempted(() => readBinding(first).lineageId) ?? first.familyId;
   const families = [...recentRuns(root)].filter((each) => each.runId === each.familyId);
   const lineage = lineageOf(families.find((each) => each.familyId === familyId) ?? run);
-  const members = families.filter((each) => lineageOf(each) === lineage).flatMap(everyRunOf);
+  const related = families.filter((each) => lineageOf(each) === lineage);
+  const members = related.flatMap(everyRunOf);
   const live = members.find(liveOwner);
   if (live)
     throw invalidRequest(`Run ${live.runId} is still running, and may be using these worktrees. Stop it first.`);
-  const withWorkLeft = members.filter((each) => {
-    const [newest] = newestFirst(launchesOf(each));
-    return each.runId === newest?.runId && readResult(each)?.disposition?.status !== "completed";
+  const withWorkLeft = related.filter((first) => {
+    const [newest = first] = newestFirst(launchesOf(first));
+    return readResult(newest)?.disposition?.status !== "completed";
   });
   const cleaned: Cleaned = { runId: run.runId, removed: [], failed: [] };
   for (const tree of treesOf(members)) {

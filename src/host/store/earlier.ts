@@ -97,8 +97,9 @@ async function openEarlier(folder: RunFolder): Promise<Earlier> {
 
 /** Where a stored run's steps start, if that is known and still there. Whatever is wrong, its launch will say. */
 export function workingFolderOf(projectRoot: string, runId: string | undefined): string | undefined {
-  const stored = runId && attempted(() => readBinding(resolveRun(projectRoot, runId)).workingFolder);
-  const dir = typeof stored === "string" ? join(projectRoot, stored) : "";
+  const stored = runId === undefined ? undefined : attempted(() => readBinding(resolveRun(projectRoot, runId)));
+  if (stored?.workingFolder === undefined) return undefined;
+  const dir = join(projectRoot, stored.workingFolder);
   return isInside(projectRoot, dir) && statOf(dir)?.isDirectory() ? dir : undefined;
 }
 

@@ -136,8 +136,8 @@ export async function assertNoneSweptIn(dir: string, base: string, snapshot: str
   const log = ["log", "--format=", "--name-only", "--no-renames", "-z", "--diff-merges=first-parent"];
   const touched = new Set(fields(await plumb(dir, [...log, `${base}..${snapshot}`, "--"])).flatMap(selfAndFolders));
   const swept: string[] = [];
-  const taken = provided.filter((each) => touched.has(each));
-  for (const path of (await unignoredOf(dir, taken)) ?? [])
+  const committed = provided.filter((each) => touched.has(each));
+  for (const path of (await unignoredOf(dir, committed)) ?? [])
     if (!(await lookUp(dir, `refs/heads/${into}:${path}`))) swept.push(path);
   if (swept.length === 0) return;
   const fix = "Take that out of its index and commits, or commit a .gitignore that names it and start anew";

@@ -32,10 +32,10 @@ export const phaseModels: Rule = ({ tree, warning }) => {
 };
 
 export const phaseBodies: Rule = ({ tree, values, error }) => {
-  for (const {
-    arguments: [, body],
-  } of values.callsOf("phase"))
+  for (const call of values.callsOf("phase")) {
+    const [, body] = call.arguments;
     if (body && isFunction(tree.definition(body))) error("WF_CALL", body, PHASE_HAS_NO_BODY);
+  }
 };
 
 export const phases: Rule = (subject) => {
