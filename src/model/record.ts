@@ -66,6 +66,8 @@ const answerSchema = z.object({
   failed: z.literal(true).optional(),
   /** It was cut short by a stop or a budget. */
   stopped: z.literal(true).optional(),
+  /** A person ended it after it had started. */
+  skipped: z.literal(true).optional(),
   /** It was stopped before it had started. */
   unstarted: z.literal(true).optional(),
   /** Absent where the price is not known. */

@@ -93,3 +93,16 @@ test("drift is what a reused step could have seen: any file for a command, less 
   writeFiles(command.cwd, { "b.txt": "2" });
   expect(await driftOf(resume(command, TRUST))).toBe("b.txt (changed)");
 });
+
+test("one that was skipped at work needs --redo too, unless its failure is kept", async () => {
+  const cwd = scratch();
+  const body = 'return said(sh({ label: "deploy" })´echo x >> log; test -e again || sleep 60´).then(() => "done");';
+  const onStart = (controls) => void until(() => fileOf({ cwd }, "log")).then(() => controls.skip("deploy"));
+  const run = await runTrusted(body, { cwd, onStart });
+  writeFiles(cwd, { again: "" });
+  expect(await refusalOf(resume(run, TRUST))).toMatch(/Cut short.*--redo step-0001/);
+  await resume(run, { ...TRUST, keepFailures: true });
+  expect(fileOf(run, "log")).toBe("x\n");
+  await resume(run, { ...TRUST, redo: ["deploy"] });
+  expect(fileOf(run, "log")).toBe("x\nx\n");
+});

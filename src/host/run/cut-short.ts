@@ -1,4 +1,4 @@
-// A command that a stop or a crash cut short may have done half its work, or all of it. Only a person can have it run again.
+// A command that a stop, a skip or a crash cut short may have done half its work, or all of it. Only a person can have it run again.
 import { Refusal } from "../../common/errors.js";
 import { listed } from "../../common/text.js";
 import type { LaunchRequest } from "../../model/launch.js";
@@ -15,7 +15,9 @@ export async function checkCutShort(
 ): Promise<void> {
   const commands = [...record.asked].flatMap(([key, { once }]) => {
     const answer = record.answers.get(key);
-    const { origin } = (answer ? answer.stopped && !answer.unstarted && answer : record.unfinished.get(key)) || {};
+    const isKept = request.keepFailures && record.caught.has(key);
+    const wasCut = (answer?.stopped && !answer.unstarted) || (answer?.skipped && !isKept);
+    const { origin } = (answer ? wasCut && answer : record.unfinished.get(key)) || {};
     return once !== undefined && origin !== undefined && !redone.has(origin) ? { once, origin } : [];
   });
   if (commands.length === 0) return;

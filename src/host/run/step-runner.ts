@@ -291,7 +291,7 @@ function recordOf(attempt: Attempt, { reply, model, text, worktree, canGoOn }: E
   const { key: answer, effects: known = {}, goesOnFrom } = step;
   const effects = known.reads === "any" && known.writes === "any" ? undefined : known;
   const facts = { answer, reply, origin, failed: failure && (true as const), stopped, effects, model, text, worktree };
-  if (started) return Object.assign(facts, { canGoOn, costUsd });
+  if (started) return Object.assign(facts, { canGoOn, costUsd, skipped: failure === INTERVENTIONS.skip || undefined });
   // The work that it was to take up is as it was.
   if (goesOnFrom && !byHand) return { ...facts, origin: goesOnFrom, canGoOn: true };
   return { ...facts, unstarted: stopped };
